@@ -1,0 +1,1 @@
+"""The `czsl` command: a thin layer over the Python API."""

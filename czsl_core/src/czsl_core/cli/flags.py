@@ -1,0 +1,44 @@
+"""Flags that several commands share, and the printing of results."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+# Each is named after its field of `DataSettings`, and is None when not given.
+data_flags = together(
+    click.option("--image-column", metavar="C", help="The table's column of photo paths."),
+    click.option("--attribute-column", metavar="C", help="The table's column of attributes."),
+    click.option("--object-column", metavar="C", help="The table's column of objects."),
+    click.option("--split-column", metavar="C", help="The table's column of train, val, test."),
+    click.option("--group-column", metavar="C", help="Rows with one value stay in one split."),
+    click.option("--split-seed", type=int, metavar="N", help="Seeds the split of unsplit data."),
+    click.option(
+        "--skip-bad-photos",
+        is_flag=True,
+        default=None,
+        help="Go on without missing or corrupt photos.",
+    ),
+)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))

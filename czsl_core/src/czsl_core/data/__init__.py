@@ -1,0 +1,1 @@
+"""Labelled photos: reading them in each format, checking them and splitting them."""

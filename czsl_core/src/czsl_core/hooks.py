@@ -1,0 +1,60 @@
+"""What a plugin hands to czsl. Nothing here imports torch, and a plugin's entry module need not."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+PLUGIN_API = 1
+"""A plugin that sets `CZSL_API` in its entry module to a higher number is refused."""
+
+KINDS = (
+    "backbone",
+    "encoder",
+    "composer",
+    "labels",
+    "scorer",
+    "augmenter",
+    "loss",
+    "debiaser",
+    "evaluator",
+    "words",
+    "data",
+    "recipe",
+    "sweep",
+    "section",
+)
+
+TEXT_TOWER = "text-tower"
+"""The trait of a backbone whose `text` is a `TextTower`."""
+
+hookspec = pluggy.HookspecMarker("czsl")
+hookimpl = pluggy.HookimplMarker("czsl")
+
+
+@dataclass(frozen=True)
+class Registration:
+    """One name that a plugin offers."""
+
+    kind: str
+    name: str
+    target: str | type | Path
+    """`module:Class`, imported on first use; or the class; or, for a recipe or sweep, its file."""
+    summary: str = ""
+    _: KW_ONLY
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Options that differ from the class's own defaults under this name."""
+    argument: str | None = None
+    """Makes the name a family, used as `NAME:VALUE`. This option receives VALUE."""
+    accepts: Callable[[str], bool] | None = None
+    """Whether a value that is no registered name, such as a path, is meant for this family."""
+    traits: tuple[str, ...] = ()
+    """What a backbone has, known without loading it: `TEXT_TOWER`."""
+
+
+@hookspec
+def czsl_register() -> Iterable[Registration]:
+    """Return the parts, recipes, sweeps and report sections that this plugin offers."""
+    raise NotImplementedError

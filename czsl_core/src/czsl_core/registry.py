@@ -1,0 +1,172 @@
+"""Finds plugins through entry points, and their parts by name."""
+
+import pkgutil
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from czsl_core import hooks
+from czsl_core.errors import UserError, did_you_mean, first_line
+from czsl_core.hooks import KINDS, PLUGIN_API, Registration
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A registration, the package that made it and, once chosen, the VALUE of `NAME:VALUE`."""
+
+    registration: Registration
+    package: str
+    version: str
+    value: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.registration.kind
+
+    @property
+    def name(self) -> str:
+        return self.registration.name
+
+    @property
+    def usage(self) -> str:
+        return f"{self.name}:NAME" if self.registration.argument else self.name
+
+    def load(self) -> Any:
+        """The registered class, or the path of a recipe or sweep."""
+        target = self.registration.target
+        if not isinstance(target, str):
+            return target
+        try:
+            return pkgutil.resolve_name(target)
+        except Exception as error:
+            raise UserError(
+                f"The {self.kind} '{self.name}' of {self.package} cannot be imported: "
+                f"{first_line(error)}"
+            ) from error
+
+
+class Registry:
+    """Every registration of every plugin. Two packages may claim a name; neither hides the other."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.failures: dict[str, str] = {}
+
+    def add_installed(self) -> None:
+        # One by one: pluggy's own loader stops at the first failure and skips duplicate names.
+        for point in sorted(metadata.entry_points(group="czsl"), key=lambda p: p.name):
+            version = point.dist.version if point.dist else "unknown"
+            try:
+                self.add_plugin(point.load(), point.name, version)
+            except (Exception, SystemExit) as error:
+                self.failures[point.name] = f"{type(error).__name__}: {first_line(error)}"
+
+    def add_plugin(self, module: object, package: str, version: str) -> None:
+        """Add all that a plugin's entry module registers, or nothing if any of it is wrong."""
+        wanted = getattr(module, "CZSL_API", PLUGIN_API)
+        if wanted > PLUGIN_API:
+            raise UserError(
+                f"{package} is written for plugin API {wanted}, and this czsl has {PLUGIN_API}. "
+                "Upgrade czsl."
+            )
+        manager = pluggy.PluginManager("czsl")
+        manager.add_hookspecs(hooks)
+        manager.register(module, package)
+        manager.check_pending()
+        if not manager.hook.czsl_register.get_hookimpls():
+            raise UserError(f"{package} has no function czsl_register marked with @hookimpl.")
+        offered = [each for result in manager.hook.czsl_register() for each in result]
+        self.add(offered, package, version)
+
+    def add(self, offered: list[Registration], package: str, version: str) -> None:
+        package = _package_name(package)
+        taken = {(e.kind, e.name) for e in self.entries if e.package == package}
+        for each in offered:
+            if each.kind not in KINDS:
+                raise UserError(f"Unknown kind '{each.kind}'. {did_you_mean(each.kind, KINDS)}")
+            if each.name in ("", "none") or set(each.name) & set("./:= "):
+                raise UserError(
+                    f"'{each.name}' cannot name a {each.kind}. Use letters, digits and dashes."
+                )
+            if (each.kind, each.name) in taken:
+                raise UserError(f"{package} registers the {each.kind} '{each.name}' twice.")
+            taken.add((each.kind, each.name))
+        self.entries += [Entry(each, package, version) for each in offered]
+
+    def remove(self, package: str, kind: str | None = None, name: str | None = None) -> None:
+        """Forget a package's registrations, or one of them."""
+        self.entries = [
+            e
+            for e in self.entries
+            if e.package != _package_name(package) or (kind and (e.kind, e.name) != (kind, name))
+        ]
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        if kind not in KINDS:
+            raise UserError(f"Unknown kind '{kind}'. {did_you_mean(kind, KINDS)}")
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    def named(self, kind: str, name: str) -> list[Entry]:
+        """The entries that `NAME` or `PACKAGE/NAME` can mean."""
+        package, _, bare = name.rpartition("/")
+        return [
+            entry
+            for entry in self.of_kind(kind)
+            if entry.name == bare and (not package or entry.package == _package_name(package))
+        ]
+
+    def find(self, kind: str, spec: str) -> Entry:
+        """The one entry that `[PACKAGE/]NAME[:VALUE]` means."""
+        name, _, value = spec.partition(":")
+        found = self.named(kind, name)
+        if not found:
+            found = [e for e in self.of_kind(kind) if (a := e.registration.accepts) and a(spec)]
+            value = spec
+        if not found:
+            raise UserError(self._unknown(kind, name))
+        if len(found) > 1:
+            choices = " or ".join(f"'{entry.package}/{entry.name}'" for entry in found)
+            raise UserError(f"Several packages offer the {kind} '{name}'. Say which: {choices}.")
+        entry = found[0]
+        if value and not entry.registration.argument:
+            raise UserError(f"The {kind} '{name}' takes nothing after a colon.")
+        if value and Path(value).expanduser().exists():
+            value = str(Path(value).expanduser().absolute())
+        return replace(entry, value=value or None)
+
+    def spell(self, entry: Entry) -> str:
+        """The shortest text for which `find` gives this entry."""
+        shared = len(self.named(entry.kind, entry.name)) > 1
+        name = f"{entry.package}/{entry.name}" if shared else entry.name
+        return f"{name}:{entry.value}" if entry.value else name
+
+    def _unknown(self, kind: str, name: str) -> str:
+        known = [entry.usage for entry in self.of_kind(kind)]
+        message = f"Unknown {kind} '{name}'. {did_you_mean(name, known)}"
+        for entry in self.entries:
+            if entry.name == name:
+                message += f" '{name}' is registered as: {entry.kind}."
+        for package, failure in self.failures.items():
+            message += f" The plugin {package} failed to load ({failure})."
+        return message
+
+
+def _package_name(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+@cache
+def registry() -> Registry:
+    """This process's registry."""
+    found = Registry()
+    found.add_installed()
+    return found
+
+
+def get_part(kind: str, name: str) -> Any:
+    """The class registered under a name, to wrap or subclass."""
+    return registry().find(kind, name).load()

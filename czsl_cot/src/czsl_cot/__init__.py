@@ -1,0 +1,6 @@
+"""CoT's parts and recipes for czsl."""
+
+from importlib.util import find_spec
+
+if find_spec("czsl_core.hooks" if find_spec("czsl_core") else "czsl_core") is None:
+    raise ImportError("czsl_cot needs the core. In a clone of czsl: pip install ./czsl_core")

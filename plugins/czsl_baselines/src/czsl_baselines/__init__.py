@@ -1,0 +1,6 @@
+"""The field's baselines as czsl parts and recipes."""
+
+from importlib.util import find_spec
+
+if find_spec("czsl_core.hooks" if find_spec("czsl_core") else "czsl_core") is None:
+    raise ImportError("czsl_baselines needs the core. In a clone of czsl: pip install ./czsl_core")
