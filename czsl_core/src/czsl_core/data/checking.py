@@ -1,0 +1,126 @@
+"""Checks that photos exist and decode, and remembers the good ones between runs."""
+
+import hashlib
+import json
+import os
+import stat
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from czsl_core.console import progress_bar
+from czsl_core.data.photos import MISSING, BadPhoto, digest_of, open_photo
+from czsl_core.errors import UserError
+from czsl_core.files import cache_folder, write_json
+
+_CHUNK = 64
+
+
+@dataclass
+class Checked:
+    """What was found for each path. Every path is in `digests` or in `faults`."""
+
+    digests: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why a photo cannot be used."""
+    respelt: dict[str, str] = field(default_factory=dict)
+    """The path on disk, where it is spelt another way."""
+
+
+def check_photos(root: Path, images: Iterable[str]) -> Checked:
+    """A photo is read only if its size or times have changed since it last proved good."""
+    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
+    memory_file = cache_folder() / "photos" / f"{key}.json"
+    memory = _recall(memory_file)
+    checked, finder, stamps = Checked(), _Finder(root), {}
+    for image in dict.fromkeys(images):
+        try:
+            on_disk, status = finder.find(image)
+        except (OSError, ValueError) as error:
+            denied = isinstance(error, PermissionError)
+            checked.faults[image] = "permission is denied" if denied else MISSING
+            continue
+        if on_disk != image:
+            checked.respelt[image] = on_disk
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        known_stamp, _, digest = str(memory.get(image)).partition(":")
+        if not stat.S_ISREG(status.st_mode):
+            checked.faults[image] = "it is not a file"
+        elif known_stamp == stamp:
+            checked.digests[image] = digest
+        else:
+            stamps[image] = stamp
+    if stamps:
+        _read_all(root, list(stamps), checked)
+        good = {i: f"{s}:{checked.digests[i]}" for i, s in stamps.items() if i in checked.digests}
+        if good:
+            with suppress(UserError):  # A cache that cannot be written costs only time.
+                write_json(memory_file, memory | good, indent=None)
+    return checked
+
+
+def _recall(memory_file: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(memory_file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _read_all(root: Path, images: list[str], checked: Checked) -> None:
+    def read(chunk: list[str]) -> int:
+        for image in chunk:
+            path = root / checked.respelt.get(image, image)
+            try:
+                open_photo(path, draft=True)
+                checked.digests[image] = digest_of(path)
+            except BadPhoto as error:
+                checked.faults[image] = error.reason
+        return len(chunk)
+
+    chunks = [images[start : start + _CHUNK] for start in range(0, len(images), _CHUNK)]
+    # Threads restore the warning filters in any order; this restores them last.
+    with warnings.catch_warnings(), progress_bar("Checking photos", len(images)) as advance:
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            for count in pool.map(read, chunks):
+                advance(count)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class _Finder:
+    """Finds a file whose path was written for a more forgiving file system.
+
+    Windows ignores letter case, macOS the composition of accents, and MIT-States' metadata has
+    underscores where its archive has spaces. A name that could mean two files means neither.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, image: str) -> tuple[str, os.stat_result]:
+        try:
+            return image, (self.root / image).stat()
+        except FileNotFoundError:
+            found = PurePath()
+            for part in PurePath(image).parts:
+                names = self._listing(self.root / found).get(self._loose(part), [])
+                found /= names[0] if len(names) == 1 else part
+            return found.as_posix(), (self.root / found).stat()
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self.listings:
+            names = self.listings[folder] = {}
+            with suppress(OSError):
+                for entry in folder.iterdir():
+                    names.setdefault(self._loose(entry.name), []).append(entry.name)
+        return self.listings[folder]
+
+    @staticmethod
+    def _loose(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold().replace("_", " ")

@@ -1,0 +1,150 @@
+"""Reads the data that the settings name, in whichever format it is."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from czsl_core.console import say
+from czsl_core.data import demo
+from czsl_core.data.building import build_dataset, keep, vocabularies
+from czsl_core.data.checking import Checked, check_photos
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.formats import DataFormat, Records
+from czsl_core.data.health import absent_from_training, divided, obstacles
+from czsl_core.data.settings import DataSettings
+from czsl_core.errors import UserError, did_you_mean, listed
+from czsl_core.registry import registry
+
+_TABLE_SETTINGS = ("image", "attribute", "object", "split", "group")
+
+
+def load_dataset(settings: DataSettings) -> Dataset:
+    """Checked photos with a split that can be trained and evaluated on, or a `UserError`."""
+    records = read_records(settings)
+    checked = check_photos(records.root, records.images)
+    if checked.faults and not (settings.skip_bad_photos and checked.digests):
+        raise UserError(_list_faults(records.root, checked))
+    dataset = dataset_of(records, checked, settings)
+    if found := obstacles(dataset):
+        raise UserError(
+            f"{' '.join(found)} Val and test each need photos of training pairs and of pairs "
+            "that training lacks. Mend the split, or use --resplit to draw one."
+        )
+    for remark in _remarks(records, dataset, settings):
+        say(remark)
+    return dataset
+
+
+def read_records(settings: DataSettings) -> Records:
+    """The complete records, before any photo is opened."""
+    path = _locate(settings.path)
+    try:
+        name, data_format = _format_of(path, settings.format)
+        _refuse_table_settings(name, settings)
+        records = data_format.read(path, settings)
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    labelled = zip(records.attributes, records.objects, strict=True)
+    wanted = [bool(attribute.strip() and thing.strip()) for attribute, thing in labelled]
+    records = keep(records, wanted, "without an attribute or an object")
+    records = keep(records, list(map(bool, records.images)), "without a photo's path")
+    if not records.images:
+        raise UserError(f"{path} has no labelled photos. {_left_out(records.left_out)}".strip())
+    if settings.resplit:
+        records = replace(records, splits=None, listed_pairs={})
+    defaults = DataSettings()
+    shares = ("held_out_pairs", "held_out_photos")
+    if records.splits and any(getattr(settings, key) != getattr(defaults, key) for key in shares):
+        raise UserError(f"{path} has its own split. Add --resplit to hold out other shares.")
+    vocabularies(records)  # Refuses too many labels now, not after every photo has been read.
+    return records
+
+
+def dataset_of(records: Records, checked: Checked, settings: DataSettings) -> Dataset:
+    """The dataset of the photos that have a digest."""
+    records = keep(records, [i in checked.digests for i in records.images], "with a bad photo")
+    digests = [checked.digests[image] for image in records.images]
+    images = [checked.respelt.get(image, image) for image in records.images]
+    return build_dataset(replace(records, images=images), digests, settings)
+
+
+def _locate(path: Path | None) -> Path:
+    if path is None or (path.name == "demo" and not path.exists()):
+        say("Using the built-in demo set of coloured shapes. Give your own photos with --data.")
+        return demo.table()
+    try:
+        path.stat()
+    except OSError as error:
+        beside = [each.name for each in path.parent.glob("*")]
+        hint = did_you_mean(path.name, beside)
+        hint = hint if hint.startswith("Did") else "Give a table or a folder of photos."
+        raise UserError(f"Cannot find the data {path}: {error.strerror}. {hint}") from error
+    return path
+
+
+def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
+    if forced:
+        entry = registry().find("data", forced)
+        return entry.name, entry.load()()
+    able: dict[str, DataFormat] = {}
+    for entry in registry().of_kind("data"):
+        try:
+            data_format = entry.load()()
+        except UserError as error:  # A broken plugin must not stop the other formats.
+            say(str(error))
+            continue
+        if data_format.recognises(path):
+            able[registry().spell(entry)] = data_format
+    if not able:
+        raise UserError(
+            f"Cannot tell the format of {path}. Give a folder of photos, a benchmark's folder, or "
+            "a table saved as .csv, .tsv, .xlsx, .jsonl or .parquet."
+        )
+    highest = max(data_format.priority for data_format in able.values())
+    best = [name for name, data_format in able.items() if data_format.priority == highest]
+    if len(best) > 1:
+        raise UserError(f"Several formats can read {path}: {listed(best)}. Use --data-format.")
+    return best[0], able[best[0]]
+
+
+def _refuse_table_settings(name: str, settings: DataSettings) -> None:
+    """A group column that had no effect would let a product's views leak between splits."""
+    for role in _TABLE_SETTINGS:
+        if name in ("field", "folders") and getattr(settings, f"{role}_column"):
+            raise UserError(
+                f"--{role}-column is for a table, and {settings.path} is read in the format "
+                f"'{name}'. Give the table's own path, or leave the flag out."
+            )
+
+
+def _list_faults(root: Path, checked: Checked, limit: int = 20) -> str:
+    faults = sorted(checked.faults.items())
+    lines = [f"{len(faults):,} of {len(faults) + len(checked.digests):,} photos cannot be read:"]
+    lines += [f"  {root / image}: {reason}" for image, reason in faults[:limit]]
+    if len(faults) > limit:
+        lines.append(f"  and {len(faults) - limit:,} more; `czsl data inspect --json` lists all.")
+    if checked.digests:
+        return "\n".join([*lines, "Mend them, or go on without them: --skip-bad-photos."])
+    return "\n".join([*lines, f"Paths are taken as relative to {root}."])
+
+
+def _left_out(counts: Mapping[str, int]) -> str:
+    reasons = [f"{count:,} {reason}" for reason, count in counts.items() if count]
+    return f"Left out: {'; '.join(reasons)}." if reasons else ""
+
+
+def _remarks(records: Records, dataset: Dataset, settings: DataSettings) -> Iterator[str]:
+    if dataset.left_out:
+        yield _left_out(dataset.left_out)
+    if records.splits is None:
+        sizes = ", ".join(f"{len(dataset.ids(split)):,} {split}" for split in SPLITS)
+        yield f"Drew a split with seed {settings.split_seed}: {sizes} photos."
+        return
+    if settings.split_seed:
+        yield "The data has its own split, so the split seed has no effect without --resplit."
+    if shared := divided(dataset.digests, dataset.splits.tolist()):
+        yield f"Photos in more than one split: {len(shared):,}. `czsl data inspect` lists them."
+    if records.groups and (groups := divided(map(str.casefold, records.groups), records.splits)):
+        yield f"Groups in more than one split: {len(groups):,}. --resplit keeps each together."
+    if absent := [name for names in absent_from_training(dataset) for name in names]:
+        yield f"No training photo shows: {listed(absent)}."

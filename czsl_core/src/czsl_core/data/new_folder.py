@@ -1,0 +1,33 @@
+"""Writing a folder so that it appears whole or not at all."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from czsl_core.errors import UserError
+from czsl_core.files import PARTIAL_SUFFIX
+
+
+def refuse_taken(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise UserError(f"{folder} already exists, and is not overwritten. Choose another --out.")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Give a temporary folder to fill, which becomes `folder` unless an error is raised."""
+    folder = folder.resolve()
+    partial = folder.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+    try:
+        refuse_taken(folder)
+        partial.mkdir(parents=True)
+        yield partial
+        if folder.exists():
+            folder.rmdir()
+        partial.rename(folder)
+    except OSError as error:
+        raise UserError(f"Cannot write {folder}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,170 @@
+"""Draws a compositional split: val and test each get pairs that training never shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.console import say
+from czsl_core.data.settings import DataSettings
+from czsl_core.errors import UserError
+
+TRAIN, VAL, TEST = range(3)
+
+
+def draw_split(
+    labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings
+) -> NDArray[np.int64]:
+    """[N] indices into `SPLITS` for photos with `labels` [N, 2].
+
+    Each of `ties` has a value per photo. Photos with an equal, non-empty value stay on one side.
+    """
+    # RandomState, since NumPy promises never to change its stream.
+    random = np.random.RandomState(np.random.MT19937(settings.split_seed))
+    bundle_of = _bundles(len(labels), ties)
+    draft = _Draft(labels, bundle_of)
+    _hold_out_pairs(draft, settings.held_out_pairs, random)
+    _hold_out_photos(draft, settings.held_out_photos, random)
+    return np.array(draft.sides, dtype=np.int64)[bundle_of]
+
+
+def _bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
+    """[N] ids of the sets of photos that are tied together, directly or through others."""
+    leader = list(range(count))
+
+    def find(photo: int) -> int:
+        while leader[photo] != photo:
+            leader[photo] = leader[leader[photo]]
+            photo = leader[photo]
+        return photo
+
+    for values in ties:
+        first: dict[str, int] = {}
+        for photo, value in enumerate(values):
+            if value and (other := first.setdefault(value, photo)) != photo:
+                low, high = sorted((find(photo), find(other)))
+                leader[high] = low
+    return np.unique([find(photo) for photo in range(count)], return_inverse=True)[1]
+
+
+class _Draft:
+    """A split in the making. Every bundle starts in training, and moves out whole."""
+
+    def __init__(self, labels: NDArray[np.int64], bundle_of: NDArray[np.int64]) -> None:
+        width = int(labels[:, 1].max()) + 1
+        codes, pair_of = np.unique(labels[:, 0] * width + labels[:, 1], return_inverse=True)
+        # Objects are numbered below zero, so that both kinds of primitive share one counter.
+        self.primitives = [(code // width, -1 - code % width) for code in codes.tolist()]
+        self.seen_with = Counter(each for both in self.primitives for each in both)
+        self.in_training: list[int] = np.bincount(pair_of).tolist()
+        self.photos = self.training_photos = len(labels)
+        self.sides = [TRAIN] * (int(bundle_of.max()) + 1)
+        self._pairs: list[int] = pair_of[np.argsort(bundle_of, kind="stable")].tolist()
+        self._starts: list[int] = [0, *np.bincount(bundle_of).cumsum().tolist()]
+        self.bundles_with: dict[int, list[int]] = defaultdict(list)
+        for bundle in range(len(self.sides)):
+            for pair in set(self.pairs_in(bundle)):
+                self.bundles_with[pair].append(bundle)
+
+    def pairs_in(self, bundle: int) -> list[int]:
+        """The pair of each of a bundle's photos."""
+        return self._pairs[self._starts[bundle] : self._starts[bundle + 1]]
+
+    def size_of(self, bundle: int) -> int:
+        return self._starts[bundle + 1] - self._starts[bundle]
+
+    def load_of(self, bundles: Iterable[int]) -> Counter[int]:
+        return Counter(pair for bundle in bundles for pair in self.pairs_in(bundle))
+
+    def emptied_by(self, load: Counter[int]) -> list[int]:
+        """The pairs that would become unseen."""
+        return [pair for pair, count in load.items() if count == self.in_training[pair]]
+
+    def move(self, bundles: Iterable[int], side: int) -> None:
+        for bundle in bundles:
+            self.sides[bundle] = side
+            for pair in self.pairs_in(bundle):
+                self.training_photos -= 1
+                self.in_training[pair] -= 1
+                if not self.in_training[pair]:
+                    self.seen_with.subtract(self.primitives[pair])
+
+
+def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) -> None:
+    total = len(draft.primitives)
+    wanted = max(2, round(share * total))
+    fewest_photos = draft.photos * (1 - share) / 2
+    unseen = {TEST: 0, VAL: 0}
+    order = random.permutation(total).tolist()
+    # A primitive that is seen in one pair only cannot be told from its partner, so pairs that
+    # leave it two go first.
+    for partners in (2, 1):
+        for pair in order:
+            if sum(unseen.values()) >= wanted and all(unseen.values()):
+                return
+            if not draft.in_training[pair]:
+                continue
+            side = min(unseen, key=unseen.__getitem__)
+            if any(draft.sides[b] not in (TRAIN, side) for b in draft.bundles_with[pair]):
+                continue
+            bundles = [b for b in draft.bundles_with[pair] if draft.sides[b] == TRAIN]
+            size = sum(draft.size_of(bundle) for bundle in bundles)
+            if draft.training_photos - size < fewest_photos:
+                continue
+            emptied = draft.emptied_by(draft.load_of(bundles))
+            lost = Counter(each for gone in emptied for each in draft.primitives[gone])
+            if all(draft.seen_with[each] - count >= partners for each, count in lost.items()):
+                draft.move(bundles, side)
+                unseen[side] += len(emptied)
+    if not all(unseen.values()):
+        tied = len(draft.sides) < draft.photos
+        raise UserError(
+            f"Cannot split these {total:,} pairs: val and test each need a pair whose attribute "
+            "and object both remain in training, in other pairs. Add photos of more combinations "
+            "of the same attributes and objects."
+            + " Identical photos and those of one group stay together, which may prevent it."
+            * tied
+        )
+    if sum(unseen.values()) < wanted:
+        say(
+            f"Only {sum(unseen.values()):,} pairs are held out, not {wanted:,}: more would take an "
+            "attribute, an object or too many photos out of training."
+        )
+
+
+def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState) -> None:
+    """Go through the seen pairs in turn, so that each gives its share, to within a bundle."""
+    rank = random.permutation(len(draft.primitives)).tolist()
+    bundles = [b for b in random.permutation(len(draft.sides)).tolist() if draft.sides[b] == TRAIN]
+    bundles.sort(key=lambda bundle: rank[draft.pairs_in(bundle)[0]])
+    given = {TEST: 0, VAL: 0}
+    for bundle, side in enumerate(draft.sides):
+        if side != TRAIN:  # Photos of seen pairs that were tied to a held-out pair's.
+            given[side] += sum(draft.in_training[pair] > 0 for pair in draft.pairs_in(bundle))
+    share -= (1 - share) * sum(given.values()) / draft.training_photos
+
+    def give(bundle: int) -> bool:
+        if draft.sides[bundle] != TRAIN or draft.emptied_by(draft.load_of([bundle])):
+            return False
+        side = min(given, key=given.__getitem__)
+        draft.move([bundle], side)
+        given[side] += draft.size_of(bundle)
+        return True
+
+    owed = 0.0
+    for bundle in bundles:
+        size = draft.size_of(bundle)
+        # What rare pairs cannot give is not made up by the next one.
+        owed = min(owed + share * size, 2 * size)
+        if owed >= size / 2 and give(bundle):
+            owed -= size
+    for bundle in bundles:
+        if all(given.values()):
+            return
+        give(bundle)
+    if not all(given.values()):
+        raise UserError(
+            "Cannot split the data: val and test each need a photo of a training pair, and no "
+            "pair has one to spare. Add more photos of each pair."
+        )

@@ -1,0 +1,27 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from numbers import Number
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that would be taken for a formula gets a leading apostrophe. Numbers stay numbers."""
+    lines = []
+    for row in (header, *rows):
+        line = io.StringIO()
+        # The writer quotes only the line breaks that are in its own terminator, which has both.
+        csv.writer(line).writerow(map(_as_text, row))
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
+
+
+def _as_text(cell: object) -> object:
+    if cell is None or isinstance(cell, Number):
+        return cell
+    text = str(cell)
+    risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    return f"'{text}" if risky else text
