@@ -30,6 +30,9 @@ KINDS = (
 TEXT_TOWER = "text-tower"
 """The trait of a backbone whose `text` is a `TextTower`."""
 
+CONVOLUTIONAL = "convolutional"
+"""The trait of a backbone that has no attention layers, and so takes no LoRA."""
+
 hookspec = pluggy.HookspecMarker("czsl")
 hookimpl = pluggy.HookimplMarker("czsl")
 
@@ -51,7 +54,7 @@ class Registration:
     accepts: Callable[[str], bool] | None = None
     """Whether a value that is no registered name, such as a path, is meant for this family."""
     traits: tuple[str, ...] = ()
-    """What a backbone has, known without loading it: `TEXT_TOWER`."""
+    """What a backbone has, known without loading it: `TEXT_TOWER`, `CONVOLUTIONAL`."""
 
 
 @hookspec

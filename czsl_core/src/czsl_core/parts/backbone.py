@@ -1,0 +1,191 @@
+"""The pretrained image network."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from czsl_core.errors import UserError
+from czsl_core.parts.base import Part
+
+Site = Literal["block", "attention", "mlp"]
+_SUBLAYERS = {"attention": ("attn", "attention", "self_attn"), "mlp": ("mlp",)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How a photo becomes the square of pixels that the weights expect."""
+
+    size: int
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    resize: Literal["crop", "squash"] = "crop"
+    """Scale the shorter side and keep the middle, or scale each side by itself."""
+    crop_fraction: float = 1.0
+    """The share of the scaled photo's side that is kept."""
+    interpolation: str = "bicubic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneContext:
+    image_size: int | None = None
+    """The side in pixels that the user asked for. None means the weights' own."""
+
+
+class TextTower(nn.Module, ABC):
+    """A frozen text encoder whose output lies in the space of its backbone's `project`."""
+
+    width: int
+    temperature: float
+    context_length: int
+    """The most tokens in a prompt, without its start and end marks."""
+
+    @abstractmethod
+    def tokenize(self, text: str) -> list[int]:
+        """Every token id of a text, never cut short, without start and end marks."""
+
+    @abstractmethod
+    def token_vectors(self, ids: Tensor) -> Tensor:
+        """Token ids [...] → input vectors [..., K]."""
+
+    @abstractmethod
+    def forward(self, vectors: Tensor) -> Tensor:
+        """The input vectors of prompts of one length [N, L, K], without marks → [N, width]."""
+
+
+class Backbone(Part):
+    """Pixels → a global feature, in steps: `stem`, each of `blocks`, `finish`.
+
+    A subclass sets `preprocessing` and writes `blocks` and, where the defaults do not fit, `stem`
+    and `finish`. The state between steps is one tensor, with the batch first. Depth 0 is the
+    stem's output and depth n the n-th block's. Freezing, LoRA and caching are the core's work.
+    """
+
+    kind = "backbone"
+    preprocessing: Preprocessing
+
+    def __init__(self, options: Any, context: BackboneContext) -> None:
+        super().__init__(options, context)  # type: ignore[arg-type]
+        self.attached_at: int | None = None
+        """The index of the lowest block with a module attached."""
+
+    @property
+    @abstractmethod
+    def blocks(self) -> Sequence[nn.Module]:
+        """A transformer's blocks or a CNN's stages, in order."""
+
+    @property
+    def text(self) -> TextTower | None:
+        """The text tower of a backbone that is registered with the trait `TEXT_TOWER`."""
+        return None
+
+    def stem(self, pixels: Tensor) -> Tensor:
+        """Normalised pixels [B, 3, H, W] → the state at depth 0."""
+        return pixels
+
+    def run_block(self, index: int, state: Tensor) -> Tensor:
+        """The state at depth `index` → the state at depth `index + 1`."""
+        return self.blocks[index](state)
+
+    def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The last state → the global feature [B, width] and tokens [B, T, token_width]."""
+        tokens = self.to_map(state).flatten(2).transpose(1, 2)
+        return tokens.mean(1), tokens
+
+    def to_map(self, state: Tensor) -> Tensor:
+        """A state → [B, channels, rows, columns]. Tokens [B, T, D] lose those before the square."""
+        if state.dim() == 4:
+            return state
+        side = math.isqrt(state.shape[1])
+        return state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+
+    def project(self, features: Tensor) -> Tensor:
+        """[..., width] → the space shared with the text tower. The identity without one."""
+        return features
+
+    def attention_layers(self, index: int) -> dict[str, nn.Module]:
+        """A block's linear layers by role, for LoRA: "query", "key", "value", "output".
+
+        It may split a fused layer in place, so long as the block's output stays the same.
+        """
+        return {}
+
+    def sublayer(self, index: int, site: Site) -> nn.Module:
+        """The module whose output `attach` passes on."""
+        block = self.blocks[index]
+        if site == "block":
+            return block
+        for name in _SUBLAYERS[site]:
+            if isinstance(found := getattr(block, name, None), nn.Module):
+                return found
+        raise UserError(
+            f"A part attaches to the {site} of each block, and this backbone's blocks have none. "
+            "Choose a transformer, such as --backbone dinov2-s."
+        )
+
+    def attach(self, index: int, module: nn.Module, site: Site = "block") -> None:
+        """Pass the output of a block, or of its attention or MLP, through `module` from now on.
+
+        Call it in a part's constructor. That part keeps the module as its own, and so stores it.
+        """
+
+        def hook(layer: nn.Module, inputs: Any, output: Any) -> Any:
+            return (module(output[0]), *output[1:]) if isinstance(output, tuple) else module(output)
+
+        self.sublayer(index, site).register_forward_hook(hook)
+        index %= len(self.blocks)
+        self.attached_at = index if self.attached_at is None else min(index, self.attached_at)
+
+    @property
+    def width(self) -> int:
+        return self._widths[-3]
+
+    @property
+    def token_width(self) -> int:
+        return self._widths[-2]
+
+    @property
+    def projected_width(self) -> int:
+        return self._widths[-1]
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """The channels of the map at each depth, from 0 to `len(blocks)`."""
+        return self._widths[:-3]
+
+    @cached_property
+    def _widths(self) -> tuple[int, ...]:
+        size, was_training = self.preprocessing.size, self.training
+        self.eval()
+        with torch.no_grad():
+            state = self.stem(torch.zeros(1, 3, size, size))
+            channels = [self.to_map(state).shape[1]]
+            for index in range(len(self.blocks)):
+                state = self.run_block(index, state)
+                channels.append(self.to_map(state).shape[1])
+            pooled, tokens = self.finish(state)
+            projected = self.project(pooled)
+        self.train(was_training)
+        return *channels, pooled.shape[-1], tokens.shape[-1], projected.shape[-1]
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the pretrained weights, whatever their names and order.
+
+        It is worked out when first read. Read it before resampling or splitting any weight.
+        """
+        each = (
+            hashlib.sha256(t.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+            for t in self.state_dict().values()
+        )
+        return hashlib.sha256(b"".join(sorted(h.digest() for h in each))).hexdigest()[:32]
+
+    def architecture(self) -> str:
+        """All beside weights and preprocessing that decides the output. Part of the cache's key."""
+        return f"{type(self).__qualname__} {self.state_version} {self.options!r} {self!r}"

@@ -1,0 +1,55 @@
+"""Layers that many parts are made of."""
+
+import torch
+from torch import Tensor, nn
+
+from czsl_core.parts.base import Context
+
+
+def mlp(
+    inputs: int, hidden: int, outputs: int, layers: int, dropout: float = 0.0, norm: bool = False
+) -> nn.Sequential:
+    """`layers` linear layers, with a LayerNorm if asked, a ReLU and dropout between each two."""
+    modules: list[nn.Module] = []
+    for _ in range(layers - 1):
+        modules.append(nn.Linear(inputs, hidden))
+        modules += [nn.LayerNorm(hidden)] if norm else []
+        modules += [nn.ReLU(), nn.Dropout(dropout)]
+        inputs = hidden
+    return nn.Sequential(*modules, nn.Linear(inputs, outputs))
+
+
+def start_at_zero(layer: nn.Module) -> None:
+    """Make a layer give zero until it is trained."""
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.zero_()
+
+
+class Head(nn.Module):
+    """An MLP from the global feature [B, backbone.width] to the joint space [B, W].
+
+    Where labels are aligned with the backbone, it is a residual that starts at zero, followed by
+    the backbone's own projection. A fresh model then has the backbone's zero-shot accuracy.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        hidden: int | None = None,
+        layers: int = 2,
+        dropout: float = 0.0,
+        norm: bool = True,
+    ) -> None:
+        super().__init__()
+        self.context = context
+        width = context.backbone.width
+        outputs = width if context.aligned else context.width
+        self.layers = mlp(width, hidden or width, outputs, layers, dropout, norm)
+        if context.aligned:
+            start_at_zero(self.layers[-1])
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        if self.context.aligned:
+            return self.context.backbone.project(pooled + self.layers(pooled))
+        return self.layers(pooled)

@@ -1,0 +1,136 @@
+"""What passes between parts. B is the batch, W the joint width, C the candidates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from torch import Tensor
+
+PATHS = ("direct", "composed", "attribute", "object")
+PAIR_PATHS = ("direct", "composed")
+
+PIXELS = -1
+"""The depth of normalised pixels. Depth 0 follows the stem, and depth n the n-th block."""
+
+
+def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """Row by row, `share` [B] of `first` [B, ...] and the rest of `second`."""
+    share = share.to(first.dtype).reshape(-1, *[1] * (first.dim() - 1))
+    return share * first + (1 - share) * second
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a part reads from the backbone beside the global feature."""
+
+    depths: tuple[int, ...] = ()
+    grid: int | None = None
+    """Maps with more cells a side are pooled to this, before they are cached."""
+    tokens: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    """The backbone's output."""
+
+    pooled: Tensor
+    """[B, backbone.width], after the backbone's last norm and before its projection."""
+    maps: Mapping[int, Tensor] = field(default_factory=dict)
+    """By depth, [B, backbone.channels[depth], rows, columns]."""
+    tokens: Tensor | None = None
+    """[B, T, backbone.token_width]: the last tokens, or the cells of the last map."""
+
+
+@dataclass(frozen=True)
+class Activations:
+    """Photos part of the way through the backbone: all that is needed to go on from `depth`."""
+
+    depth: int
+    tensors: Mapping[str, Tensor]
+
+    @property
+    def state(self) -> Tensor:
+        """[B, 3, H, W] at `PIXELS`; at a block's depth, its output in the backbone's layout."""
+        return self.tensors["state"]
+
+    def with_state(self, state: Tensor) -> "Activations":
+        return Activations(self.depth, {**self.tensors, "state": state})
+
+    def apply(self, function: Callable[[Tensor], Tensor]) -> "Activations":
+        return Activations(self.depth, {key: function(t) for key, t in self.tensors.items()})
+
+    def mix(self, other: "Activations", share: Tensor) -> "Activations":
+        """`share` [B] of these and the rest of `other`, the maps gathered so far included."""
+        mixed = {key: mix(t, other.tensors[key], share) for key, t in self.tensors.items()}
+        return Activations(self.depth, mixed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embeddings:
+    """Photos in the joint space, [B, W] per path. One that nothing reads is None."""
+
+    attribute: Tensor | None = None
+    object: Tensor | None = None
+    direct: Tensor | None = None
+    composed: Tensor | None = None
+    extras: Mapping[str, Tensor] = field(default_factory=dict)
+    """Named tensors [B, ...] that a part passes on. "tokens" is there if a scorer needs it."""
+
+    def __getitem__(self, path: str) -> Tensor:
+        """The embedding of a path that must be there."""
+        found: Tensor | None = getattr(self, path)
+        if found is None:
+            raise KeyError(f"No '{path}' embedding was built. Name it in the part's `reads`.")
+        return found
+
+    def present(self) -> dict[str, Tensor]:
+        return {path: self[path] for path in PATHS if getattr(self, path) is not None}
+
+    def only(self, *paths: str) -> "Embeddings":
+        kept = {path: t for path, t in self.present().items() if path in paths}
+        return Embeddings(**kept, extras=self.extras)
+
+    def apply(self, function: Callable[[Tensor], Tensor]) -> Self:
+        changed = {path: function(t) for path, t in self.present().items()}
+        return replace(self, **changed, extras={k: function(t) for k, t in self.extras.items()})
+
+    def mix(self, other: "Embeddings", share: Tensor) -> Self:
+        """`share` [B] of these and the rest of `other`."""
+        mixed = {path: mix(t, other[path], share) for path, t in self.present().items()}
+        extras = {key: mix(t, other.extras[key], share) for key, t in self.extras.items()}
+        return replace(self, **mixed, extras=extras)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelEmbeddings:
+    """Labels in the joint space, [rows, W] each. `pair` is None where no pair path is in use."""
+
+    attribute: Tensor
+    object: Tensor
+    pair: Tensor | None = None
+
+    def __getitem__(self, path: str) -> Tensor:
+        """The labels that a path's image embeddings are compared with."""
+        found: Tensor | None = self.pair if path in PAIR_PATHS else getattr(self, path)
+        if found is None:
+            raise KeyError(f"No pair embeddings were built for the '{path}' path.")
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidates:
+    """The pairs to be scored."""
+
+    pairs: Tensor
+    """[C, 2] attribute and object ids."""
+    labels: LabelEmbeddings
+    """Of every attribute [A, W], every object [O, W] and these pairs [C, W]."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    epoch: int
+    """Counted from 0."""
+    epochs: int
+    fraction: float
+    """The share of the run's steps that came before this one."""

@@ -1,0 +1,91 @@
+"""The record of one training step."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Progress
+
+if TYPE_CHECKING:
+    from czsl_core.model.model import Model
+    from czsl_core.parts.composer import Composer
+    from czsl_core.parts.labels import LabelEncoder
+
+
+class Step:
+    """B real photos and all that the parts made of them. What is costly is made on first use."""
+
+    def __init__(
+        self, model: "Model", ids: Tensor, labels: Tensor, inputs: Activations, progress: Progress
+    ) -> None:
+        self._model = model
+        self._logits: dict[str, Tensor] = {}
+        self.ids = ids
+        """[B] rows of `context.train_labels`."""
+        self.labels = labels
+        """[B, 2] attribute and object ids."""
+        self.progress = progress
+        self.features = model.features(inputs)
+        self.embeddings = model.encode(self.features)
+        self.extras: dict[str, Any] = {}
+        """For parts to pass things on: augmenters run first, then losses, then `after_step`."""
+
+    @property
+    def attribute_ids(self) -> Tensor:
+        return self.labels[:, 0]
+
+    @property
+    def object_ids(self) -> Tensor:
+        return self.labels[:, 1]
+
+    @property
+    def label_encoder(self) -> "LabelEncoder":
+        return self._model.labels
+
+    @property
+    def composer(self) -> "Composer":
+        if self._model.composer is None:
+            raise KeyError("This run has no composer. Name 'composed' in the part's `reads`.")
+        return self._model.composer
+
+    def label_embeddings(self, path: str) -> Tensor:
+        """What a path classifies among: attributes [A, W], objects [O, W] or seen pairs [S, W]."""
+        return self._seen if path in PAIR_PATHS else self._primitives[path == "object"]
+
+    def targets(self, path: str, labels: Tensor | None = None) -> Tensor:
+        """[B] the rows of `label_embeddings(path)` for the batch's labels, or for other seen ones."""
+        labels = self.labels if labels is None else labels
+        if path in PAIR_PATHS:
+            return self._model.seen_index[labels[:, 0], labels[:, 1]]
+        return labels[:, int(path == "object")]
+
+    def logits(self, path: str) -> Tensor:
+        """[B, rows of `label_embeddings(path)`], with the debiaser's offsets."""
+        if path not in self._logits:
+            logits = self.compare(path, self.embeddings, self.label_embeddings(path))
+            debiaser = self._model.debiaser
+            offsets = None if debiaser is None else debiaser.offsets(path)
+            self._logits[path] = logits if offsets is None else logits + offsets
+        return self._logits[path]
+
+    def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
+        """`Scorer.compare` of any embeddings, divided by the path's temperature."""
+        return self._model.compare(path, images, labels)
+
+    def advance(self, inputs: Activations, depth: int) -> Activations:
+        """Run the backbone on to a depth."""
+        return self._model.tower.advance(inputs, depth)
+
+    def embed(self, inputs: Activations) -> Embeddings:
+        """Run the rest of the backbone, the encoder and the composer."""
+        return self._model.embed(inputs)
+
+    @cached_property
+    def _primitives(self) -> tuple[Tensor, Tensor]:
+        attributes, objects = self.label_encoder.primitives()
+        return attributes.float(), objects.float()
+
+    @cached_property
+    def _seen(self) -> Tensor:
+        return self.label_encoder.pairs(self._model.seen_pairs).float()

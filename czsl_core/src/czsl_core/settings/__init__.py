@@ -1,0 +1,1 @@
+"""Settings: their schema, recipes, and the order in which they override each other."""

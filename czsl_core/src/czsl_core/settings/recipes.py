@@ -1,0 +1,66 @@
+"""Reading recipes: TOML files, registered or the user's own."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from czsl_core.errors import UserError
+from czsl_core.registry import registry
+from czsl_core.settings.settings import RECIPE_FORMAT
+
+
+def find_file(kind: str, name: str | Path, beside: Path = Path()) -> Path:
+    """A recipe's or sweep's file, by path or registered name. A run folder gives its recipe."""
+    path = beside / Path(name).expanduser()
+    if isinstance(name, str) and registry().named(kind, name):
+        return Path(registry().find(kind, name).load())
+    if (path / f"{kind}.toml").is_file():
+        return path / f"{kind}.toml"
+    if path.is_file():
+        return path
+    if isinstance(name, Path) or path.suffix:
+        raise UserError(f"There is no {kind} file {path}.")
+    return Path(registry().find(kind, name).load())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, and a Windows path "
+            "in single ones."
+        ) from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
+    """The recipe's tables, after those of the recipes that it extends."""
+    path = path.resolve()
+    if path in children:
+        raise UserError(f"The recipe {path} extends itself.")
+    tables = read_toml(path)
+    version = tables.pop("format", RECIPE_FORMAT)
+    if not isinstance(version, int) or version > RECIPE_FORMAT:
+        raise UserError(
+            f"{path} has format {version}, and this czsl reads up to {RECIPE_FORMAT}. Upgrade czsl."
+        )
+    _anchor_paths(tables, path.parent)
+    if "extends" not in tables:
+        return [tables]
+    parent = find_file("recipe", str(tables.pop("extends")), path.parent)
+    return [*read_recipe(parent, (*children, path)), tables]
+
+
+def _anchor_paths(tables: dict[str, Any], folder: Path) -> None:
+    """Paths in a recipe are relative to its file."""
+    data, parts = tables.get("data"), tables.get("parts")
+    if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"] != "none":
+        data["path"] = str(folder / Path(data["path"]).expanduser())
+    for kind, spec in parts.items() if isinstance(parts, dict) else ():
+        name, _, value = str(spec).partition(":")
+        if isinstance(spec, str) and value and (folder / value).exists():
+            tables["parts"][kind] = f"{name}:{folder / value}"

@@ -1,0 +1,115 @@
+"""From layers of settings to chosen parts with their options."""
+
+from dataclasses import replace
+from typing import Any
+
+from czsl_core.errors import UserError
+from czsl_core.hooks import TEXT_TOWER
+from czsl_core.parts.base import Part
+from czsl_core.registry import Entry, registry
+from czsl_core.settings import fit
+from czsl_core.settings.layers import Layer, OptionsTable, combine, merge
+from czsl_core.settings.schema import PART_KINDS, Parts, Tables
+from czsl_core.settings.settings import Choice, Settings
+from czsl_core.settings.validation import validated
+
+
+def resolve_layers(layers: list[Layer]) -> Settings:
+    common, option_tables = combine(layers)
+    tables = validated(Tables, common)
+    typed: dict[str, Any] = {}
+    for layer in layers:
+        if layer.typed:
+            typed = merge(merge(typed, layer.values), {"parts": dict(layer.adds)})
+
+    choices = _choose_all(tables, option_tables)
+    _refuse_stray_options(option_tables, choices)
+    settings = fit.settle(tables, choices, typed)
+    return replace(
+        settings, tables=settings.tables.model_copy(update={"parts": _spelt(settings.choices)})
+    )
+
+
+def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choice]:
+    choices: list[Choice] = []
+
+    def choose(kind: str, spec: str) -> Choice:
+        entry = registry().find(kind, spec)
+        for earlier in choices:
+            if earlier.entry.registration is entry.registration:
+                if earlier.entry.value != entry.value:
+                    raise UserError(f"The {kind} '{entry.name}' can be used once in a run.")
+                return earlier
+        choices.append(_choice(entry, option_tables))
+        return choices[-1]
+
+    parts = tables.parts
+    traits = choose("backbone", parts.backbone).entry.registration.traits
+    labels = choose("labels", parts.labels or ("soft-prompt" if TEXT_TOWER in traits else "word-mlp"))
+    if labels.cls.uses_words or tables.evaluation.feasibility:
+        choose("words", parts.words or "sentence")
+    choose("evaluator", "czsl_core/gzsl")
+    for kind in PART_KINDS:
+        named = None if kind in ("backbone", "labels", "words") else getattr(parts, kind)
+        for spec in [named] if isinstance(named, str) else named or ():
+            choose(kind, spec)
+    for choice in choices:  # It grows: a loss that is brought may bring another.
+        for spec in choice.cls.brings_losses:
+            own = f"{choice.entry.package}/{spec}"
+            choose("loss", own if registry().named("loss", own) else spec)
+    return sorted(choices, key=lambda choice: PART_KINDS.index(choice.kind))
+
+
+def _choice(entry: Entry, option_tables: list[OptionsTable]) -> Choice:
+    cls = entry.load()
+    if not (isinstance(cls, type) and issubclass(cls, Part) and cls.kind == entry.kind):
+        raise UserError(
+            f"{entry.package} registers '{entry.name}' as a {entry.kind}, and {cls!r} is not one."
+        )
+    if missing := sorted(cls.__abstractmethods__):
+        raise UserError(f"The {entry.kind} '{entry.name}' must define: {', '.join(missing)}.")
+    values = dict(entry.registration.defaults)
+    for table in option_tables:
+        if _is_for(table, entry):
+            values = merge(values, _migrated(table, cls, entry))
+    if entry.value and entry.registration.argument:
+        values[entry.registration.argument] = entry.value
+    name = registry().spell(replace(entry, value=None))
+    return Choice(entry, name, cls, validated(cls.Options, values, f"{entry.kind}.{name}."))
+
+
+def _is_for(table: OptionsTable, entry: Entry) -> bool:
+    named = registry().named(table.kind, table.name.partition(":")[0])
+    return any(each.registration is entry.registration for each in named)
+
+
+def _migrated(table: OptionsTable, cls: type[Part], entry: Entry) -> dict[str, Any]:
+    if table.version is None or table.version == cls.state_version:
+        return table.values
+    if table.version > cls.state_version:
+        raise UserError(
+            f"The {entry.kind} '{entry.name}' was stored at version {table.version}, and the "
+            f"installed one has {cls.state_version}. Upgrade {entry.package}."
+        )
+    return cls.migrate_options(dict(table.values), table.version)
+
+
+def _refuse_stray_options(option_tables: list[OptionsTable], choices: list[Choice]) -> None:
+    for table in option_tables:
+        if any(_is_for(table, choice.entry) for choice in choices):
+            continue
+        if not (table.outdated and table.version):
+            registry().find(table.kind, table.name)  # A misspelt name is told as such.
+        if not table.outdated:
+            raise UserError(
+                f"There are options for the {table.kind} '{table.name}', which this run does not "
+                f"use. Add --{table.kind} {table.name}, or leave them out."
+            )
+
+
+def _spelt(choices: tuple[Choice, ...]) -> Parts:
+    spelt: dict[str, Any] = {}
+    for kind, field in Parts.model_fields.items():
+        names = tuple(registry().spell(c.entry) for c in choices if c.kind == kind)
+        spelt[kind] = names if isinstance(field.default, tuple) else next(iter(names), None)
+    return Parts(**spelt)

@@ -1,0 +1,130 @@
+"""The tables of a recipe that belong to no part."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from czsl_core.data.settings import DataSettings
+from czsl_core.options import Options
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0)] | None
+
+
+class Parts(Options):
+    backbone: str = "resnet18"
+    words: str | None = Field(None, description="Where needed and unnamed, `sentence`.")
+    labels: str | None = Field(
+        None, description="Unnamed, `soft-prompt` with a text tower, else `word-mlp`."
+    )
+    encoder: str = "mlp"
+    composer: str | None = "sum"
+    scorer: str = "similarity"
+    augmenter: tuple[str, ...] = ()
+    loss: tuple[str, ...] = ("cross-entropy",)
+    debiaser: str | None = None
+    evaluator: tuple[str, ...] = Field(("gzsl",), description="`gzsl` always runs.")
+
+
+class Tuning(Options):
+    mode: Literal["frozen", "lora", "full"] = Field(
+        "frozen", description="How the backbone learns."
+    )
+    blocks: int | None = Field(
+        None, ge=1, description="How many top blocks learn. Unset: 2 with LoRA, else everything."
+    )
+    lora_rank: int = Field(4, ge=1)
+    lora_alpha: float | None = Field(None, gt=0, description="Unset, the rank: a scale of 1.")
+    lora_dropout: float = Field(0.0, ge=0, lt=1)
+    lora_targets: tuple[Literal["query", "key", "value", "output"], ...] = Field(
+        ("query", "value"), min_length=1
+    )
+    image_size: int | None = Field(None, ge=8, le=2048, description="Unset, the weights' own.")
+    resize: Literal["crop", "squash"] | None = Field(
+        None, description="Keep a photo's middle, or all of it. Unset, as the weights were trained."
+    )
+    random_crop: bool = Field(False, description="Training photos then bypass the cache.")
+    random_flip: bool = Field(False, description="Training photos then bypass the cache.")
+
+
+class Rates(Options):
+    """Learning rates by kind of part. One that is unset is `train.learning_rate`."""
+
+    backbone: Rate = Field(None, description="Unset in `full` mode, a tenth of the common rate.")
+    words: Rate = Field(None, description="Word vectors and soft prompts. Unset, that of labels.")
+    labels: Rate = None
+    encoder: Rate = None
+    composer: Rate = None
+    scorer: Rate = None
+    augmenter: Rate = None
+    loss: Rate = None
+    debiaser: Rate = None
+
+
+class Train(Options):
+    epochs: int = Field(12, ge=0, description="0 evaluates without training.")
+    batch_size: int = Field(128, ge=1, description="Photos per step, over all processes.")
+    accumulate: int = Field(1, ge=1, description="Each batch goes through in this many pieces.")
+    seed: int = Field(0, ge=0, lt=2**32)
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    learning_rate: float = Field(1e-3, gt=0)
+    rates: Rates = Rates()
+    weight_decay: float = Field(0.0, ge=0)
+    schedule: Literal["cosine", "constant", "steps"] = "cosine"
+    warmup: float = Field(0.0, ge=0, lt=1, description="The fraction of the run with a rising rate.")
+    milestones: tuple[Fraction, ...] = Field(
+        (), description="With `steps`, the fractions of the run at which the rate falls."
+    )
+    decay: Fraction = Field(0.1, description="What the rate is multiplied by at a milestone.")
+    clip_gradients: float | None = Field(None, gt=0, description="The largest norm.")
+    patience: int | None = Field(
+        None, ge=1, description="Stop after this many epochs with no better validation AUC."
+    )
+
+
+class Path(Options):
+    score: float | None = Field(None, ge=0, description="Unset, 1 if a part brings the path.")
+    loss: float | None = Field(None, ge=0, description="Unset, 1 if a part brings the path.")
+    temperature: float | None = Field(None, gt=0, description="Unset, the label encoder's.")
+
+
+class Paths(Options):
+    direct: Path = Path()
+    composed: Path = Path()
+    attribute: Path = Path()
+    object: Path = Path()
+
+
+class Evaluation(Options):
+    top_k: int = Field(1, ge=1, le=1000)
+    open_world: bool = Field(True, description="Also score every attribute × object, at the end.")
+    feasibility: bool = Field(False, description="Also score the open world's feasible pairs.")
+    test: bool = Field(True, description="Off, the test split is left unscored.")
+    bootstrap: int = Field(1000, ge=0, le=100_000, description="Resamples for intervals. 0: none.")
+
+
+class Runtime(Options):
+    device: str = Field(
+        "auto",
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="`auto` takes CUDA, then Apple's MPS, then the CPU.",
+    )
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    workers: int | None = Field(None, ge=1, description="Threads that decode photos.")
+    cache: bool = Field(True, description="Keep the frozen backbone's features on disk.")
+    checkpointing: bool = Field(False, description="Recompute tuned blocks to save memory.")
+    compile: bool = Field(False, description="Pass the backbone's blocks through torch.compile.")
+    trackers: tuple[Literal["tensorboard", "wandb", "mlflow"], ...] = ()
+
+
+class Tables(Options):
+    parts: Parts = Parts()
+    data: DataSettings = DataSettings()
+    tuning: Tuning = Tuning()
+    paths: Paths = Paths()
+    train: Train = Train()
+    evaluation: Evaluation = Evaluation()
+    runtime: Runtime = Runtime()
+
+
+PART_KINDS = tuple(Parts.model_fields)

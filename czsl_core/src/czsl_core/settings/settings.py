@@ -1,0 +1,84 @@
+"""Every setting of a run, resolved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import tomli_w
+
+from czsl_core.options import NONE, Options
+from czsl_core.registry import Entry
+from czsl_core.settings.schema import Tables
+
+RECIPE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A part that a run uses, not yet built."""
+
+    entry: Entry
+    name: str
+    """The key of its options table: NAME or, where two packages claim that, PACKAGE/NAME."""
+    cls: Any
+    options: Options
+
+    @property
+    def kind(self) -> str:
+        return self.entry.kind
+
+    @property
+    def active(self) -> bool:
+        """A loss or an augmenter of weight 0 is not built."""
+        return self.kind not in ("loss", "augmenter") or bool(getattr(self.options, "weight", 1))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `resolve` gives, and `run` takes in place of a recipe."""
+
+    tables: Tables
+    choices: tuple[Choice, ...]
+    embeddings: frozenset[str]
+    """The paths whose image embeddings a score, a loss or a part reads."""
+
+    def of_kind(self, kind: str) -> list[Choice]:
+        return [choice for choice in self.choices if choice.kind == kind and choice.active]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Nested as in a recipe, defaults included."""
+        nested: dict[str, Any] = self.tables.model_dump(mode="json")
+        for choice in self.choices:
+            # The VALUE of NAME:VALUE stands once, under [parts].
+            argument = choice.entry.registration.argument if choice.entry.value else None
+            options = choice.options.model_dump(mode="json", exclude={argument or ""})
+            if options:
+                nested.setdefault(choice.kind, {})[choice.name] = options
+        return nested
+
+    def to_toml(self) -> str:
+        """A recipe that gives these settings again."""
+        versions: dict[str, dict[str, int]] = {}
+        for choice in self.choices:
+            versions.setdefault(choice.kind, {})[choice.name] = choice.cls.state_version
+        whole = {"format": RECIPE_FORMAT, **self.to_dict(), "versions": versions}
+        return tomli_w.dumps(_without_null(whole))
+
+    def flat(self) -> dict[str, Any]:
+        """By the keys that `--set` takes."""
+        return flatten(self.to_dict())
+
+
+def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _without_null(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_null(each) for key, each in value.items()}
+    return NONE if value is None else value

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("czsl", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("czsl")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Tests share one cache of their own, and never touch the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CZSL_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real data that the repository cannot hold."""
+    if not os.environ.get("CZSL_TEST_DATA"):
+        pytest.skip("CZSL_TEST_DATA does not name the folder of real data")
+    return Path(os.environ["CZSL_TEST_DATA"])
