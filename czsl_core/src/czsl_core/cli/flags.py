@@ -30,7 +30,23 @@ data_flags = together(
     click.option("--object-column", metavar="C", help="The table's column of objects."),
     click.option("--split-column", metavar="C", help="The table's column of train, val, test."),
     click.option("--group-column", metavar="C", help="Rows with one value stay in one split."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the table."),
+    click.option("--encoding", metavar="NAME", help="Of a table that is not Unicode: cp1252."),
+    click.option("--data-format", "format", metavar="F", help="Read the data in this format."),
     click.option("--split-seed", type=int, metavar="N", help="Seeds the split of unsplit data."),
+    click.option("--resplit", is_flag=True, default=None, help="Replace the data's own split."),
+    click.option(
+        "--held-out-pairs",
+        type=float,
+        metavar="SHARE",
+        help="Of all pairs, unseen in a drawn split (0.2).",
+    ),
+    click.option(
+        "--held-out-photos",
+        type=float,
+        metavar="SHARE",
+        help="Of seen pairs' photos, for val and test (0.2).",
+    ),
     click.option(
         "--skip-bad-photos",
         is_flag=True,

@@ -109,7 +109,7 @@ class _Finder:
         except FileNotFoundError:
             found = PurePath()
             for part in PurePath(image).parts:
-                names = self._listing(self.root / found).get(self._loose(part), [])
+                names = self._listing(self.root / found).get(loose(part), [])
                 found /= names[0] if len(names) == 1 else part
             return found.as_posix(), (self.root / found).stat()
 
@@ -118,9 +118,10 @@ class _Finder:
             names = self.listings[folder] = {}
             with suppress(OSError):
                 for entry in folder.iterdir():
-                    names.setdefault(self._loose(entry.name), []).append(entry.name)
+                    names.setdefault(loose(entry.name), []).append(entry.name)
         return self.listings[folder]
 
-    @staticmethod
-    def _loose(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold().replace("_", " ")
+
+def loose(name: str) -> str:
+    """A file name without the differences that `_Finder` overlooks."""
+    return unicodedata.normalize("NFC", name).casefold().replace("_", " ")

@@ -149,4 +149,8 @@ def _image_paths(root: Path, entries: Sequence[dict[str, str]]) -> list[str]:
         for name in ("_images", "ut-zap50k-images"):
             if (root / name).is_dir():
                 key, folder = "_image", name
-    return [(Path(folder) / entry[key].replace("\\", "/")).as_posix() for entry in entries]
+    return [image_path(folder, entry[key]) for entry in entries]
+
+
+def image_path(folder: str, image: str) -> str:
+    return Path(folder, image.replace("\\", "/")).as_posix()

@@ -96,7 +96,7 @@ def _cuts(name: str, separator: str) -> list[Pair]:
 def _cut_names(root: Path, names: Iterable[str]) -> dict[str, Pair]:
     """Cut each name into attribute and object, at a separator that all have once if there is one.
 
-    Otherwise the names of two words show what is an attribute and what an object in the longer ones.
+    Otherwise the names of two words show which words of the longer ones are attributes or objects.
     """
     names = sorted(names)
     for separator in (r"\+", ",", "__", " - ", "_", " +", "-"):

@@ -96,7 +96,7 @@ def open_photo(path: Path | str, *, draft: bool = False) -> Image.Image:
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    """A copy as a viewer shows it: turned by its EXIF tag, 8-bit, and on white where transparent."""
+    """A copy as a viewer shows it: turned by its EXIF tag, 8-bit, and white where transparent."""
     if image.width * image.height > MAX_PIXELS:
         raise BadPhoto(f"of {image.width} × {image.height}", _TOO_LARGE)
     image = ImageOps.exif_transpose(image)

@@ -13,6 +13,10 @@ from czsl_core.errors import UserError
 TRAIN, VAL, TEST = range(3)
 
 
+class CannotSplit(UserError):
+    """The data has too few pairs or photos for a compositional split."""
+
+
 def draw_split(
     labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings
 ) -> NDArray[np.int64]:
@@ -119,7 +123,7 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
                 unseen[side] += len(emptied)
     if not all(unseen.values()):
         tied = len(draft.sides) < draft.photos
-        raise UserError(
+        raise CannotSplit(
             f"Cannot split these {total:,} pairs: val and test each need a pair whose attribute "
             "and object both remain in training, in other pairs. Add photos of more combinations "
             "of the same attributes and objects."
@@ -164,7 +168,7 @@ def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState)
             return
         give(bundle)
     if not all(given.values()):
-        raise UserError(
+        raise CannotSplit(
             "Cannot split the data: val and test each need a photo of a training pair, and no "
             "pair has one to spare. Add more photos of each pair."
         )
