@@ -1,4 +1,34 @@
-from czsl_core.hooks import hookimpl
+"""What czsl_words registers."""
+
+from czsl_core import Registration, hookimpl
+
+
+def _is_vector_file(value: str) -> bool:
+    return value.lower().endswith((".txt", ".vec", ".zip"))
+
+
 @hookimpl
-def czsl_register():
-    return []
+def czsl_register() -> list[Registration]:
+    return [
+        Registration(
+            "words",
+            "sentence",
+            "czsl_words.sentence:Sentence",
+            "A sentence encoder, by hub name or local folder. Alone, all-MiniLM-L6-v2.",
+            argument="name",
+        ),
+        Registration(
+            "words",
+            "glove",
+            "czsl_words.glove:Glove",
+            "GloVe vectors from a text or zip file. Alone, glove.6B.300d from the hub.",
+            argument="path",
+            accepts=_is_vector_file,
+        ),
+        Registration(
+            "labels",
+            "word-mlp",
+            "czsl_words.word_mlp:WordMlp",
+            "Word vectors for attributes and objects, and an MLP over both for a pair.",
+        ),
+    ]

@@ -1,0 +1,92 @@
+"""Where a model's files are: at a path that the user gave, or on the Hugging Face hub."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+
+from czsl_core import UserError
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+ANSWER_SECONDS = 5
+
+
+def reason(error: BaseException) -> str:
+    """A library's error, short enough to quote."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= 200 else f"{text[:200]}…"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """A hub repository or a local folder."""
+    weights: Path | None
+    """A folder or file in place of the weights of `name`."""
+    option: str
+    """The key of the option that sets `weights`, for messages."""
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"Give a local copy with --set {self.option}=PATH: a .safetensors file, or the "
+            "model's folder as the hub has it."
+        )
+
+    def local(self, filename: str) -> Path | None:
+        """The file, if a folder that the user gave has it."""
+        folders = [self.weights, Path(self.name).expanduser()]
+        return next((f / filename for f in folders if f and (f / filename).is_file()), None)
+
+    def file(self, filename: str) -> Path:
+        """The file from the user's folders, the hub's cache or the hub, in that order."""
+        if found := self.local(filename):
+            return found
+        path = Path(self.name).expanduser()
+        if path.is_dir():
+            raise UserError(f"The folder {path} has no {filename}. {self.advice}")
+        if path.is_absolute() or self.name.startswith("."):
+            raise UserError(f"There is no folder {path}. {self.advice}")
+        try:
+            if isinstance(cached := hub.try_to_load_from_cache(self.name, filename), str):
+                return Path(cached)
+            # Asked once, with no retry: a download tries a hub that is down for minutes.
+            hub.get_hf_file_metadata(hub.hf_hub_url(self.name, filename), timeout=ANSWER_SECONDS)
+            return Path(hub.hf_hub_download(self.name, filename))
+        except Exception as error:
+            raise UserError(
+                f"Cannot get {filename} of '{self.name}' from the Hugging Face hub "
+                f"({reason(error)}). {self.advice}"
+            ) from error
+
+    def json(self, filename: str) -> dict[str, Any]:
+        path = self.file(filename)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(f"Cannot read {path}: {reason(error)}") from error
+
+    def weight_files(self) -> list[Path]:
+        """One safetensors file, or the shards of one."""
+        place = self.weights or Path(self.name).expanduser()
+        if place.is_dir():
+            found = sorted(place.glob(WEIGHTS)) or sorted(place.glob("model-*-of-*.safetensors"))
+            if not found:
+                raise UserError(f"The folder {place} has no {WEIGHTS}. {_ONLY_SAFETENSORS}")
+            return found
+        if self.weights is None:
+            return [self.file(WEIGHTS)]
+        if not place.exists():
+            raise UserError(f"There is no file or folder {place}. {self.advice}")
+        if place.suffix != ".safetensors":
+            raise UserError(f"{place} is not a .safetensors file. {_ONLY_SAFETENSORS}")
+        return [place]
+
+
+_ONLY_SAFETENSORS = (
+    "Weights are read from safetensors only, since a pickle can run code. "
+    "Convert one that you trust with safetensors.torch.save_file."
+)
