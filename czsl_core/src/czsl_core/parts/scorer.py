@@ -26,7 +26,7 @@ class Scorer(Part):
         """
 
     def prepare(self, candidates: Candidates) -> Candidates:
-        """Work on the labels that is done once, not for each batch. Only `score` sees it."""
+        """Work on the labels that is done once, for `score` alone. `labels.pair` may be changed."""
         return candidates
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:

@@ -1,0 +1,80 @@
+"""Classification on each path."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from czsl_core.parts.augmenter import VirtualSamples
+from czsl_core.parts.loss import Loss
+from czsl_core.parts.records import PAIR_PATHS, LabelEmbeddings
+from czsl_core.parts.step import Step
+
+
+class CrossEntropy(Loss):
+    """One term [B] per path with a loss weight, among attributes, objects or the seen pairs."""
+
+    class Options(Loss.Options):
+        label_smoothing: float = Field(
+            0.0, ge=0, lt=1, description="The share of a target that is spread over all labels."
+        )
+
+    def term_weight(self, term: str) -> float:
+        return self.context.paths[term].loss
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        return {
+            path: self._entropy(step.logits(path), step.targets(path))
+            for path, weights in self.context.paths.items()
+            if weights.loss
+        }
+
+    def virtual(self, step: Step, samples: VirtualSamples) -> dict[str, Tensor]:
+        blended = None
+        if samples.blend:
+            assert samples.partner_labels is not None and samples.share is not None
+            blended = step.label_encoder.blend(
+                samples.labels, samples.partner_labels, samples.share
+            )
+        return {
+            path: self._virtual_term(step, samples, path, blended)
+            for path in samples.embeddings.present()
+            if samples.path_weights.get(path, self.term_weight(path))
+        }
+
+    def _virtual_term(
+        self, step: Step, samples: VirtualSamples, path: str, blended: LabelEmbeddings | None
+    ) -> Tensor:
+        both = [each for each in (samples.labels, samples.partner_labels) if each is not None]
+        if samples.candidates is not None and path in PAIR_PATHS:
+            labels = step.label_encoder.pairs(samples.candidates)
+            targets = [self._positions(each, samples.candidates) for each in both]
+        else:
+            labels = step.label_embeddings(path)
+            targets = [step.targets(path, each) for each in both]
+        logits = step.compare(path, samples.embeddings, labels)
+        if blended is not None:
+            # The blend of a label with itself is that label: it takes that column, not a new one.
+            own = step.compare(path, samples.embeddings, blended[path][:, None])
+            same = targets[0] == targets[1]
+            logits = torch.cat([logits, own.masked_fill(same[:, None], -torch.inf)], 1)
+            return self._entropy(logits, torch.where(same, targets[0], len(labels)))
+        first = self._entropy(logits, targets[0])
+        if samples.share is None or len(targets) == 1:
+            return first
+        return samples.share * first + (1 - samples.share) * self._entropy(logits, targets[1])
+
+    def _entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        log_p = logits.log_softmax(1)
+        loss, smoothing = F.nll_loss(log_p, targets, reduction="none"), self.options.label_smoothing
+        if not smoothing:
+            return loss
+        # torch's own smoothing would give weight to the columns that are masked out.
+        present = ~logits.isneginf()
+        spread = -log_p.where(present, 0).sum(1) / present.sum(1)
+        return (1 - smoothing) * loss + smoothing * spread
+
+    def _positions(self, pairs: Tensor, among: Tensor) -> Tensor:
+        objects = len(self.context.objects)
+        keys, order = (among[:, 0] * objects + among[:, 1]).sort()
+        return order[torch.searchsorted(keys, pairs[:, 0] * objects + pairs[:, 1])]

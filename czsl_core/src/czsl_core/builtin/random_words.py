@@ -1,0 +1,22 @@
+"""Word vectors that carry no meaning."""
+
+import zlib
+from collections.abc import Sequence
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from czsl_core.parts.words import WordSource
+
+
+class RandomWords(WordSource):
+    """Names → unit vectors [N, width], each seeded by its name. For codes, and as an ablation."""
+
+    class Options(WordSource.Options):
+        width: int = Field(300, ge=1, le=16384, description="Of each vector.")
+
+    def vectors(self, names: Sequence[str]) -> Tensor:
+        generators = (torch.Generator().manual_seed(zlib.crc32(name.encode())) for name in names)
+        vectors = torch.stack([torch.randn(self.options.width, generator=g) for g in generators])
+        return torch.nn.functional.normalize(vectors)

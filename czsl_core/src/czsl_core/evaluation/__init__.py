@@ -1,0 +1,1 @@
+"""From scores to the figures that the field reports."""

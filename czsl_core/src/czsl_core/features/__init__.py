@@ -1,0 +1,1 @@
+"""From photo files to the backbone's activations, through the cache."""
