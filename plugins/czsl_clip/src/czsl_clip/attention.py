@@ -1,0 +1,34 @@
+"""open_clip's self-attention, with its one fused matrix as the three layers that LoRA needs."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class SplitAttention(nn.Module):
+    """Tokens [B, T, D] → [B, T, D]. It replaces `attn` in a `ResidualAttentionBlock`."""
+
+    def __init__(self, fused: Any) -> None:
+        super().__init__()
+        self.heads = fused.num_heads
+        weights, biases = fused.in_proj_weight.chunk(3), fused.in_proj_bias.chunk(3)
+        self.query, self.key, self.value = map(_linear, weights, biases)
+        self.output = fused.out_proj
+
+    def forward(
+        self, tokens: Tensor, k_x: Tensor, v_x: Tensor, attn_mask: Tensor | None = None
+    ) -> Tensor:
+        query, key, value = (
+            layer(inputs).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for layer, inputs in ((self.query, tokens), (self.key, k_x), (self.value, v_x))
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, attn_mask)
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")  # Draws no random numbers.
+    layer.weight = nn.Parameter(weight.detach().clone(), requires_grad=False)
+    layer.bias = nn.Parameter(bias.detach().clone(), requires_grad=False)
+    return layer

@@ -1,0 +1,145 @@
+"""open_clip's vision transformers, each with its text tower."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import open_clip
+from open_clip.model import resize_pos_embed
+from open_clip.transformer import ResidualAttentionBlock
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from czsl_clip.attention import SplitAttention
+from czsl_clip.loading import load
+from czsl_clip.text_tower import ClipText
+from czsl_core import Backbone, BackboneContext, LocalPath, Preprocessing, UserError
+
+
+class Clip(Backbone):
+    """The state is tokens [B, 1 + rows × columns, D], the class token first.
+
+    The global feature is taken after the last norm and before the projection.
+    """
+
+    paper = "Radford et al., Learning Transferable Visual Models From Natural Language Supervision"
+    registered_as: ClassVar[str]
+    model_name: ClassVar[str]
+
+    class Options(Backbone.Options):
+        weights: LocalPath | None = Field(
+            None, description="A local folder or weights file, in place of the download."
+        )
+        random_weights: bool = Field(
+            False, description="Build the architecture with no pretrained weights, to time it."
+        )
+
+        @model_validator(mode="after")
+        def _one_source(self) -> Self:
+            if self.weights and self.random_weights:
+                raise ValueError("give weights or random_weights, not both")
+            return self
+
+    def __init__(self, options: Any, context: BackboneContext) -> None:
+        super().__init__(options, context)
+        model, source = load(
+            getattr(options, "model", None) or self.model_name,
+            options.weights,
+            random_weights=options.random_weights,
+            family="--backbone open-clip",
+            option=f"backbone.{self.registered_as}.weights",
+        )
+        self._config = source.config
+        self.visual = model.visual
+        self.text_tower = ClipText(model)
+        _ = self.digest  # Of the weights as published, before any is resampled or split.
+
+        if context.image_size is not None:
+            _resample_positions(model, context.image_size)
+        for block in self.visual.transformer.resblocks:
+            if isinstance(block, ResidualAttentionBlock):
+                block.attn = SplitAttention(block.attn)
+        given = source.preprocessing
+        self.preprocessing = Preprocessing(
+            size=self.visual.image_size[0],
+            mean=tuple(given.get("mean") or open_clip.OPENAI_DATASET_MEAN),
+            std=tuple(given.get("std") or open_clip.OPENAI_DATASET_STD),
+            resize="squash" if given.get("resize_mode") == "squash" else "crop",
+            interpolation="bilinear" if given.get("interpolation") == "bilinear" else "bicubic",
+        )
+        self.eval()
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        return self.visual.transformer.resblocks
+
+    @property
+    def text(self) -> ClipText:
+        return self.text_tower
+
+    def stem(self, pixels: Tensor) -> Tensor:
+        return self.visual._embeds(pixels)
+
+    def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.visual._pool(state)[0], self.visual.ln_post(state)
+
+    def project(self, features: Tensor) -> Tensor:
+        return features @ self.visual.proj
+
+    def attention_layers(self, index: int) -> dict[str, nn.Module]:
+        attention = self.blocks[index].attn
+        if not isinstance(attention, SplitAttention):
+            raise UserError(
+                "LoRA needs CLIP's plain attention, and this model's is normalised or scaled. "
+                "Use --set tuning.mode=frozen or full."
+            )
+        return {role: getattr(attention, role) for role in ("query", "key", "value", "output")}
+
+    def architecture(self) -> str:
+        return f"open_clip {self.state_version} {json.dumps(self._config, sort_keys=True)}"
+
+
+class OpenClip(Clip):
+    """Any open_clip model that has a plain vision transformer and CLIP's causal text tower."""
+
+    registered_as = "open-clip"
+
+    class Options(Clip.Options):
+        model: str = Field(
+            min_length=1, description="ARCHITECTURE/TAG, a hub repository or a local folder."
+        )
+
+
+class ViTL14(Clip):
+    """OpenAI's ViT-L/14: 24 blocks of width 1024, and a joint space of 768."""
+
+    registered_as, model_name = "clip-vitl14", "ViT-L-14/openai"
+
+
+class ViTB16(Clip):
+    """OpenAI's ViT-B/16: 12 blocks of width 768, and a joint space of 512."""
+
+    registered_as, model_name = "clip-vitb16", "ViT-B-16/openai"
+
+
+class ViTB32(Clip):
+    """OpenAI's ViT-B/32: 12 blocks of width 768, and a joint space of 512."""
+
+    registered_as, model_name = "clip-vitb32", "ViT-B-32/openai"
+
+
+def _resample_positions(model: Any, size: int) -> None:
+    visual = model.visual
+    patch = visual.patch_size[0]
+    if size % patch:
+        below = size - size % patch
+        sizes = f"{below} or {below + patch}" if below else patch
+        raise UserError(
+            f"This backbone cuts photos into patches of {patch} px, and would lose the edge of "
+            f"{size} px. Use --image-size {sizes}."
+        )
+    visual.image_size, visual.grid_size = (size, size), (size // patch, size // patch)
+    state = {"visual.positional_embedding": visual.positional_embedding.detach()}
+    resize_pos_embed(state, model)
+    positions = state["visual.positional_embedding"].contiguous()
+    visual.positional_embedding = nn.Parameter(positions, requires_grad=False)

@@ -1,0 +1,72 @@
+"""Many prompts through a text tower, in bounded memory."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from czsl_clip import prefix_tree
+from czsl_clip.prefix_tree import GAP, Ids
+from czsl_clip.text_tower import ClipText
+from czsl_core import TextTower
+
+CHUNK_TOKENS = 2048
+
+
+def encode(tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int) -> Tensor:
+    """Prompts [N, L], which are rows of `vectors` [M, K] or `GAP` → embeddings [N, width].
+
+    Prompts that need more than one chunk keep no activations: the backward pass recomputes them.
+    """
+    encoded = vectors.new_empty(len(prompts), tower.width)
+    if not len(prompts):
+        return encoded
+    if isinstance(tower, ClipText):
+        start = np.full((len(prompts), 1), len(vectors))
+        prompts = np.hstack([start, prompts, start + 1])
+        vectors = torch.cat([vectors, tower.marks()])
+        chunks = prefix_tree.chunks(prompts, chunk_tokens)
+        run = partial(_shared, tower, prompts)
+    else:  # Another plugin's tower need not be causal.
+        chunks = _of_one_length(prompts, chunk_tokens)
+        run = partial(_whole, tower, prompts)
+    if len(chunks) > 1 and vectors.requires_grad:
+        run = partial(checkpoint, run, use_reentrant=False)
+    for rows in chunks:
+        encoded[torch.as_tensor(rows, device=vectors.device)] = run(rows, vectors).to(encoded.dtype)
+    return encoded
+
+
+def _shared(tower: ClipText, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
+    chunk = prefix_tree.pack(prompts[rows])
+    positions, ancestors, ends = (
+        torch.as_tensor(each, device=vectors.device)
+        for each in (chunk.positions, chunk.ancestors, chunk.ends)
+    )
+    packs, nodes = positions.shape
+    visible = positions.new_zeros(packs, nodes, nodes, dtype=torch.bool).scatter_(2, ancestors, 1)
+    states = tower.read(_look_up(vectors, chunk.tokens), positions, visible[:, None])
+    return tower.finish(states.flatten(0, 1).index_select(0, ends))
+
+
+def _whole(tower: TextTower, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
+    chosen = prompts[rows]
+    return tower(_look_up(vectors, chosen[chosen != GAP].reshape(len(rows), -1)))
+
+
+def _of_one_length(prompts: Ids, chunk_tokens: int) -> list[Ids]:
+    lengths = (prompts != GAP).sum(1)
+    chunks: list[Ids] = []
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        size = max(1, chunk_tokens // (length + 2))
+        chunks += np.split(rows, range(size, len(rows), size))
+    return chunks
+
+
+def _look_up(vectors: Tensor, ids: Ids) -> Tensor:
+    # Unlike that of plain indexing, this gradient is summed in a fixed order on the CPU.
+    flat = torch.as_tensor(ids.ravel(), device=vectors.device)
+    return vectors.index_select(0, flat).unflatten(0, ids.shape)

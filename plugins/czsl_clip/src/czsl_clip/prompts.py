@@ -1,0 +1,42 @@
+"""What the label encoders that use a text tower have in common."""
+
+from typing import Any
+
+from pydantic import Field
+from torch import Tensor
+
+from czsl_clip.encoding import CHUNK_TOKENS, encode
+from czsl_clip.prefix_tree import Ids
+from czsl_clip.wording import TEMPLATE, Template
+from czsl_core import TEXT_TOWER, Context, LabelEncoder, TextTower
+
+
+class Prompts(LabelEncoder):
+    """Embeds "TEMPLATE attribute object", "TEMPLATE attribute" and "TEMPLATE object"."""
+
+    requires = (TEXT_TOWER,)
+    aligned = True
+
+    class Options(LabelEncoder.Options):
+        template: Template = Field(TEMPLATE, description="The words before the names.")
+        chunk_tokens: int = Field(
+            CHUNK_TOKENS,
+            ge=1,
+            description="Tokens that go through the text tower at once. Fewer need less memory.",
+        )
+
+    def __init__(self, options: Any, context: Context) -> None:
+        super().__init__(options, context)
+        self.width = self.tower.width
+        self.temperature = self.tower.temperature
+
+    @property
+    def tower(self) -> TextTower:
+        """It stays the backbone's, so that it is not stored with this part."""
+        tower = self.context.backbone.text
+        if tower is None:
+            raise TypeError("This backbone is registered with TEXT_TOWER, and its `text` is None.")
+        return tower
+
+    def _encode(self, vectors: Tensor, prompts: Ids) -> Tensor:
+        return encode(self.tower, vectors, prompts, self.options.chunk_tokens)

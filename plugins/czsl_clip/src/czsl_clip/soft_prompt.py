@@ -1,0 +1,92 @@
+"""Compositional soft prompts: each attribute and object is one learnable token."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from czsl_clip import wording
+from czsl_clip.prompts import Prompts
+from czsl_core import Context, LabelEmbeddings, WordTable, WordVectors, mix
+
+_PAIR, _ATTRIBUTE, _OBJECT = range(3)
+
+
+class SoftPrompt(Prompts):
+    """(A + O) vectors of the tower's input width K, shared by all prompts.
+
+    Each starts as the mean of its name's token vectors.
+    """
+
+    paper = "Nayak et al., Learning to Compose Soft Prompts for Compositional Zero-Shot Learning"
+
+    class Options(Prompts.Options):
+        dropout: float = Field(
+            0.3, ge=0, lt=1, description="On the attributes' and objects' vectors."
+        )
+        learn_template: bool = Field(
+            False,
+            description="The template's vectors learn too, with a copy each for the prompts of "
+            "pairs, attributes and objects.",
+        )
+
+    def __init__(self, options: Any, context: Context) -> None:
+        super().__init__(options, context)
+        tower = self.tower
+        attributes, objects = (
+            torch.stack([wording.vectors_of(tower, ids).mean(0) for ids in tokens])
+            for names in (context.attributes, context.objects)
+            for tokens in [wording.tokenize(tower, names)]
+        )
+        self.words = WordTable(WordVectors(attributes=attributes, objects=objects), trainable=True)
+        self.dropout = nn.Dropout(options.dropout)
+
+        template = tower.tokenize(options.template)
+        wording.check_length(
+            tower, "The template with an attribute and an object", len(template) + 2
+        )
+        templates = wording.vectors_of(tower, template).repeat(3, 1, 1)
+        self.templates: Tensor
+        """[3, P, K] for pairs, attributes and objects."""
+        if options.learn_template:
+            self.templates = nn.Parameter(templates)
+        else:
+            self.templates = nn.Buffer(templates, persistent=False)
+
+    def primitives(self) -> tuple[Tensor, Tensor]:
+        attributes, objects = self._vectors()
+        return self._each(_ATTRIBUTE, attributes), self._each(_OBJECT, objects)
+
+    def pairs(self, pairs: Tensor) -> Tensor:
+        return self._together(*self._vectors(), pairs.cpu().numpy())
+
+    def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
+        attributes, objects = (
+            mix(table.index_select(0, first[:, i]), table.index_select(0, second[:, i]), share)
+            for i, table in enumerate(self._vectors())
+        )
+        own = np.arange(len(share)).repeat(2).reshape(-1, 2)
+        return LabelEmbeddings(
+            attribute=self._each(_ATTRIBUTE, attributes),
+            object=self._each(_OBJECT, objects),
+            pair=self._together(attributes, objects, own) if self.embeds_pairs else None,
+        )
+
+    def _vectors(self) -> tuple[Tensor, Tensor]:
+        return self.dropout(self.words.attributes), self.dropout(self.words.objects)
+
+    def _each(self, kind: int, vectors: Tensor) -> Tensor:
+        """The prompt of each vector [N, K] alone."""
+        return self._prompts(kind, vectors, np.arange(len(vectors)))
+
+    def _together(self, attributes: Tensor, objects: Tensor, pairs: np.ndarray) -> Tensor:
+        """The prompts of pairs [C, 2] of rows of two tables."""
+        rows = pairs + np.array([0, len(attributes)])
+        return self._prompts(_PAIR, torch.cat([attributes, objects]), rows)
+
+    def _prompts(self, kind: int, vectors: Tensor, rows: np.ndarray) -> Tensor:
+        template = self.templates[kind]
+        prompts = wording.after(np.arange(len(template)), rows + len(template))
+        return self._encode(torch.cat([template, vectors]), prompts)

@@ -1,0 +1,145 @@
+"""From a model's name to its configuration and its weights file."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import open_clip
+
+from czsl_clip import hub
+from czsl_core import UserError
+
+CONFIG = "open_clip_config.json"
+WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
+
+
+class Unavailable(UserError):
+    """Weights that cannot be had. The caller adds how to supply them."""
+
+
+@dataclass(frozen=True)
+class Source:
+    config: Mapping[str, Any]
+    """open_clip's `model_cfg`."""
+    preprocessing: Mapping[str, Any]
+    """open_clip's `preprocess_cfg`: what differs from OpenAI's."""
+    weights: Callable[[], Path]
+    """Finds or downloads the file. It is not called until the architecture is known to fit."""
+
+
+def locate(name: str, weights: Path | None = None) -> Source:
+    """`name` is ARCHITECTURE[/TAG], a hub repository or a folder. `weights` replace its own."""
+    name = re.sub("^(hf-hub|local-dir):", "", name)
+    if weights is None:
+        return _named(name)
+    if not weights.exists():
+        raise Unavailable(f"There is no file or folder {weights}.")
+    if not (weights / CONFIG).is_file():
+        return replace(_named(name), weights=partial(_weights_in, weights))
+    source = _described_by(weights / CONFIG, partial(_weights_in, weights))
+    if _is_architecture(name) and _outline(_named(name).config) != _outline(source.config):
+        raise UserError(
+            f"{weights} holds another architecture than {name}. Name the folder itself as the "
+            f"model: open-clip:{weights}."
+        )
+    return source
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".: ")
+
+
+def _is_architecture(name: str) -> bool:
+    return name.partition("/")[0] in open_clip.list_models()
+
+
+def _named(name: str) -> Source:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        if not (path / CONFIG).is_file():
+            raise Unavailable(f"{path} has no {CONFIG}, so its architecture is unknown.")
+        return _described_by(path / CONFIG, partial(_weights_in, path))
+    if path.is_file():
+        raise Unavailable(f"{path} is a file, and a weights file does not name its architecture.")
+    if _is_architecture(name):
+        return _built_in(*name.partition("/")[::2])
+    if near := get_close_matches(name.partition("/")[0], open_clip.list_models(), 1, 0.7):
+        hint = f" Did you mean the architecture '{near[0]}'?"
+    else:
+        hint = ""
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        raise Unavailable(f"'{name}' is no folder, hub repository or open_clip architecture.{hint}")
+    try:
+        config = _fetch(name, CONFIG)
+    except Unavailable as error:
+        raise Unavailable(f"{error}{hint}") from error
+    return _described_by(config, partial(_fetch, name, *WEIGHTS))
+
+
+def _built_in(architecture: str, tag: str) -> Source:
+    config = open_clip.get_model_config(architecture)
+    tags = ", ".join(open_clip.list_pretrained_tags_by_model(architecture)) or "none"
+    published = open_clip.get_pretrained_cfg(architecture, tag)
+    if tag and not published:
+        raise UserError(f"{architecture} has no weights tagged '{tag}'. Its tags are: {tags}.")
+    if published.get("quick_gelu"):
+        config["quick_gelu"] = True  # open_clip would only warn, and use the wrong activation.
+
+    def weights() -> Path:
+        if not published.get("hf_hub"):
+            raise Unavailable(
+                f"'{architecture}/{tag}' is not on the hub."
+                if tag
+                else f"'{architecture}' names no weights. Add /TAG, where its tags are: {tags}."
+            )
+        repository, _, file = published["hf_hub"].rpartition("/")
+        return _fetch(repository, *([file] if file else WEIGHTS))
+
+    return Source(config, published, weights)
+
+
+def _fetch(repository: str, *names: str) -> Path:
+    try:
+        return hub.download(repository, *names)
+    except Exception as error:  # The hub's, its HTTP client's or the disk's.
+        raise Unavailable(
+            f"Cannot download {repository} from the Hugging Face hub ({first_line(error)})."
+        ) from error
+
+
+def _described_by(file: Path, weights: Callable[[], Path]) -> Source:
+    try:
+        described = json.loads(file.read_bytes())
+        config, preprocessing = described["model_cfg"], described.get("preprocess_cfg") or {}
+        return Source(dict(config), dict(preprocessing), weights)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{file} must be JSON with a 'model_cfg' table, as open_clip writes it "
+            f"({first_line(error)})."
+        ) from error
+
+
+def _weights_in(path: Path) -> Path:
+    if path.is_file():
+        return path
+    for name in WEIGHTS:
+        if (path / name).is_file():
+            return path / name
+    files = sorted(f for f in path.iterdir() if f.suffix in _SUFFIXES and f.name[0] != ".")
+    if len(files) != 1:
+        found = f"several weights files ({', '.join(f.name for f in files)}) and " if files else ""
+        raise Unavailable(f"{path} has {found}no {WEIGHTS[0]}.")
+    return files[0]
+
+
+def _outline(config: Mapping[str, Any]) -> tuple[Any, ...]:
+    """What tells two architectures apart, the activation included: no weight's shape shows it."""
+    vision = config.get("vision_cfg", {})
+    sizes = (vision.get(key) for key in ("image_size", "patch_size", "width", "layers"))
+    return config.get("embed_dim"), bool(config.get("quick_gelu")), *sizes

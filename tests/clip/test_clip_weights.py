@@ -1,0 +1,141 @@
+import json
+import shutil
+
+import open_clip
+import pytest
+import tiny_clip
+import torch
+from huggingface_hub.errors import EntryNotFoundError
+from pydantic import ValidationError
+from safetensors.torch import load_file
+
+from czsl_clip import hub, sources
+from czsl_core import UserError, get_part
+
+CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
+
+
+class FakeHub:
+    """Stands in for huggingface_hub, with files by `repository/name`."""
+
+    def __init__(self):
+        self.files, self.cached, self.asked, self.down = {}, {}, [], False
+
+    def try_to_load_from_cache(self, repository, name):
+        return self.cached.get(f"{repository}/{name}")
+
+    def hf_hub_url(self, repository, name):
+        return f"{repository}/{name}"
+
+    def get_hf_file_metadata(self, url, timeout):
+        self.asked.append(url)
+        if self.down:
+            raise TimeoutError("timed out")
+        if url not in self.files:
+            raise EntryNotFoundError(url)
+
+    def hf_hub_download(self, repository, name):
+        return self.files[f"{repository}/{name}"]
+
+
+@pytest.fixture(autouse=True)
+def fake_hub(monkeypatch):
+    monkeypatch.setattr(hub, "hub", fake := FakeHub())
+    return fake
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(tiny_clip.random_clip(), tmp_path / "my clip")
+
+
+def published():
+    return {f"some/clip/{name}": str(tiny_clip.random_clip() / name) for name in (CONFIG, WEIGHTS)}
+
+
+@pytest.mark.parametrize("name", ["some/clip", "hf-hub:some/clip"])
+def test_a_hub_repository_loads(name, fake_hub, open_backbone, backbone):
+    fake_hub.files = published()
+    assert open_backbone(name).digest == backbone.digest
+
+
+def test_cached_files_need_no_network(fake_hub, open_backbone, backbone):
+    fake_hub.cached, fake_hub.down = published(), True
+    assert open_backbone("some/clip").digest == backbone.digest
+
+
+@pytest.mark.parametrize("name", ["clip-vitl14", "clip-vitb16", "clip-vitb32"])
+def test_an_unreachable_hub_is_asked_once_and_both_ways_are_named(name, fake_hub, open_backbone):
+    fake_hub.down = True
+    with pytest.raises(UserError, match=rf"open-clip:FOLDER.*--set backbone\.{name}\.weights=FILE"):
+        open_backbone(None, name)
+    assert len(fake_hub.asked) == 1
+
+
+@pytest.mark.parametrize("name", ["clip-vitl14", "clip-vitb16", "clip-vitb32"])
+def test_openais_models_have_the_activation_that_they_were_trained_with(name):
+    model = get_part("backbone", name).model_name
+    expected = open_clip.get_model_config(model.replace("/openai", "-quickgelu"))
+    assert sources.locate(model).config == expected
+
+
+def test_a_weights_file_replaces_a_models_own(folder, open_backbone, backbone, tmp_path):
+    torch.save(load_file(folder / WEIGHTS), tmp_path / "mine.pt")
+    other = tiny_clip.save(tmp_path / "other", seed=1)
+    assert open_backbone(other).digest != backbone.digest
+    assert open_backbone(other, weights=tmp_path / "mine.pt").digest == backbone.digest
+
+
+def test_a_folder_as_people_save_it_loads(folder, open_backbone, backbone):
+    (folder / WEIGHTS).rename(folder / "open_clip_model (1).safetensors")
+    (folder / "._open_clip_model.safetensors").write_bytes(b"finder")
+    (folder / CONFIG).write_text((folder / CONFIG).read_text(), encoding="utf-8-sig")
+    assert open_backbone(f"local-dir:{folder}").digest == backbone.digest
+
+
+def test_random_weights_come_only_when_asked_for_and_are_repeatable(folder, open_backbone):
+    (folder / WEIGHTS).unlink()
+    with pytest.raises(UserError, match=f"has no {WEIGHTS}"):
+        open_backbone(folder)
+    first, second = (open_backbone(folder, random_weights=True) for _ in range(2))
+    assert first.digest == second.digest
+    with pytest.raises(ValidationError, match="not both"):
+        open_backbone(folder, random_weights=True, weights=folder)
+
+
+def test_damaged_or_other_weights_are_refused(folder, open_backbone, tmp_path):
+    wider = tiny_clip.save(tmp_path / "wider", model_config=tiny_clip.config(embed_dim=24))
+    with pytest.raises(UserError, match="does not hold open_clip's weights"):
+        open_backbone(folder, weights=wider / WEIGHTS)
+    with pytest.raises(UserError, match="another architecture than ViT-L-14"):
+        open_backbone(None, "clip-vitl14", weights=folder)
+    (folder / WEIGHTS).write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(UserError, match="does not hold open_clip's weights"):
+        open_backbone(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("ViT-B-32", "names no weights. Add /TAG.*openai"),
+        ("ViT-B-32/opnai", "no weights tagged 'opnai'.*openai"),
+        ("Vit-B32", "Did you mean the architecture 'ViT-B-32'"),
+        ("./no/such/folder", "is no folder"),
+        ("ViT-B-16-SigLIP/webli", "not causal"),
+        ("RN50/openai", "not open_clip's plain vision transformer"),
+        ("coca_ViT-B-32/laion2b_s13b_b90k", "text tower is not CLIP's"),
+    ],
+)
+def test_a_name_that_cannot_work_is_refused_before_any_download(
+    name, message, open_backbone, fake_hub
+):
+    with pytest.raises(UserError, match=message):
+        open_backbone(name)
+    assert not fake_hub.asked
+
+
+@pytest.mark.parametrize("text", ["", "[]", json.dumps(tiny_clip.CONFIG), '{"model_cfg": 3}'])
+def test_a_broken_configuration_is_named(text, folder, open_backbone):
+    (folder / CONFIG).write_text(text)
+    with pytest.raises(UserError, match=f"{CONFIG} must be JSON"):
+        open_backbone(folder)
