@@ -128,16 +128,10 @@ class LibraryBackbone(Backbone):
     def _choose_size(self, size: int | None) -> None:
         patch = self._patch_size() or 1
         self._patch: int = patch if isinstance(patch, int) else patch[0]
-        if size is None or size == self.preprocessing.size:
-            return
-        if size % self._patch:
-            below = size - size % self._patch
-            near = " or ".join(str(each) for each in (below, below + self._patch) if each)
-            raise UserError(
-                f"'{self.options.name}' cuts photos into patches of {self._patch} pixels, so the "
-                f"image size must be a multiple of that, and {size} is not. Try --image-size {near}."
-            )
-        self.preprocessing = replace(self.preprocessing, size=size)
+        if size is not None and size != self.preprocessing.size:
+            # Whole patches only: a model would drop the pixels that are left over.
+            patches = max(1, (size + self._patch // 2) // self._patch)
+            self.preprocessing = replace(self.preprocessing, size=patches * self._patch)
 
     def _find_steps(self) -> None:
         size = self.preprocessing.size

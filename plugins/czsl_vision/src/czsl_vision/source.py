@@ -29,11 +29,15 @@ class Source:
     option: str
     """The key of the option that sets `weights`, for messages."""
 
+    def __post_init__(self) -> None:
+        if self.weights and not self.weights.exists():
+            raise UserError(f"There is no file or folder {self.weights}. {self.advice}")
+
     @property
     def advice(self) -> str:
         return (
-            f"Give a local copy with --set {self.option}=PATH: a .safetensors file, or the "
-            "model's folder as the hub has it."
+            f"Give a local copy with --set {self.option}=FOLDER: the model's folder as the hub "
+            f"has it, with {WEIGHTS} and the .json files."
         )
 
     def local(self, filename: str) -> Path | None:
@@ -79,8 +83,6 @@ class Source:
             return found
         if self.weights is None:
             return [self.file(WEIGHTS)]
-        if not place.exists():
-            raise UserError(f"There is no file or folder {place}. {self.advice}")
         if place.suffix != ".safetensors":
             raise UserError(f"{place} is not a .safetensors file. {_ONLY_SAFETENSORS}")
         return [place]

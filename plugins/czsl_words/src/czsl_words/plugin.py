@@ -4,7 +4,7 @@ from czsl_core import Registration, hookimpl
 
 
 def _is_vector_file(value: str) -> bool:
-    return value.lower().endswith((".txt", ".vec", ".zip"))
+    return value.lower().endswith((".txt", ".vec", ".zip", ".gz"))
 
 
 @hookimpl

@@ -1,0 +1,121 @@
+"""Text files with a word and its numbers on each line, as GloVe, word2vec and fastText write."""
+
+import gzip
+import io
+import math
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from czsl_core import UserError
+
+TEXT_SUFFIXES = (".txt", ".vec")
+_FIELD = re.compile(r"[^ \t\n]+")  # Other kinds of space occur inside published words.
+_HEADER = re.compile(r"\s*\d+\s+\d+\s*")
+
+
+def read_vectors(path: Path, member: str | None, words: Collection[str]) -> dict[str, list[float]]:
+    """The vectors of those lower-case `words` that the file has. No other is kept in memory."""
+    try:
+        with _opened(path, member) as lines:
+            return _pick(lines, words, path)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, a word a line.") from error
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read word vectors from {path}: {reason}.") from error
+
+
+@contextmanager
+def _opened(path: Path, member: str | None) -> Iterator[IO[str]]:
+    with ExitStack() as stack:
+        stream: IO[bytes] | gzip.GzipFile = stack.enter_context(path.open("rb"))
+        if path.suffix.lower() == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            stream = archive.open(_choose(archive.namelist(), member, path))
+        elif member:
+            raise UserError(f"words.glove.member names a file in a zip, and {path} is no zip.")
+        elif path.suffix.lower() == ".gz":
+            stream = gzip.GzipFile(fileobj=stream)
+        yield stack.enter_context(io.TextIOWrapper(stream, encoding="utf-8-sig"))
+
+
+def _choose(names: list[str], member: str | None, path: Path) -> str:
+    """The file asked for, or else the only one, or else the only one with 300 dimensions."""
+    # macOS adds a hidden twin of each file to a zip.
+    texts = [
+        name
+        for name in names
+        if name.lower().endswith(TEXT_SUFFIXES) and not PurePosixPath(name).name.startswith(".")
+    ]
+    if member:
+        fitting = [name for name in names if member in (name, PurePosixPath(name).name)]
+    else:
+        fitting = [name for name in texts if "300d" in name] or texts
+    if len(fitting) != 1:
+        raise UserError(
+            f"Say which file of {path} holds the vectors, with --set words.glove.member=NAME. "
+            f"Its text files are: {', '.join(texts[:10]) or 'none'}."
+        )
+    return fitting[0]
+
+
+def _pick(lines: Iterable[str], words: Collection[str], path: Path) -> dict[str, list[float]]:
+    exact: dict[str, tuple[int, list[float]]] = {}
+    other_case: dict[str, list[float]] = {}
+    width, last = 0, (0, "")
+    for number, line in enumerate(lines, 1):
+        head = _FIELD.search(line)
+        if head is None or (not width and _HEADER.fullmatch(line)):
+            continue
+        last = number, line
+        width = width or len(_row(number, line, width, path)[1])
+        spelt = unicodedata.normalize("NFKC", head[0])
+        if (word := spelt.lower()) not in words:
+            continue
+        is_phrase, vector = _row(number, line, width, path)
+        if is_phrase:
+            continue
+        if head[0] != word:
+            other_case.setdefault(word, vector)
+        elif exact.setdefault(word, (number, vector))[1] != vector:
+            raise UserError(
+                f"{path} has two vectors for '{word}', on lines {exact[word][0]:,} and {number:,}. "
+                "Keep one."
+            )
+    if not width:
+        raise UserError(f"{path} has no word vectors.")
+    _row(*last, width, path)  # A download that was cut off ends in a short line.
+    return other_case | {word: vector for word, (_, vector) in exact.items()}
+
+
+def _row(number: int, line: str, width: int, path: Path) -> tuple[bool, list[float]]:
+    """Whether a line is a phrase's, as a few in glove.840B are, and its numbers."""
+    _, *fields = _FIELD.findall(line)
+    is_phrase = 0 < width < len(fields) and not math.isfinite(_number(fields[0]))
+    fields = fields[-width:] if is_phrase else fields
+    vector = [_number(field) for field in fields]
+    if wrong := [f for f, value in zip(fields, vector, strict=True) if not math.isfinite(value)]:
+        fault = f"has '{wrong[0][:30]}' where a number belongs"
+    elif not vector:
+        fault = f"has no numbers after '{line.strip()[:30]}'"
+    elif width and len(vector) != width:
+        fault = f"has {len(vector)} numbers, and the first vector has {width}"
+    else:
+        return is_phrase, vector
+    raise UserError(
+        f"Line {number:,} of {path} {fault}. Each line is a word and its numbers, separated by "
+        "spaces, as in: red 0.12 -0.5 0.3"
+    )
+
+
+def _number(field: str) -> float:
+    try:
+        return float(field)
+    except ValueError:
+        return math.nan
