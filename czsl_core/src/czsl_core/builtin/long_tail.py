@@ -29,7 +29,7 @@ class LongTail(Evaluator):
         most = int(trained[max(round(self.options.tail * len(trained)), 1) - 1])
         tail = (counts > 0) & (counts <= most)
         octave = torch.where(counts > 0, counts.double().log2().floor().long(), -1)
-        names = self.context.attributes, self.context.objects
+        names = self.context.attribute_labels, self.context.object_labels
         pairs = attributes * len(names[1]) + objects
         return {
             "tail": {"most_training_photos": most, **_group(right, tail)},

@@ -48,6 +48,9 @@ class Context:
     """Given where the label encoder has `uses_words`."""
     held_out_pairs: Tensor | None = None
     """[U, 2] the unseen pairs of validation and test, for a part with `uses_held_out_pairs`."""
+    attribute_labels: tuple[str, ...] = ()
+    """The names as the user spelt them, for output."""
+    object_labels: tuple[str, ...] = ()
 
     @property
     def counts(self) -> Tensor:

@@ -1,0 +1,118 @@
+"""Putting photos in the cache, or deciding to go without it."""
+
+import math
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from rich.filesize import decimal
+from torch import Tensor
+
+from czsl_core.console import progress_bar, say
+from czsl_core.data.dataset import Dataset
+from czsl_core.features.ahead import ahead
+from czsl_core.features.sources import Cached, Files, Source, frozen_activations
+from czsl_core.features.store import Store, store_folder
+from czsl_core.files import write_json
+from czsl_core.model.tower import Tower
+from czsl_core.parts.records import PIXELS
+from czsl_core.runtime import Runtime
+
+_SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
+_SPARE_BYTES = 2**29
+"""Left free on the disk, for the run's own files."""
+
+
+def source_of(
+    dataset: Dataset, ids: Tensor, tower: Tower, depth: int, runtime: Runtime, name: str
+) -> Source:
+    """The photos `ids` at a frozen `depth`: cached, if that is on and they fit."""
+    files = Files(dataset, tower, depth, runtime)
+    if depth == PIXELS or not runtime.settings.cache:
+        return files
+    precision, size = runtime.settings.precision, tower.backbone.preprocessing.size
+    folder = store_folder(f"{tower.identity} {precision} {runtime.device.type}")
+    blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    stores = {
+        key: Store(folder / (f"state{depth}" if key == "state" else key), each.shape[1:])
+        for key, each in frozen_activations(tower, blank, depth, runtime).tensors.items()
+    }
+    digests = {dataset.digests[index] for index in ids.tolist()}
+    needed = sum(_bytes(store) * sum(d not in store for d in digests) for store in stores.values())
+    obstacle = _obstacle(folder, needed) if needed else None
+    if obstacles := [each for each in runtime.gather([obstacle]) if each]:
+        say(f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder.")
+        return files
+    if needed:
+        about = {"backbone": name, "image_size": size, "precision": precision}
+        write_json(folder / "about.json", {**about, "device": runtime.device.type})
+    if runtime.processes > 1:
+        _fill(files, stores, ids[runtime.rank :: runtime.processes])
+        runtime.wait()
+    if needed:  # With many processes, this is what other machines' disks hold and ours does not.
+        with _turn(folder):
+            _fill(files, stores, ids)
+    cached = Cached(dataset, stores, depth, runtime)
+    total = len(ids) * sum(map(_bytes, stores.values()))
+    if runtime.device.type == "cuda" and total < torch.cuda.mem_get_info(runtime.device)[0] / 4:
+        cached.hold(ids)
+    return cached
+
+
+def _bytes(store: Store) -> int:
+    return 2 * math.prod(store.shape)
+
+
+def _obstacle(folder: Path, needed: int) -> str | None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "lock").touch()
+        free = shutil.disk_usage(folder).free
+    except OSError as error:
+        return f"cannot write {folder} ({error.strerror})"
+    if needed > free - _SPARE_BYTES:
+        return f"it would take {decimal(needed)}, and {decimal(free)} is free"
+    return None
+
+
+def _turn(folder: Path) -> FileLock:
+    """The lock only spares two runs the same work."""
+    lock = FileLock(folder / "lock")
+    try:
+        with lock.acquire(blocking=False):
+            return lock
+    except Timeout:
+        say("Waiting for another run that is filling the same cache.")
+        return lock
+
+
+def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
+    digests = files.dataset.digests
+    for store in stores.values():
+        store.refresh()
+    missing = {digests[i]: i for i in ids.tolist() if any(digests[i] not in s for s in stores.values())}
+    if not missing:
+        return
+    say(f"Passing {len(missing):,} photos through the backbone, once.")
+    # Every batch is padded to one size, since the size picks the kernel, and so the rounding.
+    size = 16 if files.runtime.device.type == "cpu" else 128
+    batches = torch.tensor(list(missing.values())).split(size)
+    per_shard = min(_SHARD_PHOTOS, _SHARD_BYTES // sum(map(_bytes, stores.values())))
+    keys: list[str] = []
+    done: list[dict[str, Tensor]] = []
+    with progress_bar("Features", len(missing)) as advance:
+        for batch, raw in zip(batches, ahead(files.read, batches, files.workers), strict=True):
+            if len(batch) < size:
+                raw = {"pixels": raw["pixels"][torch.arange(size) % len(batch)]}
+            tensors = files.ready(raw).tensors
+            done.append({key: each[: len(batch)].half().cpu() for key, each in tensors.items()})
+            keys += [digests[index] for index in batch.tolist()]
+            if len(keys) >= per_shard or batch is batches[-1]:
+                for name, store in stores.items():
+                    if new := [row for row, key in enumerate(keys) if key not in store]:
+                        values = torch.cat([each[name] for each in done])
+                        store.add([keys[row] for row in new], values[new])
+                keys, done = [], []
+            advance(len(batch))

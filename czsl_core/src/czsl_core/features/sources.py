@@ -1,0 +1,123 @@
+"""A dataset's photos as activations at a frozen depth, from their files or from the cache."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.data.photos import digest_of, open_photo
+from czsl_core.errors import UserError
+from czsl_core.features.ahead import ahead
+from czsl_core.features.pixels import jittered, square
+from czsl_core.features.store import Store
+from czsl_core.model.tower import Tower, as_stored
+from czsl_core.parts.records import PIXELS, Activations
+from czsl_core.runtime import Runtime
+
+Raw = dict[str, Tensor]
+
+
+class Source(ABC):
+    runtime: Runtime
+    workers: int
+    """How many threads are worth giving to `read`."""
+
+    @abstractmethod
+    def read(self, ids: Tensor, epoch: int = 0) -> Raw:
+        """The share of the work that another thread can do. `ids` are the dataset's."""
+
+    @abstractmethod
+    def ready(self, raw: Raw) -> Activations:
+        """The rest: to the device, and in float32."""
+
+    def batches(self, batches: Iterable[Tensor]) -> Iterator[Activations]:
+        return map(self.ready, ahead(self.read, batches, self.workers))
+
+
+@dataclass(frozen=True)
+class Jitter:
+    crop: bool
+    flip: bool
+    seed: int
+
+
+class Files(Source):
+    """Decodes each photo and runs the backbone on it, each time that it is asked for."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        tower: Tower,
+        depth: int,
+        runtime: Runtime,
+        jitter: Jitter | None = None,
+    ) -> None:
+        self.dataset, self.tower, self.depth, self.jitter = dataset, tower, depth, jitter
+        self.runtime, self.workers = runtime, runtime.workers
+
+    def read(self, ids: Tensor, epoch: int = 0) -> Raw:
+        squares = []
+        for index in ids.tolist():
+            path = self.dataset.path(index)
+            photo = open_photo(path)
+            if digest_of(path) != self.dataset.digests[index]:
+                raise UserError(f"The photo {path} has changed since the run began.")
+            if jitter := self.jitter:
+                photo = jittered(photo, jitter.crop, jitter.flip, [jitter.seed, epoch, index])
+            squares.append(square(photo, self.tower.backbone.preprocessing))
+        return {"pixels": self.runtime.pin(torch.from_numpy(np.stack(squares)))}
+
+    def ready(self, raw: Raw) -> Activations:
+        return frozen_activations(self.tower, raw["pixels"], self.depth, self.runtime)
+
+
+@torch.no_grad()
+def frozen_activations(tower: Tower, pixels: Tensor, depth: int, runtime: Runtime) -> Activations:
+    """Bytes [B, H, W, 3] → activations at `depth`, rounded as the cache would round them."""
+    inputs = tower.normalised(runtime.move(pixels))
+    if depth == PIXELS:
+        return inputs
+    with runtime.autocast():
+        return tower.advance(inputs, depth).apply(lambda each: as_stored(each).float().contiguous())
+
+
+class Cached(Source):
+    """Reads what `filling.source_of` has stored. On CUDA it is kept on the device where it fits."""
+
+    def __init__(
+        self, dataset: Dataset, stores: Mapping[str, Store], depth: int, runtime: Runtime
+    ) -> None:
+        self.digests, self.stores, self.depth, self.runtime = dataset.digests, stores, depth, runtime
+        # On a CPU the copy is short, and a thread would only take a core from training.
+        self.workers = 0 if runtime.device.type == "cpu" else 2
+        self._held: Raw = {}
+        self._rows = torch.full((len(dataset.digests),), -1)
+
+    def hold(self, ids: Tensor) -> None:
+        """Keep these photos on the device."""
+        self._rows[ids] = torch.arange(len(ids))
+        self._held = {
+            key: torch.empty(len(ids), *store.shape, dtype=torch.half, device=self.runtime.device)
+            for key, store in self.stores.items()
+        }
+        for chunk in ids.split(1024):
+            for key, values in self._from_disk(chunk).items():
+                self._held[key][self._rows[chunk]] = values.to(self.runtime.device)
+
+    def read(self, ids: Tensor, epoch: int = 0) -> Raw:
+        raw = {"rows": self._rows[ids]} if self._held else self._from_disk(ids)
+        return {key: self.runtime.pin(each) for key, each in raw.items()}
+
+    def ready(self, raw: Raw) -> Activations:
+        raw = {key: self.runtime.move(each) for key, each in raw.items()}
+        if self._held:
+            raw = {key: held[raw["rows"]] for key, held in self._held.items()}
+        return Activations(self.depth, {key: each.float() for key, each in raw.items()})
+
+    def _from_disk(self, ids: Tensor) -> Raw:
+        digests = [self.digests[index] for index in ids.tolist()]
+        return {key: store.read(digests) for key, store in self.stores.items()}

@@ -1,0 +1,107 @@
+"""Building the parts that the settings name, for a dataset."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from accelerate.utils import set_seed
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.errors import UserError
+from czsl_core.evaluation.world import pair_mask
+from czsl_core.model.model import Model
+from czsl_core.model.tower import Tower
+from czsl_core.names import plain_name
+from czsl_core.parts.backbone import Backbone, BackboneContext
+from czsl_core.parts.base import Context, PathWeights
+from czsl_core.parts.evaluator import Evaluator
+from czsl_core.parts.records import PATHS
+from czsl_core.parts.words import WordVectors
+from czsl_core.settings.settings import Choice, Settings
+
+_AFTER_LABELS = ("encoder", "composer", "scorer", "augmenter", "loss", "debiaser")
+
+
+def part_key(choice: Choice) -> str:
+    """The prefix of a part's stored tensors. It stays the same when another package claims NAME."""
+    return "backbone" if choice.kind == "backbone" else f"{choice.kind}/{choice.entry.name}"
+
+
+def build_backbone(settings: Settings) -> Backbone:
+    choice, tuning = settings.of_kind("backbone")[0], settings.tables.tuning
+    set_seed(0)  # What a backbone draws is no part of the run: it is neither stored nor trained.
+    backbone: Backbone = choice.cls(choice.options, BackboneContext(image_size=tuning.image_size))
+    if tuning.resize:
+        backbone.preprocessing = replace(backbone.preprocessing, resize=tuning.resize)
+        if tuning.resize == "squash":
+            backbone.preprocessing = replace(backbone.preprocessing, crop_fraction=1.0)
+    return backbone.eval()
+
+
+def look_up_words(settings: Settings, dataset: Dataset, backbone: Backbone) -> WordVectors | None:
+    for choice in settings.of_kind("words"):
+        context = _context(settings, dataset, backbone, math.nan)
+        with torch.no_grad():
+            source = choice.cls(choice.options, context)
+            vectors = source.vectors([*context.attributes, *context.objects]).float().cpu()
+        attributes, objects = vectors.split([len(context.attributes), len(context.objects)])
+        return WordVectors(attributes=attributes.clone(), objects=objects.clone())
+    return None
+
+
+def assemble(
+    settings: Settings, dataset: Dataset, backbone: Backbone, words: WordVectors | None
+) -> Model:
+    """A fresh model on the CPU."""
+    set_seed(settings.tables.train.seed)
+    choice = settings.of_kind("labels")[0]
+    words = words if choice.cls.uses_words else None
+    first = replace(_context(settings, dataset, backbone, math.nan), words=words)
+    labels = _build(choice, first, dataset)
+    context = replace(
+        _context(settings, dataset, backbone, labels.temperature),
+        words=words,
+        width=labels.width,
+        aligned=labels.aligned,
+    )
+    parts = {part_key(choice): labels}
+    for choice in (each for kind in _AFTER_LABELS for each in settings.of_kind(kind)):
+        if part_key(choice) in parts:
+            raise UserError(f"One run cannot hold two {choice.kind}s named '{choice.entry.name}'.")
+        parts[part_key(choice)] = _build(choice, context, dataset)
+    tower = Tower(backbone, [part.needs() for part in parts.values()], settings.tables)
+    return Model(tower, parts, context).eval()
+
+
+def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict[str, Evaluator]:
+    return {c.name: _build(c, model.context, dataset) for c in settings.of_kind("evaluator")}
+
+
+def _build(choice: Choice, context: Context, dataset: Dataset) -> Any:
+    if choice.cls.uses_held_out_pairs:
+        shape = len(context.attributes), len(context.objects)
+        pairs = torch.cat([torch.tensor(dataset.pairs[split]) for split in ("val", "test")])
+        held_out = pair_mask(pairs, shape) & ~pair_mask(context.seen_pairs, shape)
+        context = replace(context, held_out_pairs=held_out.nonzero())
+    return choice.cls(choice.options, context)
+
+
+def _context(
+    settings: Settings, dataset: Dataset, backbone: Backbone, temperature: float
+) -> Context:
+    paths = {name: getattr(settings.tables.paths, name) for name in PATHS}
+    return Context(
+        attributes=tuple(map(plain_name, dataset.attributes)),
+        objects=tuple(map(plain_name, dataset.objects)),
+        attribute_labels=dataset.attributes,
+        object_labels=dataset.objects,
+        train_labels=torch.tensor(dataset.labels[dataset.ids("train")]),
+        seen_pairs=torch.tensor(dataset.pairs["train"]),
+        backbone=backbone,
+        embeddings=settings.embeddings,
+        paths={
+            name: PathWeights(score=p.score, loss=p.loss, temperature=p.temperature or temperature)
+            for name, p in paths.items()
+        },
+    )

@@ -1,0 +1,140 @@
+"""The parts of a run as one module."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from czsl_core.errors import UserError, listed
+from czsl_core.model.tower import Tower
+from czsl_core.parts.base import Context, Part
+from czsl_core.parts.composer import Composer
+from czsl_core.parts.debiaser import Debiaser
+from czsl_core.parts.labels import LabelEncoder
+from czsl_core.parts.layers import Head
+from czsl_core.parts.records import Activations, Candidates, Embeddings, Features, LabelEmbeddings
+from czsl_core.parts.scorer import Scorer
+
+_PAIRS_AT_ONCE = 8192
+
+
+class Model(nn.Module):
+    seen_pairs: Tensor
+    seen_index: Tensor
+    """[A, O] a pair's row in `seen_pairs`, or -1."""
+
+    def __init__(self, tower: Tower, parts: Mapping[str, Part], context: Context) -> None:
+        """`parts` are keyed KIND/NAME, which is also the prefix of their stored tensors."""
+        super().__init__()
+        self.tower, self.context = tower, context
+        self.parts = nn.ModuleDict(parts)
+        lacking = sorted(context.embeddings - {"composed", *self._only("encoder").gives})
+        self.heads = nn.ModuleDict({path: Head(context) for path in lacking})
+        index = torch.full((len(context.attributes), len(context.objects)), -1)
+        index[tuple(context.seen_pairs.T)] = torch.arange(len(context.seen_pairs))
+        self.register_buffer("seen_pairs", context.seen_pairs.clone(), persistent=False)
+        self.register_buffer("seen_index", index, persistent=False)
+
+    def of_kind(self, kind: str) -> dict[str, Any]:
+        """By name."""
+        keys = ((key, *key.split("/", 1)) for key in self.parts)
+        return {name: self.parts[key] for key, own_kind, name in keys if own_kind == kind}
+
+    def _only(self, kind: str) -> Any:
+        return next(iter(self.of_kind(kind).values()), None)
+
+    def all_parts(self) -> list[Part]:
+        return [part for part in self.parts.values() if isinstance(part, Part)]
+
+    @property
+    def labels(self) -> LabelEncoder:
+        return self._only("labels")
+
+    @property
+    def composer(self) -> Composer | None:
+        return self._only("composer")
+
+    @property
+    def scorer(self) -> Scorer:
+        return self._only("scorer")
+
+    @property
+    def debiaser(self) -> Debiaser | None:
+        return self._only("debiaser")
+
+    def features(self, inputs: Activations) -> Features:
+        return self.tower.features(inputs)
+
+    def encode(self, features: Features) -> Embeddings:
+        embeddings = self._only("encoder")(features)
+        added: dict[str, Any] = {path: head(features.pooled) for path, head in self.heads.items()}
+        if self.scorer.needs().tokens:
+            added["extras"] = {**embeddings.extras, "tokens": features.tokens}
+        embeddings = replace(embeddings, **added)
+        if self.composer is not None:
+            composed = self.composer(embeddings["attribute"], embeddings["object"])
+            embeddings = replace(embeddings, composed=composed)
+        return embeddings.apply(_in_float32)
+
+    def embed(self, inputs: Activations) -> Embeddings:
+        return self.encode(self.features(inputs))
+
+    def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
+        with torch.autocast(labels.device.type, enabled=False):
+            scores = self.scorer.compare(path, images.apply(_in_float32), labels.float())
+        return scores / self.context.paths[path].temperature
+
+    @torch.no_grad()
+    def candidates(self, pairs: Tensor) -> Candidates:
+        """Encode each of the pairs [C, 2] once, ready for `score`."""
+        pairs, table = pairs.to(self.seen_pairs.device), None
+        if self.context.paths["direct"].score or self.context.paths["composed"].score:
+            table = torch.empty(len(pairs), self.context.width, device=pairs.device)
+            for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+                rows = slice(start, start + _PAIRS_AT_ONCE)
+                table[rows] = self.labels.pairs(pairs[rows])
+        attributes, objects = self.labels.primitives()
+        labels = LabelEmbeddings(attribute=attributes.float(), object=objects.float(), pair=table)
+        with torch.autocast(pairs.device.type, enabled=False):
+            return self.scorer.prepare(Candidates(pairs=pairs, labels=labels))
+
+    def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
+        with torch.autocast(candidates.pairs.device.type, enabled=False):
+            return self.scorer.score(images, candidates)
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy, on the CPU, of all but the frozen backbone."""
+        return {
+            f"{prefix}/{key}": tensor.to("cpu", copy=True).contiguous()
+            for prefix, tensors in self._states()
+            for key, tensor in tensors.items()
+        }
+
+    def load_state(self, state: Mapping[str, Tensor], versions: Mapping[str, int]) -> None:
+        """`versions` holds the `state_version` under which each part was stored."""
+        for prefix, current in self._states():
+            own = {k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix}
+            modules = {"backbone": self.tower.backbone, "heads": self.heads, **self.parts}
+            module, version = modules[prefix], versions.get(prefix)
+            if isinstance(module, Part) and version not in (None, module.state_version):
+                own = module.migrate_state(own, version or 0)
+            unfit = sorted(own.keys() ^ current.keys())
+            unfit += [key for key in own if key in current and own[key].shape != current[key].shape]
+            if unfit:
+                raise UserError(
+                    f"The stored weights of {prefix} do not fit the installed part: {listed(unfit)}."
+                    " A part that changes its tensors needs a new state_version and migrate_state."
+                )
+            module.load_state_dict(own, strict=False)
+
+    def _states(self) -> Iterator[tuple[str, dict[str, Tensor]]]:
+        yield "backbone", self.tower.tuned_state()
+        yield "heads", self.heads.state_dict()
+        for key, part in self.parts.items():
+            yield key, part.state_dict()
+
+
+def _in_float32(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor

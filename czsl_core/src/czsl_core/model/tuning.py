@@ -1,0 +1,67 @@
+"""Choosing which of the backbone's weights learn."""
+
+import re
+
+import torch
+from torch import nn
+
+from czsl_core.errors import UserError
+from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.records import PIXELS
+from czsl_core.settings.schema import Tuning
+
+
+def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
+    """Free the weights that learn. Give the depth they start from, and the modules to train."""
+    count = len(backbone.blocks)
+    backbone.eval().requires_grad_(False)
+    if tuning.mode == "frozen":
+        return count + 1, []
+    if tuning.blocks is not None and tuning.blocks > count:
+        raise UserError(f"tuning.blocks is {tuning.blocks}, and the backbone has {count} blocks.")
+    if tuning.mode == "lora":
+        depth = max(count - (tuning.blocks or 2), 0)
+        return depth, _add_lora(backbone, tuning, range(depth, count))
+    depth = PIXELS if tuning.blocks is None else count - tuning.blocks
+    _free_above(backbone, depth)
+    owners = [m for m in backbone.modules() if any(p.requires_grad for p in m.parameters(False))]
+    return depth, [*list(backbone.blocks)[max(depth, 0) :], *owners]
+
+
+def _free_above(backbone: Backbone, depth: int) -> None:
+    """A backward pass finds the weights in use, which leaves out a classifier or a text tower."""
+    size = backbone.preprocessing.size
+    weights = [p.requires_grad_() for p in backbone.parameters() if p.is_floating_point()]
+    with torch.enable_grad():
+        state = backbone.stem(torch.zeros(1, 3, size, size))
+        for index in range(len(backbone.blocks)):
+            state = backbone.run_block(index, state.detach() if index == depth else state)
+        total = sum(output.sum() for output in backbone.finish(state))
+        gradients = torch.autograd.grad(total, weights, allow_unused=True)  # type: ignore[arg-type]
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.requires_grad_(gradient is not None)
+
+
+def _add_lora(backbone: Backbone, tuning: Tuning, blocks: range) -> list[nn.Module]:
+    targets = []
+    for index in blocks:
+        layers = backbone.attention_layers(index)
+        if missing := [role for role in tuning.lora_targets if role not in layers]:
+            raise UserError(
+                f"LoRA needs a '{missing[0]}' layer, and block {index + 1} of this backbone has "
+                "none. Choose a transformer, such as --backbone dinov2-s, or --set "
+                "tuning.mode=frozen or full."
+            )
+        targets += [layers[role] for role in tuning.lora_targets]
+    names = [name for name, module in backbone.named_modules() if any(module is t for t in targets)]
+
+    from peft import LoraConfig, inject_adapter_in_model  # It takes seconds to import.
+
+    config = LoraConfig(
+        r=tuning.lora_rank,
+        lora_alpha=tuning.lora_alpha or tuning.lora_rank,
+        lora_dropout=tuning.lora_dropout,
+        target_modules="|".join(map(re.escape, names)),
+    )
+    inject_adapter_in_model(config, backbone).eval()
+    return [backbone.get_submodule(name) for name in names]
