@@ -3,6 +3,7 @@
 import json
 from functools import partial
 from inspect import signature
+from itertools import combinations_with_replacement
 from typing import Any
 
 from torch import Tensor, nn
@@ -56,14 +57,12 @@ class HfBackbone(LibraryBackbone):
         def result(which: int) -> Tensor:
             return self.finish(found.last_state)[which]
 
-        count = len(found.after)
-        for self._token_calls in range(count, -1, -1):
-            for self._last_call in range(count, self._token_calls - 1, -1):
-                for self._pooling in _POOLINGS:
-                    if tracing.gives(partial(result, 0), pooled) and tracing.same(
-                        result(1), tokens
-                    ):
-                        return
+        # The first calls act on every token, the next on the pooled ones, and the rest are unused.
+        for last, first in combinations_with_replacement(range(len(found.after), -1, -1), 2):
+            for pooling in _POOLINGS:
+                self._token_calls, self._last_call, self._pooling = first, last, pooling
+                if tracing.gives(partial(result, 0), pooled) and tracing.same(result(1), tokens):
+                    return
         raise self._refusal("its global feature is neither a class token, a mean nor a pooler's")
 
     def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:

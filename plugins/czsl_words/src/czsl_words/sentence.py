@@ -1,5 +1,6 @@
 """Word vectors from a sentence encoder, which has one for any name."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from czsl_core import UserError, WordSource
 from czsl_words.hub import download
 
 _ADVICE = "Give a local copy with --words sentence:FOLDER, or a GloVe file with --words FILE.txt."
+_MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
 _BESIDE_THE_WEIGHTS = ["*.json", "*.txt", "*.model", "[0-9]_*/model.safetensors"]
 
 
@@ -27,23 +29,12 @@ class Sentence(WordSource):
 
     def vectors(self, names: Sequence[str]) -> Tensor:
         folder = self._folder()
-        from sentence_transformers import SentenceTransformer
-
-        with _quietly(), torch.random.fork_rng(devices=[]):
-            try:
-                model = SentenceTransformer(
-                    str(folder),
-                    device="cpu",
-                    local_files_only=True,
-                    model_kwargs={"use_safetensors": True, "dtype": torch.float32},
-                )
-                found = model.encode(list(names), show_progress_bar=False)
-            except Exception as error:
-                reason = str(error).strip().partition("\n")[0]
-                raise UserError(
-                    f"Cannot load a sentence encoder from {folder} ({reason}). {_ADVICE}"
-                ) from error
-        return torch.tensor(found)
+        found, drew = _encode(folder, names, seed=0)
+        # The library fills missing weights at random. That is harmless only where none is read.
+        if drew and not torch.allclose(found, _encode(folder, names, seed=1)[0], atol=1e-6):
+            raise UserError(f"The sentence encoder in {folder} lacks some weights. {_ADVICE}")
+        _check_distinct(dict(zip(names, found, strict=True)), folder)
+        return found
 
     def _folder(self) -> Path:
         name = self.options.name
@@ -55,17 +46,56 @@ class Sentence(WordSource):
         return download(repository, "model.safetensors", _BESIDE_THE_WEIGHTS, _ADVICE)
 
 
+def _encode(folder: Path, names: Sequence[str], seed: int) -> tuple[Tensor, bool]:
+    """The vectors [N, K], and whether loading drew any random number."""
+    from sentence_transformers import SentenceTransformer
+
+    with _quietly(), torch.random.fork_rng(devices=[]):
+        before = torch.default_generator.manual_seed(seed).get_state()
+        try:
+            model = SentenceTransformer(
+                str(folder),
+                device="cpu",
+                local_files_only=True,
+                model_kwargs={"use_safetensors": True, "dtype": torch.float32},
+            )
+            found = model.encode(list(names), show_progress_bar=False)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise UserError(
+                f"Cannot load a sentence encoder from {folder} ({reason}). {_ADVICE}"
+            ) from error
+        return torch.tensor(found), not torch.equal(before, torch.get_rng_state())
+
+
+def _check_distinct(vectors: dict[str, Tensor], folder: Path) -> None:
+    """Names in a script that the tokenizer lacks all become its unknown token."""
+    groups: dict[bytes, list[str]] = {}
+    for name, vector in vectors.items():
+        groups.setdefault((vector.round(decimals=4) + 0.0).numpy().tobytes(), []).append(name)
+    alike = [" = ".join(f"'{name}'" for name in g[:5]) for g in groups.values() if len(g) > 1]
+    if not alike:
+        return
+    message = (
+        f"The sentence encoder cannot tell these names apart: {'; '.join(alike[:10])}. Rename "
+        f"them, or choose one that knows their language, such as --words sentence:{_MULTILINGUAL}."
+    )
+    if len(groups) == 1:
+        raise UserError(f"{message} Or its tokenizer's files are missing from {folder}.")
+    logging.getLogger(__name__).warning(message)
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Without transformers' load report and progress bar."""
-    from transformers.utils import logging
+    from transformers.utils import logging as reports
 
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    level, bars = reports.get_verbosity(), reports.is_progress_bar_enabled()
+    reports.set_verbosity_error()
+    reports.disable_progress_bar()
     try:
         yield
     finally:
-        logging.set_verbosity(level)
+        reports.set_verbosity(level)
         if bars:
-            logging.enable_progress_bar()
+            reports.enable_progress_bar()
