@@ -1,5 +1,7 @@
 """Label embeddings from word vectors."""
 
+from typing import cast
+
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
@@ -45,7 +47,7 @@ class WordMlp(LabelEncoder):
         self.attribute_map, self.object_map = to_joint("attribute"), to_joint("object")
         if self.embeds_pairs:
             g = mlp(2 * inputs, options.hidden, self.width, options.layers, options.dropout)
-            self.first, self.rest = g[0], g[1:]
+            self.first, self.rest = cast(nn.Linear, g[0]), g[1:]
         else:
             for path, table in (
                 ("attribute", self.words.attributes),
