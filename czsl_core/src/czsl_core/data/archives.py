@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from czsl_core.data.photos import is_junk
 from czsl_core.errors import UserError, first_line
 
 MAX_MEMBER_BYTES = 2**30
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
-_Opener = Callable[[], IO[bytes] | None]
+_Opener = Callable[[], IO[Any] | None]
 
 
 @dataclass(frozen=True)

@@ -94,13 +94,20 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
-_INVISIBLE = re.compile("[\ufeff\u200b\u2060\u200e\u200f\u00ad]")
+_INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b\u2060\u200e\u200f\u202a-\u202e\u00ad]"
+)
+
+
+def visible(text: str) -> str:
+    """Without the padding, colour codes and zero-width marks that exports and pasting leave."""
+    return text if text.isprintable() else _INVISIBLE.sub("", text)
 
 
 def text_of(cell: Any) -> str | None:
     """A cell as text without stray spaces, or None if it holds several values or bytes."""
     if isinstance(cell, str):
-        return (cell if cell.isascii() else _INVISIBLE.sub("", cell)).strip()
+        return visible(cell).strip()
     if isinstance(cell, list | dict | bytes):
         return None
     if cell is None or cell != cell:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from czsl_core.console import progress_bar
+from czsl_core.data.cells import visible
 from czsl_core.data.photos import MISSING, BadPhoto, digest_of, open_photo
 from czsl_core.errors import UserError
 from czsl_core.files import cache_folder, write_json
@@ -124,4 +125,4 @@ class _Finder:
 
 def loose(name: str) -> str:
     """A file name without the differences that `_Finder` overlooks."""
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ")
+    return unicodedata.normalize("NFC", visible(name)).casefold().replace("_", " ")

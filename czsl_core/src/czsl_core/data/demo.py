@@ -81,9 +81,8 @@ def _plan(photos: int) -> list[tuple[str, str, str]]:
     unseen = UNSEEN["val"] + UNSEEN["test"]
     seen = [(colour, shape) for colour in COLOURS for shape in SHAPES]
     seen = [pair for pair in seen if pair not in unseen]
-    seen = [
-        seen[7 * i % len(seen)] for i in range(len(seen))
-    ]  # No colour has all the common pairs.
+    # Reordered, so that no colour has all the common pairs.
+    seen = [seen[7 * i % len(seen)] for i in range(len(seen))]
     plan = []
     for split, pairs in UNSEEN.items():
         for cycle in (pairs, seen):

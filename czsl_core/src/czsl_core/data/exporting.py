@@ -23,7 +23,10 @@ def write_field_layout(dataset: Dataset, out: Path) -> None:
         (folder / SPLIT_FOLDER).mkdir()
         for index, (attribute, thing) in enumerate(dataset.labels.tolist()):
             suffix = dataset.path(index).suffix.lower()
-            image = dataset.digests[index] + (suffix if suffix in SUFFIXES else "")
+            digest = dataset.digests[index]
+            # One folder deep, as in MIT-States: the field's feature extractor relies on that.
+            image = f"{digest[:2]}/{digest}{suffix if suffix in SUFFIXES else ''}"
+            (folder / "images" / digest[:2]).mkdir(exist_ok=True)
             shutil.copyfile(dataset.path(index), folder / "images" / image)
             records.append(
                 {

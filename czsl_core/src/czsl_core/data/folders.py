@@ -53,10 +53,11 @@ def _read(root: Path) -> Records:
     tops = {f[level] for f in folders if f[level:]}
     others = sorted(top for top in tops if not split_named(top))
     is_split = bool(tops) and not others
-    if others and len(tops) - len(others) > 1:
+    # One such name may be an attribute, as in training/shoes, but train/ beside eval/ is not.
+    if others and (len(tops) - len(others) > 1 or "train" in map(plain_name, tops)):
         raise UserError(
             f"{root} has split folders and, beside them, {listed(others)}. "
-            "Move those into a split folder, or out of the data."
+            "Split folders are named train, val and test. Rename those, or move them."
         )
     names = {f: f[level + is_split :] for f in sorted(folders) if f[level + is_split :]}
     pairs = _pairs_of(root, names)

@@ -50,7 +50,7 @@ def _entries(path: Path) -> list[tuple[int, tuple[str, ...]]]:
             if line.strip(",;") and not re.match(r"#(\s|$)", line)
         ]
     both = zip(columns.values["attribute"], columns.values["object"], strict=True)
-    return [(row, texts) for row, texts in zip(columns.rows, both, strict=True) if all(texts)]
+    return [(row, texts) for row, texts in zip(columns.rows, both, strict=True) if any(texts)]
 
 
 class _Names:
@@ -71,6 +71,8 @@ class _Names:
         found = self.find(text)
         if found is not None:
             return found
+        if not text:
+            raise UserError(f"The {self.kind} is empty.")
         near = self.nearest(text)
         hint = (
             f"Did you mean '{self.names[self.ids[near]]}'?"

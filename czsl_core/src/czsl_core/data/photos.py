@@ -75,6 +75,8 @@ def _reading(path: Path | str) -> Iterator[None]:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise BadPhoto(path, MISSING) from error
     except UnidentifiedImageError as error:
+        if Path(path).suffix.lower() in (".heic", ".heif"):
+            raise BadPhoto(path, "HEIC is not read, so export it as JPEG") from error
         raise BadPhoto(path, "it is not an image in a format that Pillow reads") from error
     except Image.DecompressionBombError as error:
         raise BadPhoto(path, _TOO_LARGE) from error

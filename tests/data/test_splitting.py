@@ -1,0 +1,71 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
+
+from czsl_core.data.settings import DataSettings
+from czsl_core.data.splitting import CannotSplit, draw_split
+
+
+def grid(attributes, objects, photos):
+    return np.repeat(list(np.ndindex(attributes, objects)), photos, axis=0)
+
+
+def pairs_by_split(labels, splits):
+    return [set(map(tuple, labels[splits == side].tolist())) for side in range(3)]
+
+
+@given(seed=st.integers(0, 10**6), share=st.floats(0.05, 0.9), tied=st.floats(0, 0.6))
+def test_a_drawn_split_is_compositional_and_keeps_tied_photos_together(seed, share, tied):
+    random = np.random.default_rng(seed)
+    labels = grid(5, 6, random.geometric(0.2, 30) * (random.random(30) < 0.8))
+    ties = [
+        [str(random.integers(len(labels))) if random.random() < tied else "" for _ in labels]
+        for _ in range(2)
+    ]
+    try:
+        splits = draw_split(labels, ties, DataSettings(split_seed=seed, held_out_pairs=share))
+    except CannotSplit:
+        reject()
+    train, val, test = pairs_by_split(labels, splits)
+    assert val - train and test - train and val & train and test & train
+    assert not (val & test) - train
+    for column in range(2):
+        assert {pair[column] for pair in train} == set(labels[:, column])
+    for values in ties:
+        sides = defaultdict(set)
+        for value, side in zip(values, splits, strict=True):
+            sides[value].add(side)
+        assert all(len(found) == 1 for value, found in sides.items() if value)
+
+
+@pytest.mark.parametrize(("share", "each"), [(0.2, 10), (0.5, 25)])
+def test_the_shares_are_those_asked_for(share, each):
+    labels = grid(10, 10, 20)
+    splits = draw_split(labels, [], DataSettings(held_out_pairs=share, held_out_photos=0.3))
+    train, val, test = pairs_by_split(labels, splits)
+    assert (len(val - train), len(test - train)) == (each, each)
+    assert (splits == 0).sum() == len(train) * 14
+
+
+def test_a_seed_always_gives_the_same_split():
+    """Published figures rest on this split, so it must not move between versions."""
+    first, other = (draw_split(grid(3, 3, 2), [], DataSettings(split_seed=s)) for s in (0, 1))
+    assert "".join(map(str, first)) == "000100110200022200"
+    assert first.tolist() != other.tolist()
+
+
+def test_a_share_that_cannot_be_met_is_reported(capsys):
+    draw_split(grid(3, 3, 4), [], DataSettings(held_out_pairs=0.9))
+    assert "pairs are held out, not 8" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(grid(1, 5, 9), "more combinations"), (grid(4, 4, 1), "more photos of each pair")],
+)
+def test_data_that_cannot_be_split_says_what_to_add(labels, message):
+    with pytest.raises(CannotSplit, match=message):
+        draw_split(labels, [], DataSettings())
