@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from czsl_core.data import checking, photos
 from czsl_core.data.checking import check_photos
@@ -33,14 +33,31 @@ def test_every_kind_of_photo_opens_in_the_colour_that_a_viewer_shows(tmp_path, n
     assert opened.getpixel((4, 4)) == pytest.approx(colour, abs=2)
 
 
-def test_exif_rotation_is_applied_once(tmp_path):
-    image, exif = Image.new("RGB", (32, 16)), Image.Exif()
-    image.paste("white", (0, 0, 16, 16))
-    exif[0x0112] = 6  # The stored left side is the top.
-    image.save(tmp_path / "turned.jpg", exif=exif)
-    upright = as_rgb(open_photo(tmp_path / "turned.jpg"))
-    assert upright.size == (16, 32)
-    assert upright.getpixel((8, 4))[0] > 250 and upright.getpixel((8, 28))[0] < 5
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_exif_rotation_is_applied_once(tmp_path, suffix):
+    path, exif = tmp_path / f"turned.{suffix}", Image.Exif()
+    image = Image.fromarray(np.arange(72, dtype=np.uint8).reshape(4, 6, 3) * 3)
+    for orientation in range(1, 9):
+        exif[ExifTags.Base.Orientation] = orientation
+        image.save(path, exif=exif)
+        upright = as_rgb(open_photo(path))
+        assert upright.size == ((4, 6) if orientation > 4 else (6, 4))
+        with Image.open(path) as stored:
+            assert upright.tobytes() == ImageOps.exif_transpose(stored).tobytes()
+
+
+def test_malformed_exif_does_not_spoil_a_photo(tmp_path):
+    turned = b"\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"
+    resolution_as_text = b"\x1a\x01\x02\0\x03\0\0\0ab\0\0"
+    tags = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + resolution_as_text + bytes(4)
+    Image.new("RGB", (6, 4)).save(tmp_path / "a.jpg", exif=tags)
+    Image.new("RGB", (6, 4)).save(tmp_path / "b.png", exif=b"Exif\0\0garbage")
+    assert [open_photo(tmp_path / name).size for name in ("a.jpg", "b.png")] == [(4, 6), (6, 4)]
+
+
+def test_a_palettes_transparent_colour_becomes_white(tmp_path):
+    Image.new("P", (4, 4), 0).save(tmp_path / "a.png", transparency=0)
+    assert open_photo(tmp_path / "a.png").getpixel((0, 0)) == (255, 255, 255)
 
 
 def test_a_photo_past_the_limit_is_refused_from_its_header(tmp_path):

@@ -4,11 +4,11 @@ import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_core.errors import UserError, first_line
 
@@ -89,6 +89,7 @@ def open_photo(path: Path | str, *, draft: bool = False) -> Image.Image:
     """The photo, upright and in RGB. With `draft`, a JPEG is decoded quickly at a small size."""
     with _reading(path), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # About odd EXIF tags.
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadPhoto(path, _TOO_LARGE)
@@ -101,13 +102,35 @@ def as_rgb(image: Image.Image) -> Image.Image:
     """A copy as a viewer shows it: turned by its EXIF tag, 8-bit, and white where transparent."""
     if image.width * image.height > MAX_PIXELS:
         raise BadPhoto(f"of {image.width} × {image.height}", _TOO_LARGE)
-    image = ImageOps.exif_transpose(image)
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):
         image = _eight_bit(image)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` writes all the tags back, and fails on any that is malformed."""
+    image.load()  # This turns a TIFF, and removes its tag.
+    turn = None
+    with suppress(Exception):  # Damaged metadata does not spoil the pixels.
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    upright = image.copy() if turn is None else image.transpose(turn)
+    upright.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    return upright
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
