@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from czsl_core.api import load_run as load_run
     from czsl_core.api import resolve as resolve
     from czsl_core.api import run as run
+    from czsl_core.data.formats import DataFormat as DataFormat
+    from czsl_core.data.formats import Records as Records
+    from czsl_core.data.settings import DataSettings as DataSettings
     from czsl_core.errors import UserError as UserError
     from czsl_core.evaluation.given import score as score
     from czsl_core.evaluation.outcome import Outcome as Outcome
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from czsl_core.hooks import TEXT_TOWER as TEXT_TOWER
     from czsl_core.hooks import Registration as Registration
     from czsl_core.hooks import hookimpl as hookimpl
+    from czsl_core.hooks import register_files as register_files
     from czsl_core.options import LocalPath as LocalPath
     from czsl_core.options import Options as Options
     from czsl_core.parts.augmenter import Augmenter as Augmenter
@@ -60,10 +64,12 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api": "load_run resolve run",
+    "data.formats": "DataFormat Records",
+    "data.settings": "DataSettings",
     "errors": "UserError",
     "evaluation.given": "score",
     "evaluation.outcome": "Outcome",
-    "hooks": "CONVOLUTIONAL TEXT_TOWER Registration hookimpl",
+    "hooks": "CONVOLUTIONAL TEXT_TOWER Registration hookimpl register_files",
     "options": "LocalPath Options",
     "parts.augmenter": "Augmenter Partners VirtualSamples",
     "parts.backbone": "Backbone BackboneContext Preprocessing TextTower",

@@ -57,6 +57,20 @@ class Registration:
     """What a backbone has, known without loading it: `TEXT_TOWER`, `CONVOLUTIONAL`."""
 
 
+def register_files(package: Path) -> list[Registration]:
+    """Each TOML file in a package's `recipes` and `sweeps` folders, named after the file.
+
+    A comment on the first line is its summary.
+    """
+    found = []
+    for kind in ("recipe", "sweep"):
+        for path in sorted((package / f"{kind}s").glob("*.toml")):
+            line = path.read_text(encoding="utf-8-sig").partition("\n")[0]
+            summary = line[1:].strip() if line.startswith("#") else ""
+            found.append(Registration(kind, path.stem, path, summary))
+    return found
+
+
 @hookspec
 def czsl_register() -> Iterable[Registration]:
     """Return the parts, recipes, sweeps and report sections that this plugin offers."""

@@ -1,4 +1,17 @@
-from czsl_core.hooks import hookimpl
+"""What czsl_cot registers."""
+
+from pathlib import Path
+
+from czsl_core import Registration, hookimpl, register_files
+
+_PARTS = (
+    ("encoder", "cot-experts", "experts:Experts", "Objects from the top, attributes from below."),
+    ("composer", "cot-linear", "linear:Linear", "One linear layer over both primitives."),
+    ("augmenter", "maa", "maa:Maa", "Blends a photo with a rarer attribute of its object."),
+)
+
+
 @hookimpl
-def czsl_register():
-    return []
+def czsl_register() -> list[Registration]:
+    parts = [Registration(kind, name, f"czsl_cot.{at}", text) for kind, name, at, text in _PARTS]
+    return [*parts, *register_files(Path(__file__).parent)]

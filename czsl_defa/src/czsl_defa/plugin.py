@@ -1,4 +1,21 @@
-from czsl_core.hooks import hookimpl
+"""What czsl_defa registers."""
+
+from pathlib import Path
+
+from czsl_core import Registration, hookimpl, register_files
+
+_PARTS = (
+    ("encoder", "defa-mlp", "projectors:MlpProjectors", "Three two-layer MLPs."),
+    ("encoder", "defa-attention", "projectors:AttentionProjectors", "Three attention blocks."),
+    ("composer", "defa-fusion", "fusion:Fusion", "A residual MLP, with its two losses."),
+    ("loss", "disentangle", "losses:Disentangle", "Keeps each primitive from the other's label."),
+    ("loss", "reconstruct", "losses:Reconstruct", "Pulls composed and direct features together."),
+    ("augmenter", "cartesian", "cartesian:Cartesian", "A batch's attributes × its objects."),
+    ("debiaser", "frequency", "frequency:Frequency", "Weights rare pairs and primitives up."),
+)
+
+
 @hookimpl
-def czsl_register():
-    return []
+def czsl_register() -> list[Registration]:
+    parts = [Registration(kind, name, f"czsl_defa.{at}", text) for kind, name, at, text in _PARTS]
+    return [*parts, *register_files(Path(__file__).parent)]

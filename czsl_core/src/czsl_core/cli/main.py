@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import signal
+import sys
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -39,4 +40,5 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     cli(prog_name="czsl")

@@ -20,10 +20,7 @@ _TABLE_SETTINGS = ("image", "attribute", "object", "split", "group")
 
 def load_dataset(settings: DataSettings) -> Dataset:
     """Checked photos with a split that can be trained and evaluated on, or a `UserError`."""
-    records = read_records(settings)
-    checked = check_photos(records.root, records.images)
-    if checked.faults and not (settings.skip_bad_photos and checked.digests):
-        raise UserError(_list_faults(records.root, checked))
+    records, checked = checked_records(settings)
     dataset = dataset_of(records, checked, settings)
     if found := obstacles(dataset):
         raise UserError(
@@ -33,6 +30,15 @@ def load_dataset(settings: DataSettings) -> Dataset:
     for remark in _remarks(records, dataset, settings):
         say(remark)
     return dataset
+
+
+def checked_records(settings: DataSettings) -> tuple[Records, Checked]:
+    """The records with their photos checked. Bad ones are an error, unless they may be skipped."""
+    records = read_records(settings)
+    checked = check_photos(records.root, records.images)
+    if checked.faults and not (settings.skip_bad_photos and checked.digests):
+        raise UserError(_list_faults(records.root, checked))
+    return records, checked
 
 
 def read_records(settings: DataSettings) -> Records:

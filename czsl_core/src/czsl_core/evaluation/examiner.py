@@ -11,7 +11,7 @@ from torch import Tensor
 from czsl_core.console import progress_bar
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.feasibility import feasibility
-from czsl_core.evaluation.figures import best_bias, exact_figures, figures
+from czsl_core.evaluation.figures import best_bias, exact_figures
 from czsl_core.evaluation.intervals import interval, resample
 from czsl_core.evaluation.outcome import Outcome
 from czsl_core.evaluation.rivals import outcome_of, rivals
@@ -61,7 +61,12 @@ class Examiner:
         words: WordVectors | None,
         chosen: Results | None = None,
     ) -> Results:
-        """Every figure. Without "val" among the splits, give the biases and threshold `chosen`."""
+        """Every figure. The first evaluator is the protocol's; the others' go under their names.
+
+        Without "val" among the splits, give the biases and the threshold that were `chosen`.
+        """
+        protocol = next(iter(evaluators))
+        summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
         results, seen, worlds = chosen or Results(), self._mask("train"), {}
         if self.settings.open_world:
             scores = feasibility(words, seen) if words and self.settings.feasibility else None
@@ -77,8 +82,10 @@ class Examiner:
             for name, outcome in outcomes.items():
                 if split == "val":
                     results.biases[name] = best_bias(outcome)
-                outcome = results.outcomes[split, name] = replace(outcome, bias=results.biases[name])
-                summary = results.metrics.setdefault(split, {})[name] = figures(outcome)
+                outcome = results.outcomes[split, name] = replace(
+                    outcome, bias=results.biases[name]
+                )
+                summary = results.metrics.setdefault(split, {})[name] = summarize(outcome, {})
                 if self.settings.bootstrap:
                     summary["interval"] = interval(resample(outcome, self.settings.bootstrap))
                 if name == "open_feasible":

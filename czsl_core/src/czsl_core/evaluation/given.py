@@ -71,7 +71,11 @@ def _check(
     for (name, shape), array in zip(shapes.items(), (pairs, seen, truth), strict=True):
         if array.shape != shape:
             raise UserError(f"{name} has shape {array.shape}; scores {scores.shape} need {shape}.")
-        if array.dtype.kind not in "biuf" or (array != np.floor(array + 0)).any() or (array < 0).any():
+        if (
+            array.dtype.kind not in "biuf"
+            or (array != np.floor(array + 0)).any()
+            or (array < 0).any()
+        ):
             raise UserError(f"{name} must hold whole numbers, from 0 up.")
     if (seen > 1).any():
         raise UserError("seen must be true or false for each candidate.")

@@ -92,7 +92,9 @@ def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
     digests = files.dataset.digests
     for store in stores.values():
         store.refresh()
-    missing = {digests[i]: i for i in ids.tolist() if any(digests[i] not in s for s in stores.values())}
+    missing = {
+        digests[i]: i for i in ids.tolist() if any(digests[i] not in s for s in stores.values())
+    }
     if not missing:
         return
     say(f"Passing {len(missing):,} photos through the backbone, once.")

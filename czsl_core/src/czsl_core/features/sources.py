@@ -91,7 +91,12 @@ class Cached(Source):
     def __init__(
         self, dataset: Dataset, stores: Mapping[str, Store], depth: int, runtime: Runtime
     ) -> None:
-        self.digests, self.stores, self.depth, self.runtime = dataset.digests, stores, depth, runtime
+        self.digests, self.stores, self.depth, self.runtime = (
+            dataset.digests,
+            stores,
+            depth,
+            runtime,
+        )
         # On a CPU the copy is short, and a thread would only take a core from training.
         self.workers = 0 if runtime.device.type == "cpu" else 2
         self._held: Raw = {}

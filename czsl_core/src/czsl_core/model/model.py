@@ -115,7 +115,9 @@ class Model(nn.Module):
     def load_state(self, state: Mapping[str, Tensor], versions: Mapping[str, int]) -> None:
         """`versions` holds the `state_version` under which each part was stored."""
         for prefix, current in self._states():
-            own = {k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix}
+            own = {
+                k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix
+            }
             modules = {"backbone": self.tower.backbone, "heads": self.heads, **self.parts}
             module, version = modules[prefix], versions.get(prefix)
             if isinstance(module, Part) and version not in (None, module.state_version):

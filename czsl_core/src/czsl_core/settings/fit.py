@@ -65,7 +65,9 @@ def _refuse_reading_composed(active: list[Choice], typed: Mapping[str, Any]) -> 
     if asked.get("score") or asked.get("loss"):
         readers.append("A weight on the composed path")
     if readers:
-        raise UserError(f"{readers[0]} needs a composer, and this run has none. Add --composer sum.")
+        raise UserError(
+            f"{readers[0]} needs a composer, and this run has none. Add --composer sum."
+        )
 
 
 def _check_backbone(settings: Settings) -> None:

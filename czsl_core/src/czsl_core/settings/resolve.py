@@ -45,7 +45,9 @@ def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choic
 
     parts = tables.parts
     traits = choose("backbone", parts.backbone).entry.registration.traits
-    labels = choose("labels", parts.labels or ("soft-prompt" if TEXT_TOWER in traits else "word-mlp"))
+    labels = choose(
+        "labels", parts.labels or ("soft-prompt" if TEXT_TOWER in traits else "word-mlp")
+    )
     if labels.cls.uses_words or tables.evaluation.feasibility:
         choose("words", parts.words or "sentence")
     choose("evaluator", "czsl_core/gzsl")

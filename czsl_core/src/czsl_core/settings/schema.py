@@ -71,7 +71,9 @@ class Train(Options):
     rates: Rates = Rates()
     weight_decay: float = Field(0.0, ge=0)
     schedule: Literal["cosine", "constant", "steps"] = "cosine"
-    warmup: float = Field(0.0, ge=0, lt=1, description="The fraction of the run with a rising rate.")
+    warmup: float = Field(
+        0.0, ge=0, lt=1, description="The fraction of the run with a rising rate."
+    )
     milestones: tuple[Fraction, ...] = Field(
         (), description="With `steps`, the fractions of the run at which the rate falls."
     )

@@ -1,0 +1,114 @@
+"""The functions under the command line."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from czsl_core.errors import UserError
+from czsl_core.local_plugins import Plugin, add_plugins
+from czsl_core.settings.flags import Flags, typed_layers
+from czsl_core.settings.layers import Layer
+from czsl_core.settings.recipes import find_file, read_recipe
+from czsl_core.settings.resolve import resolve_layers
+from czsl_core.settings.settings import Settings
+
+if TYPE_CHECKING:
+    from czsl_core.runs.run import Run
+
+Recipe = str | Path | Settings
+
+
+def resolve(
+    recipe: Recipe | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[Plugin] = (),
+    **flags: Unpack[Flags],
+) -> Settings:
+    """Every setting of a run, without loading data or weights. The arguments are `run`'s."""
+    return resolve_layers(given_layers(recipe, overrides, plugins, flags))
+
+
+def run(
+    recipe: Recipe | None = None,
+    *,
+    out: str | Path | None = None,
+    resume: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[Plugin] = (),
+    **flags: Unpack[Flags],
+) -> "Run":
+    """Train and evaluate, as `czsl run` does.
+
+    The keywords are its flags, and a part may be given as a class. `overrides` is `--set`, as in
+    {"train.batch_size": 64}. `plugins` are files or classes whose parts a recipe may then name.
+    """
+    from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.making import make_run
+    from czsl_core.runs.run import Run
+    from czsl_core.runs.stored import resumed_settings
+
+    layers = given_layers(recipe, overrides, plugins, flags)
+    path = None if out is None else Path(out).expanduser()
+    if resume and path is None:
+        raise UserError("--resume needs --out, the folder of the run.")
+    if resume and path is not None and (stored := RunFolder(path)).recipe.exists():
+        settings = resumed_settings(stored, layers)
+        if stored.finished:
+            stored.checkpoint.unlink(missing_ok=True)
+            return load_run(path, device=flags.get("device"))
+    elif resume and not layers:
+        raise UserError(f"There is no run in {path} to go on with. Give its command again in full.")
+    else:
+        settings = resolve_layers(layers)
+    folder, model = make_run(settings, path, resume)
+    return Run(folder, [_layer_of(settings)], model)
+
+
+def load_run(
+    path: str | Path,
+    *,
+    backbone: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> "Run":
+    """Open a finished run. It needs the backbone's weights, and neither the data nor the cache.
+
+    `backbone` says where the same weights are now. No file is imported but those in `plugins`.
+    """
+    from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.run import Run, refuse_other_keys
+    from czsl_core.runs.stored import stored_layer
+    from czsl_core.runtime import choose_device
+    from czsl_core.settings.schema import Runtime
+    from czsl_core.settings.validation import validated
+
+    refuse_other_keys(overrides or {}, ("backbone", "runtime"))
+    folder = RunFolder.of_finished_run(Path(path).expanduser())
+    add_plugins(plugins)
+    here = choose_device(validated(Runtime, {"device": device or "auto"}, "runtime."))
+    runtime: dict[str, Any] = {"device": str(here), "compile": False}
+    if here.type != folder.info["device"].partition(":")[0]:
+        runtime["precision"] = "fp32"
+    given = typed_layers({"backbone": backbone, "precision": precision}, overrides)
+    return Run(folder, [stored_layer(folder), Layer({"runtime": runtime}), *given])
+
+
+def given_layers(
+    recipe: Recipe | None,
+    overrides: Mapping[str, Any] | None,
+    plugins: Iterable[Plugin],
+    flags: Mapping[str, Any],
+) -> list[Layer]:
+    add_plugins(plugins)
+    if isinstance(recipe, Settings):
+        layers = [_layer_of(recipe)]
+    else:
+        layers = [] if recipe is None else [*map(Layer, read_recipe(find_file("recipe", recipe)))]
+    return [*layers, *typed_layers(flags, overrides)]
+
+
+def _layer_of(settings: Settings) -> Layer:
+    return Layer(settings.to_dict())

@@ -1,0 +1,70 @@
+"""Printing what `predict` and `search` find."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+from rich import box
+from rich.table import Table
+
+from czsl_core.cli.flags import json_flag, print_json, together
+from czsl_core.console import results
+from czsl_core.errors import UserError
+
+if TYPE_CHECKING:
+    from czsl_core.runs.predicting import Answer
+
+output_flags = together(json_flag, click.option("--csv", "as_csv", is_flag=True, help="Print CSV."))
+
+
+def output_format(flags: dict[str, Any]) -> str:
+    """Takes `output_flags` out of `flags`."""
+    asked = [name for name in ("json", "csv") if flags.pop(f"as_{name}")]
+    if len(asked) > 1:
+        raise UserError("Choose --json or --csv.")
+    return asked[0] if asked else "table"
+
+
+def show_answers(answers: Sequence["Answer"], form: str) -> None:
+    """Print them all, and then fail if any photo could not be read."""
+    {"json": _as_json, "csv": _as_csv, "table": _as_table}[form](answers)
+    if errors := [answer.error for answer in answers if answer.error]:
+        more = f" {len(errors) - 1:,} more could not be read either." if errors[1:] else ""
+        raise UserError(errors[0] + more)
+
+
+def _as_json(answers: Sequence["Answer"]) -> None:
+    print_json(
+        [
+            {"image": answer.image, "predictions": [asdict(each) for each in answer.predictions]}
+            | ({"error": answer.error} if answer.error else {})
+            for answer in answers
+        ]
+    )
+
+
+def _as_csv(answers: Sequence["Answer"]) -> None:
+    from czsl_core.data.spreadsheet import csv_text
+
+    rows: list[Sequence[object]] = []
+    for answer in answers:
+        rows += [
+            (answer.image, rank, each.attribute, each.object, round(each.score, 6), each.seen, "")
+            for rank, each in enumerate(answer.predictions, 1)
+        ] or [(answer.image, "", "", "", "", "", answer.error)]
+    header = ("image", "rank", "attribute", "object", "score", "seen", "error")
+    click.echo(csv_text(header, rows), nl=False)
+
+
+def _as_table(answers: Sequence["Answer"]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in ("Photo", "Attribute", "Object", "Score", "In training"):
+        table.add_column(title, overflow="fold", justify="right" if title == "Score" else "left")
+    for answer in answers:
+        if answer.error:
+            table.add_row(answer.image, "unreadable")
+        for rank, each in enumerate(answer.predictions):
+            name, seen = "" if rank else answer.image, "seen" if each.seen else "unseen"
+            table.add_row(name, each.attribute, each.object, f"{each.score:.3f}", seen)
+    results.print(table)

@@ -1,0 +1,60 @@
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+from rich import box
+from rich.filesize import decimal
+from rich.table import Table
+
+from czsl_core.cli.flags import json_flag, print_json
+from czsl_core.console import results, say
+from czsl_core.errors import UserError, did_you_mean
+from czsl_core.files import cache_folder
+
+
+@click.group("cache", invoke_without_command=True)
+@json_flag
+@click.pass_context
+def command(ctx: click.Context, as_json: bool) -> None:
+    """Show the cached features, or clear them. CZSL_CACHE moves the folder."""
+    if ctx.invoked_subcommand:
+        return
+    entries = [_describe(folder) for folder in _folders()]
+    if as_json:
+        print_json({"folder": str(cache_folder()), "entries": entries})
+        return
+    table = Table("Key", "Backbone", "Pixels", "Precision", "Size", box=box.SIMPLE_HEAD)
+    for each in entries:
+        about = (str(each.get(name, "")) for name in ("backbone", "image_size", "precision"))
+        table.add_row(each["key"][:8], *about, decimal(each["bytes"]))
+    results.print(table)
+    click.echo(f"{decimal(sum(each['bytes'] for each in entries))} in {cache_folder()}")
+
+
+@command.command("clear")
+@click.argument("key", required=False)
+def clear(key: str | None) -> None:
+    """Remove all cached features, or those under KEY. Runs need none of them."""
+    folders = [folder for folder in _folders() if folder.name.startswith(key or "")]
+    if key and not folders:
+        keys = [folder.name[:8] for folder in _folders()]
+        raise UserError(f"The cache has no key '{key}'. {did_you_mean(key, keys)}")
+    freed = sum(_describe(folder)["bytes"] for folder in folders)
+    for folder in folders:
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise UserError(f"Cannot remove {folder}: {error.strerror}.") from error
+    say(f"Freed {decimal(freed)}.")
+
+
+def _folders() -> list[Path]:
+    """Only those that czsl made, since CZSL_CACHE may name a folder that holds other things."""
+    return sorted(path.parent for path in cache_folder().glob("features/*/about.json"))
+
+
+def _describe(folder: Path) -> dict[str, Any]:
+    size = sum(path.stat().st_size for path in folder.glob("*/*"))
+    return {"key": folder.name, **json.loads((folder / "about.json").read_bytes()), "bytes": size}

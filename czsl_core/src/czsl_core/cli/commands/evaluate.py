@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from czsl_core.cli.figures import show_metrics
+from czsl_core.cli.flags import PATH, data_flags, json_flag, print_json
+from czsl_core.cli.run_flags import evaluation_flags, loading_flags, open_run
+from czsl_core.console import messages
+
+
+@click.command("evaluate")
+@click.argument("run", type=PATH)
+@click.option("--data", type=PATH, help="Other photos, or the run's own in a new place.")
+@evaluation_flags
+@loading_flags
+@data_flags
+@json_flag
+def command(run: Path, as_json: bool, **flags: Any) -> None:
+    """Score a run again, perhaps on other data. The run is not changed."""
+    given = flags["overrides"]
+    flags["overrides"] = {
+        k: given.pop(k) for k in list(given) if k.startswith(("backbone.", "runtime."))
+    }
+    loaded = open_run(run, flags)
+    own = {name: flags.pop(name) for name in ("data", "evaluator", "top_k", "feasibility", "words")}
+    reading = {f"data.{name}": value for name, value in flags.items() if value is not None}
+    metrics = loaded.evaluate(**own, overrides=reading | given)
+    if not messages.quiet:  # Of many processes, one speaks.
+        (print_json if as_json else show_metrics)(metrics)

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from czsl_core.cli.figures import show_metrics
+from czsl_core.cli.flags import PATH, json_flag, print_json
+from czsl_core.cli.run_flags import run_flags
+from czsl_core.console import messages, say
+
+
+@click.command("run")
+@run_flags
+@click.option("--out", type=PATH, metavar="DIR", help="The run's folder. Without it, under runs/.")
+@click.option("--resume", is_flag=True, help="Go on with the run in --out.")
+@click.option("--dry-run", is_flag=True, help="Print the resolved settings, and stop.")
+@json_flag
+def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Train a model, and score it on seen and unseen pairs."""
+    from czsl_core import api
+
+    if dry_run:
+        if resume and out and not flags["recipe"] and (out / "recipe.toml").exists():
+            flags["recipe"] = out
+        settings = api.resolve(**flags)
+        if as_json:
+            print_json(settings.to_dict())
+        else:
+            click.echo(settings.to_toml(), nl=False)
+        return
+    finished = api.run(out=out, resume=resume, **flags)
+    if messages.quiet:  # Of many processes, one speaks.
+        return
+    (print_json if as_json else show_metrics)(finished.metrics)
+    if not as_json and finished.settings.tables.data.path is None:
+        click.echo("These figures are of the built-in demo set.")
+    say(f"The run is in {finished.path}")

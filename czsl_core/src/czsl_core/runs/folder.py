@@ -1,0 +1,148 @@
+"""The files of a run. docs/runs.md describes them. Reading them needs no plugin and no backbone."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import save
+from torch import Tensor
+
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.errors import UserError, first_line
+from czsl_core.evaluation.examiner import Results
+from czsl_core.evaluation.outcome import Outcome
+from czsl_core.files import write_bytes, write_json
+from czsl_core.parts.words import WordVectors
+from czsl_core.tensor_files import read_tensors
+
+FORMAT = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.recipe = path / "recipe.toml"
+        self.checkpoint = path / "checkpoint.safetensors"
+
+    @classmethod
+    def of_finished_run(cls, path: Path) -> "RunFolder":
+        folder = cls(path)
+        if not (folder.recipe.is_file() or folder.begun):
+            raise UserError(f"{path} is not a run: it has no run.json.")
+        if folder.begun:
+            folder.info  # noqa: B018  A newer format is refused before anything else is read.
+        if not folder.finished:
+            raise UserError(f"The run has not finished. Go on: czsl run --resume --out {path}")
+        return folder
+
+    @property
+    def begun(self) -> bool:
+        """Whether the split, the words and the backbone's digest are stored."""
+        return (self.path / "run.json").is_file()
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / "metrics.json").is_file()
+
+    def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
+        split = {
+            "root": str(dataset.root),
+            "attributes": dataset.attributes,
+            "objects": dataset.objects,
+            "pairs": {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
+            "images": dataset.images,
+            "digests": dataset.digests,
+            "labels": dataset.labels.tolist(),
+            "splits": [SPLITS[index] for index in dataset.splits],
+            "left_out": dict(dataset.left_out),
+        }
+        write_json(self.path / "split.json", split, indent=None)
+        if words is not None:
+            self._write_tensors("words", {"attributes": words.attributes, "objects": words.objects})
+        self._write_info({"format": FORMAT, **info})
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        write_json(self.path / "history.json", history)
+
+    def finish(self, info: dict[str, Any], weights: Mapping[str, Tensor], results: Results) -> None:
+        self._write_tensors("weights", weights)
+        outcomes = {
+            f"{split}/{world}/{name}": getattr(outcome, name).contiguous()
+            for (split, world), outcome in results.outcomes.items()
+            for name in ("pairs", "scores", "seen")
+        }
+        self._write_tensors("outcomes", outcomes)
+        chosen = {"biases": results.biases, "feasibility_threshold": results.threshold}
+        self._write_info({**self.info, **info, **chosen})
+        write_json(self.path / "metrics.json", results.metrics)  # Last: it marks the run finished.
+        self.checkpoint.unlink(missing_ok=True)
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        info = self._read_json("run.json")
+        version = info.get("format") if isinstance(info, dict) else None
+        if not isinstance(version, int):
+            raise UserError(f"{self.path} is not a run: its run.json has no format version.")
+        if version > FORMAT:
+            raise UserError(
+                f"{self.path} is a run of format {version}, and this czsl reads up to {FORMAT}. "
+                "Upgrade czsl."
+            )
+        return info
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return self._read_json("metrics.json")
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        return self._read_json("history.json")
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        split = self._read_json("split.json")
+        return Dataset(
+            root=Path(split["root"]),
+            attributes=tuple(split["attributes"]),
+            objects=tuple(split["objects"]),
+            images=tuple(split["images"]),
+            digests=tuple(split["digests"]),
+            labels=np.array(split["labels"], np.int64),
+            splits=np.array([SPLITS.index(name) for name in split["splits"]], np.int64),
+            pairs={k: np.array(v, np.int64).reshape(-1, 2) for k, v in split["pairs"].items()},
+            left_out=split["left_out"],
+        )
+
+    @cached_property
+    def words(self) -> WordVectors | None:
+        if not any(part["kind"] == "words" for part in self.info["parts"]):
+            return None
+        return WordVectors(**self._read_tensors("words"))
+
+    def weights(self) -> dict[str, Tensor]:
+        return self._read_tensors("weights")
+
+    def outcome(self, split: str, world: str = "closed") -> Outcome:
+        """Of the photos `dataset.ids(split)`, in that order."""
+        tensors = self._read_tensors("outcomes")
+        pairs, scores, seen = (tensors[f"{split}/{world}/{n}"] for n in ("pairs", "scores", "seen"))
+        return Outcome(pairs=pairs, scores=scores, seen=seen, bias=self.info["biases"][world])
+
+    def _write_info(self, info: dict[str, Any]) -> None:
+        write_json(self.path / "run.json", info)
+        self.info = info
+
+    def _write_tensors(self, name: str, tensors: Mapping[str, Tensor]) -> None:
+        write_bytes(self.path / f"{name}.safetensors", save(dict(tensors)))
+
+    def _read_tensors(self, name: str) -> dict[str, Tensor]:
+        return read_tensors(self.path / f"{name}.safetensors")[0]
+
+    def _read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError) as error:
+            raise UserError(f"Cannot read {self.path / name}: {first_line(error)}") from error

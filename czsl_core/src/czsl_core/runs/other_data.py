@@ -1,0 +1,61 @@
+"""Other photos than a run's own, labelled with the run's ids."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.console import say
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.health import is_seen
+from czsl_core.data.loading import checked_records, dataset_of
+from czsl_core.data.settings import DataSettings
+from czsl_core.errors import UserError, listed
+from czsl_core.names import plain_name
+
+
+def other_data(own: Dataset, settings: DataSettings) -> tuple[Dataset, list[str]]:
+    """The dataset, and its splits to score. The seen pairs stay those that the run trained on.
+
+    Data with no split is all test data, unless it is the run's own photos in another place.
+    """
+    records, checked = checked_records(settings)
+    if records.splits is None and set(checked.digests.values()) != set(own.digests):
+        records = replace(records, splits=["test"] * len(records.images))
+    found = dataset_of(records, checked, settings)
+    ids = (
+        _ids("attributes", found.attributes, own.attributes),
+        _ids("objects", found.objects, own.objects),
+    )
+
+    def relabelled(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.stack([ids[0][pairs[:, 0]], ids[1][pairs[:, 1]]], 1)
+
+    dataset = replace(
+        found,
+        attributes=own.attributes,
+        objects=own.objects,
+        labels=relabelled(found.labels),
+        pairs={**{s: relabelled(found.pairs[s]) for s in SPLITS}, "train": own.pairs["train"]},
+    )
+    splits = [split for split in ("val", "test") if len(dataset.ids(split))]
+    if not splits:
+        raise UserError(f"{settings.path} has no val or test photos.")
+    trained = {own.digests[index] for index in own.ids("train")}
+    for split in splits:
+        seen = is_seen(dataset, dataset.labels[dataset.ids(split)])
+        if seen.all() or not seen.any():
+            raise UserError(
+                f"The {split} photos need both pairs that the run trained on and pairs that it did "
+                "not. To name photos without figures, use czsl predict."
+            )
+        if count := sum(dataset.digests[index] in trained for index in dataset.ids(split)):
+            say(f"Warning: the run trained on {count:,} of these {len(seen):,} {split} photos.")
+    return dataset, splits
+
+
+def _ids(kind: str, names: tuple[str, ...], known: tuple[str, ...]) -> NDArray[np.int64]:
+    ids = {plain_name(name): index for index, name in enumerate(known)}
+    if unknown := [name for name in names if plain_name(name) not in ids]:
+        raise UserError(f"The run does not know these {kind}: {listed(unknown)}.")
+    return np.array([ids[plain_name(name)] for name in names], np.int64)

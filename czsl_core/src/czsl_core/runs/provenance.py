@@ -1,0 +1,100 @@
+"""Where a run's parts came from, and whether what is here now is the same."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.errors import UserError, listed
+from czsl_core.local_plugins import FILE, PYTHON
+from czsl_core.model.assembly import part_key
+from czsl_core.names import plain_name
+from czsl_core.parts.backbone import Backbone
+from czsl_core.registry import registry
+from czsl_core.runs.folder import RunFolder
+from czsl_core.settings.settings import Settings
+
+_LIBRARIES = ("torch", "torchvision", "pillow", "accelerate", "safetensors", "numpy")
+
+
+def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
+    parts = [
+        {
+            "kind": choice.kind,
+            "name": choice.entry.name,
+            "package": choice.entry.package,
+            "version": choice.entry.version,
+            "key": part_key(choice),
+            "state_version": choice.cls.state_version,
+            "uses_held_out_pairs": choice.cls.uses_held_out_pairs and choice.active,
+        }
+        for choice in settings.choices
+    ]
+    versions = {name: metadata.version(name) for name in _LIBRARIES}
+    return {
+        "parts": parts,
+        "settings": settings.flat(),
+        "backbone_digest": backbone.digest,
+        "versions": {"python": platform.python_version(), **versions},
+    }
+
+
+def state_versions(info: dict[str, Any]) -> dict[str, int]:
+    return {part["key"]: part["state_version"] for part in info["parts"]}
+
+
+def own_names(folder: RunFolder) -> dict[tuple[str, str], str]:
+    """(kind, NAME) → PACKAGE/NAME for each of the run's parts, or an error that says what to get."""
+    names = {}
+    for part in folder.info["parts"]:
+        kind, name, package, version = (part[k] for k in ("kind", "name", "package", "version"))
+        if registry().named(kind, f"{package}/{name}"):
+            names[kind, name] = f"{package}/{name}"
+        elif version not in (FILE, PYTHON) or not registry().named(kind, name):
+            advice = {
+                FILE: f"Add --plugin with the path of {package}.py",
+                PYTHON: "Give its class in `plugins`, or its file with --plugin",
+            }.get(version, f"Install {package} {version}")
+            failure = registry().failures.get(package)
+            advice += f"; it is there, and failed to load ({failure})" if failure else ""
+            raise UserError(f"The run {folder.path} uses the {kind} '{name}'. {advice}.")
+    return names
+
+
+def check_backbone(folder: RunFolder, backbone: Backbone) -> None:
+    if backbone.digest != folder.info["backbone_digest"]:
+        raise UserError(
+            f"The backbone's weights are not those that {folder.path} was trained on "
+            f"({folder.info['settings']['parts.backbone']}). Their digest is {backbone.digest}, "
+            f"not {folder.info['backbone_digest']}."
+        )
+
+
+def check_data(stored: Dataset, found: Dataset) -> None:
+    """Photos are told apart by their path within the data, so the whole may have moved."""
+
+    def rows(data: Dataset) -> dict[tuple[str, ...], str]:
+        names = [list(map(plain_name, each)) for each in (data.attributes, data.objects)]
+        return {
+            (digest, names[0][a], names[1][o], SPLITS[split]): image
+            for image, digest, (a, o), split in zip(
+                data.images, data.digests, data.labels.tolist(), data.splits, strict=True
+            )
+        }
+
+    before, now = rows(stored), rows(found)
+    gone, new = {before[k] for k in before.keys() - now}, {now[k] for k in now.keys() - before}
+    gone, new = (
+        gone | (set(stored.images) - set(found.images)),
+        new | (set(found.images) - set(stored.images)),
+    )
+    changes = {
+        "Changed in content, label or split": gone & new,
+        "Gone": gone - new,
+        "New": new - gone,
+    }
+    sentences = [f"{what}: {listed(sorted(which), 5)}." for what, which in changes.items() if which]
+    if any(stored.pairs[split].tolist() != found.pairs[split].tolist() for split in SPLITS):
+        sentences.append("The splits' pairs differ.")
+    if sentences:
+        raise UserError(f"The data has changed since the run began. {' '.join(sentences)}")

@@ -1,0 +1,201 @@
+"""A finished run, ready to use."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_core.data.pair_list import parse_pair, read_pair_list
+from czsl_core.errors import UserError, did_you_mean
+from czsl_core.evaluation.examiner import Results
+from czsl_core.evaluation.feasibility import feasibility
+from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
+from czsl_core.model.model import Model
+from czsl_core.names import plain_name
+from czsl_core.runs.folder import RunFolder
+from czsl_core.runs.making import examiner_of
+from czsl_core.runs.other_data import other_data
+from czsl_core.runs.predicting import Answer, Photo, listed_photos, rank
+from czsl_core.runs.provenance import check_backbone, state_versions
+from czsl_core.runtime import Runtime
+from czsl_core.settings.flags import Named, typed_layers
+from czsl_core.settings.layers import Layer
+from czsl_core.settings.resolve import resolve_layers
+from czsl_core.settings.settings import Settings
+
+Pair = str | tuple[str, str]
+"""As "red handbags", or ("red", "handbags")."""
+
+
+class Run:
+    """What `run` and `load_run` give. Call it on photos to predict."""
+
+    def __init__(self, folder: RunFolder, layers: list[Layer], model: Model | None = None) -> None:
+        self._folder, self._layers = folder, layers
+        self.settings: Settings = resolve_layers(layers)
+        self._runtime = Runtime(self.settings.tables.runtime)
+        if model is None:
+            backbone = build_backbone(self.settings)
+            check_backbone(folder, backbone)
+            model = assemble(self.settings, folder.dataset, backbone, folder.words)
+            model.load_state(folder.weights(), state_versions(folder.info))
+        self._model = model.to(self._runtime.device).eval()
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The figures by split and world, as in metrics.json."""
+        return self._folder.metrics
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Per epoch: "epoch", "loss" by term, "val" and "seconds"."""
+        return self._folder.history
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return self._folder.dataset.attributes
+
+    @property
+    def objects(self) -> tuple[str, ...]:
+        return self._folder.dataset.objects
+
+    def parts(self, kind: str) -> dict[str, Any]:
+        """The trained parts of a kind, by name."""
+        if kind == "backbone":
+            return {self.settings.of_kind(kind)[0].entry.name: self._model.tower.backbone}
+        return self._model.of_kind(kind)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        evaluator: Named | Sequence[Named] | None = None,
+        top_k: int | None = None,
+        feasibility: bool | None = None,
+        words: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """The figures again, on the run's own split or on other data. Nothing is written.
+
+        `words` is the source for feasibility, in place of the vectors that the run stored.
+        """
+        overrides = dict(overrides or {})
+        refuse_other_keys(overrides, ("data", "evaluation", "evaluator", "words"))
+        if words and not (feasibility or self.settings.tables.evaluation.feasibility):
+            raise UserError("In an evaluation, --words is for --feasibility.")
+        stored, own = self.settings.tables.data, self._folder.dataset
+        if data is None and any(key.startswith("data.") for key in overrides):
+            raise UserError("Flags on how to read data need --data.")
+        if data is not None and Path(data).suffix != getattr(stored.path, "suffix", ""):
+            # The run's columns and format were for another kind of file.
+            other_file = ("column", "format", "sheet", "encoding")
+            unset = {f"data.{key}": None for key, _ in stored if key.endswith(other_file)}
+            overrides = unset | overrides
+        flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
+        given = typed_layers({**flags, "feasibility": feasibility}, overrides)
+        settings = resolve_layers([*self._layers, *given])
+        dataset, splits = other_data(own, settings.tables.data) if data else (own, ["val", "test"])
+        if not settings.tables.evaluation.test:
+            splits = [split for split in splits if split != "test"] or splits
+        vectors = None if words else self._folder.words
+        with self._runtime.working():
+            vectors = vectors or look_up_words(settings, own, self._model.tower.backbone)
+            examiner = examiner_of(self._model, dataset, splits, settings, self._runtime)
+            evaluators = build_evaluators(settings, own, self._model)
+            chosen = None if "val" in splits else self._chosen(settings, words)
+            return examiner.examine(splits, evaluators, vectors, chosen).metrics
+
+    def predict(
+        self,
+        photos: Photo | Iterable[Photo],
+        top_k: int = 5,
+        *,
+        pairs: Path | Iterable[Pair] | None = None,
+        object: str | None = None,
+        feasible: bool = False,
+        bias: float | None = None,
+    ) -> list[Answer]:
+        """The best pairs for each PIL image, file, or photo in a folder.
+
+        The candidates are every attribute × object, or `pairs` (a list, or its file); of those,
+        only the ones with `object`, and with `feasible` only the plausible ones. A file that cannot
+        be read gets an `error`. `bias` replaces the one chosen on validation data.
+        """
+        if top_k < 1 or not math.isfinite(bias or 0):
+            raise UserError("top_k must be 1 or more, and the bias a finite number.")
+        wanted = torch.full((len(self.attributes), len(self.objects)), pairs is None)
+        if isinstance(pairs, Path):
+            wanted[tuple(torch.tensor(read_pair_list(pairs, self.attributes, self.objects)).T)] = (
+                True
+            )
+        elif pairs is not None:
+            for pair in [pairs] if isinstance(pairs, str) else pairs:
+                wanted[self._ids(pair)] = True
+        if object is not None:
+            ids = {plain_name(name): index for index, name in enumerate(self.objects)}
+            if plain_name(object) not in ids:
+                raise UserError(f"Unknown object '{object}'. {did_you_mean(object, ids)}")
+            wanted &= torch.arange(len(self.objects)) == ids[plain_name(object)]
+        if feasible:
+            wanted &= self._feasible()
+        if not wanted.any():
+            raise UserError("No pair is left to rank.")
+        if bias is None:
+            biases = self._folder.info["biases"]
+            world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
+            bias = biases.get(world, biases["closed"])
+        return rank(
+            self._model, self._runtime, listed_photos(photos), wanted.nonzero(), bias, top_k
+        )
+
+    __call__ = predict
+
+    def search(self, pair: Pair, photos: Photo | Iterable[Photo]) -> list[Answer]:
+        """The photos by their score for a pair, seen or not: the best first, unreadable ones last."""
+        answers = self.predict(photos, pairs=[pair])
+        return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
+
+    def _ids(self, pair: Pair) -> tuple[int, int]:
+        text = pair if isinstance(pair, str) else "\t".join(pair)
+        return parse_pair(text, self.attributes, self.objects)
+
+    def _feasible(self) -> Tensor:
+        threshold, words = self._folder.info["feasibility_threshold"], self._folder.words
+        if threshold is None or words is None:
+            raise UserError("This run chose no feasibility threshold. Train it with --feasibility.")
+        seen = self._model.seen_index.cpu() >= 0
+        return seen | (feasibility(words, seen).double() >= threshold)
+
+    def _chosen(self, settings: Settings, words: str | None) -> Results:
+        """For data without a validation split: what the run chose on its own."""
+        info, now, then = (
+            self._folder.info,
+            settings.tables.evaluation,
+            self._folder.info["settings"],
+        )
+        changed = [
+            k
+            for k in ("top_k", "open_world", "feasibility")
+            if getattr(now, k) != then[f"evaluation.{k}"]
+        ]
+        if changed or words:
+            raise UserError(
+                f"This data has no validation photos on which to choose a bias for another "
+                f"{changed[0] if changed else 'word source'}. Give it a split column."
+            )
+        return Results(biases=dict(info["biases"]), threshold=info["feasibility_threshold"])
+
+
+def refuse_other_keys(overrides: Mapping[str, Any], tables: tuple[str, ...]) -> None:
+    for key in overrides:
+        if key.partition(".")[0] not in tables:
+            raise UserError(
+                f"'{key}' cannot be set for a trained run. These tables can: {', '.join(tables)}."
+            )

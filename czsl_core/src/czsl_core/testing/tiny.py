@@ -1,0 +1,80 @@
+"""Two backbones on random weights, small enough to train in a test."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from czsl_core.hooks import CONVOLUTIONAL
+from czsl_core.parts.backbone import Backbone, BackboneContext, Preprocessing
+
+
+class TinyCnn(Backbone):
+    """Four convolutional stages of odd widths, for 32-pixel photos."""
+
+    traits = (CONVOLUTIONAL,)
+
+    def __init__(self, options: Backbone.Options, context: BackboneContext) -> None:
+        super().__init__(options, context)
+        self.preprocessing = Preprocessing(size=context.image_size or 32)
+        self.stages = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(i, o, 3, stride, 1, bias=False), nn.BatchNorm2d(o), nn.ReLU())
+            for i, o, stride in ((3, 9, 2), (9, 13, 2), (13, 17, 1), (17, 29, 2))
+        )
+        for weight in self.parameters():
+            if weight.dim() == 4:
+                nn.init.kaiming_normal_(weight)
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        return list(self.stages)
+
+
+class TinyVit(Backbone):
+    """Four transformer blocks over a class token and 4 × 4 patches."""
+
+    def __init__(self, options: Backbone.Options, context: BackboneContext) -> None:
+        super().__init__(options, context)
+        self.preprocessing, width = Preprocessing(size=context.image_size or 32), 22
+        patch = self.preprocessing.size // 4
+        self.patches = nn.Conv2d(3, width, patch, patch)
+        self.positions = nn.Parameter(0.1 * torch.randn(17, width))
+        self.layers = nn.ModuleList(_Block(width) for _ in range(4))
+        self.norm = nn.LayerNorm(width)
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        return list(self.layers)
+
+    def stem(self, pixels: Tensor) -> Tensor:
+        return F.pad(self.patches(pixels).flatten(2).mT, (0, 0, 1, 0)) + self.positions
+
+    def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.norm(state)
+        return tokens[:, 0], tokens
+
+    def attention_layers(self, index: int) -> dict[str, nn.Module]:
+        return dict(self.sublayer(index, "attention").named_children())
+
+
+class _Attention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query, self.key = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.value, self.output = nn.Linear(width, width), nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        inputs = self.query(tokens), self.key(tokens), self.value(tokens)
+        return self.output(F.scaled_dot_product_attention(*inputs))
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.attention = _Attention(width)
+        self.mlp = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = tokens + self.attention(F.layer_norm(tokens, tokens.shape[-1:]))
+        return tokens + self.mlp(F.layer_norm(tokens, tokens.shape[-1:]))

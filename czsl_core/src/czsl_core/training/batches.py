@@ -1,0 +1,141 @@
+"""An epoch's batches: which photos each holds, their partners, and loading them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.errors import UserError
+from czsl_core.features.ahead import ahead
+from czsl_core.features.filling import source_of
+from czsl_core.features.sources import Files, Jitter, Raw, Source
+from czsl_core.model.model import Model
+from czsl_core.parts.augmenter import Partners
+from czsl_core.parts.records import Activations, Progress
+from czsl_core.runtime import Runtime
+from czsl_core.settings.schema import Tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece:
+    """This process's photos for one forward pass, on the device."""
+
+    ids: Tensor
+    labels: Tensor
+    inputs: Activations
+    partners: Mapping[str, Partners | None]
+    """By the name of each augmenter that has started, at its level or as near as is frozen."""
+    progress: Progress
+    weight: float
+    """Its share of the batch, times the processes whose gradients are averaged."""
+    ends_step: bool
+
+
+@dataclass(frozen=True)
+class _Plan:
+    ids: Tensor
+    partners: dict[str, Tensor | None]
+    progress: Progress
+    weight: float
+    ends_step: bool
+
+
+class Batches:
+    def __init__(self, model: Model, dataset: Dataset, tables: Tables, runtime: Runtime) -> None:
+        self.settings, self.runtime = tables.train, runtime
+        self.augmenters = model.of_kind("augmenter")
+        self.labels = model.context.train_labels
+        self.photos = torch.from_numpy(dataset.ids("train"))
+        # Batches differ in size by one at most: a last small one would make a noisy step.
+        self.steps = math.ceil(len(self.photos) / self.settings.batch_size)
+        if len(self.photos) // self.steps < runtime.processes:
+            raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
+        tower, tuning = model.tower, tables.tuning
+
+        def source(depth: int) -> Source:
+            if tuning.random_crop or tuning.random_flip:
+                jitter = Jitter(tuning.random_crop, tuning.random_flip, self.settings.seed)
+                return Files(dataset, tower, depth, runtime, jitter)
+            return source_of(dataset, self.photos, tower, depth, runtime, tables.parts.backbone)
+
+        depths = {
+            name: tower.frozen_depth if level is None else min(level, tower.frozen_depth)
+            for name, augmenter in self.augmenters.items()
+            for level in [augmenter.level()]
+        }
+        by_depth = {
+            depth: source(depth) for depth in sorted({tower.frozen_depth, *depths.values()})
+        }
+        self.main = by_depth[tower.frozen_depth]
+        self.sources = {name: by_depth[depth] for name, depth in depths.items()}
+
+    def epoch(self, epoch: int) -> Iterator[Piece]:
+        """Draws from torch's own generator, which the trainer has seeded for the epoch."""
+        workers = max(source.workers for source in [self.main, *self.sources.values()])
+        # Planned whole beforehand, so that how far the threads read ahead changes no draw.
+        plans = list(self._plan(epoch))
+        for plan, raws in zip(plans, ahead(self._read, plans, workers), strict=True):
+            yield self._ready(plan, raws)
+
+    def _plan(self, epoch: int) -> Iterator[_Plan]:
+        runtime, total = self.runtime, self.steps * self.settings.epochs
+        # Every process draws the same order.
+        generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
+        batches = torch.randperm(len(self.photos), generator=generator).tensor_split(self.steps)
+        for step, batch in enumerate(batches, start=epoch * self.steps):
+            progress = Progress(epoch=epoch, epochs=self.settings.epochs, fraction=step / total)
+            share = batch.tensor_split(runtime.processes)[runtime.rank]
+            pieces = share.tensor_split(min(self.settings.accumulate, len(share)))
+            for ids in pieces:
+                partners = {
+                    name: augmenter.partners(self.labels[ids], progress)
+                    for name, augmenter in self.augmenters.items()
+                    if (step + 1) / total > augmenter.starts_at
+                }
+                weight = runtime.processes * len(ids) / len(batch)
+                yield _Plan(ids, partners, progress, weight, ids is pieces[-1])
+
+    def _read(self, plan: _Plan) -> dict[tuple[str, str], Raw]:
+        epoch, pin = plan.progress.epoch, self.runtime.pin
+        raws = {("", "photos"): self.main.read(self.photos[plan.ids], epoch)}
+        raws["", "labels"] = {"ids": pin(plan.ids.clone()), "labels": pin(self.labels[plan.ids])}
+        for name, named in plan.partners.items():
+            if named is None or not len(rows := (named >= 0).nonzero()[:, 0]):
+                continue
+            source = self.sources[name]
+            raws[name, "labels"] = {"rows": pin(rows), "labels": pin(self.labels[named[rows]])}
+            raws[name, "photos"] = source.read(self.photos[named[rows]], epoch)
+            if source is not self.main:
+                raws[name, "own"] = source.read(self.photos[plan.ids[rows]], epoch)
+        return raws
+
+    def _ready(self, plan: _Plan, raws: dict[tuple[str, str], Raw]) -> Piece:
+        def moved(name: str) -> Raw:
+            return {key: self.runtime.move(each) for key, each in raws[name, "labels"].items()}
+
+        def partners(name: str) -> Partners:
+            source, known = self.sources[name], moved(name)
+            if source is self.main:
+                own = inputs.apply(lambda each: each.index_select(0, known["rows"]))
+            else:
+                own = source.ready(raws[name, "own"])
+            return Partners(**known, inputs=source.ready(raws[name, "photos"]), own_inputs=own)
+
+        inputs = self.main.ready(raws["", "photos"])
+        return Piece(
+            **moved(""),
+            inputs=inputs,
+            partners={n: partners(n) if (n, "photos") in raws else None for n in plan.partners},
+            progress=plan.progress,
+            weight=plan.weight,
+            ends_step=plan.ends_step,
+        )
+
+
+def epoch_seed(seed: int, epoch: int, stream: int) -> int:
+    """Each epoch starts from a seed of its own, so a resumed run needs no generator's state."""
+    return int(np.random.SeedSequence([seed, epoch, stream + 1]).generate_state(1)[0])

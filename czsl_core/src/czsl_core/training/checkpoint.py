@@ -1,0 +1,52 @@
+"""All that a run needs to go on after an epoch, in one file that is replaced whole."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save
+from torch import Tensor
+
+from czsl_core.files import write_bytes
+from czsl_core.tensor_files import read_tensors
+
+
+@dataclass
+class Checkpoint:
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """One entry per finished epoch."""
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    """The weights after `best_epoch`."""
+    optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+    scaler: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, int] = field(default_factory=dict)
+    """The `state_version` of each part, when these weights were stored."""
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1; 0 without training. Of epochs that tie, the first."""
+        return max(self.history, key=lambda each: each["val"]["auc"], default={"epoch": 0})["epoch"]
+
+    def write(self, path: Path) -> None:
+        tensors = {f"weights:{key}": each for key, each in self.weights.items()}
+        if self.best is not self.weights:
+            tensors |= {f"best:{key}": each for key, each in self.best.items()}
+        for index, state in self.optimizer.items():
+            tensors |= {f"{index}:{key}": each.cpu().contiguous() for key, each in state.items()}
+        rest = {name: json.dumps(getattr(self, name)) for name in ("history", "scaler", "versions")}
+        write_bytes(path, save(tensors, rest))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        tensors, rest = read_tensors(path)
+        groups: dict[str, dict[str, Tensor]] = {}
+        for name, tensor in tensors.items():
+            group, _, key = name.partition(":")
+            groups.setdefault(group, {})[key] = tensor
+        weights = groups.pop("weights", {})
+        best = groups.pop("best", weights)
+        optimizer = {int(index): state for index, state in groups.items()}
+        parsed = {name: json.loads(text) for name, text in rest.items()}
+        return cls(weights=weights, best=best, optimizer=optimizer, **parsed)

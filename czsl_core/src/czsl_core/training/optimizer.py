@@ -1,0 +1,52 @@
+"""The optimiser, with a learning rate for each kind of part, and the schedule of those rates."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from czsl_core.model.model import Model
+from czsl_core.parts.words import WordTable
+from czsl_core.settings.schema import Tables, Train
+
+
+def parameter_groups(model: Model, tables: Tables) -> list[dict[str, Any]]:
+    """Empty where nothing learns."""
+    common, rates = tables.train.learning_rate, tables.train.rates.model_dump()
+    defaults = {"backbone": common / 10} if tables.tuning.mode == "full" else {}
+    defaults["words"] = common if rates["labels"] is None else rates["labels"]
+    owners: list[tuple[str, nn.Module]] = [
+        *(("words", module) for module in model.parts.modules() if isinstance(module, WordTable)),
+        ("backbone", model.tower),
+        ("encoder", model.heads),
+        *((part.kind, part) for part in model.all_parts()),
+    ]
+    kinds: dict[nn.Parameter, str] = {}
+    for kind, module in owners:
+        for parameter in module.parameters():
+            kinds.setdefault(parameter, kind)
+    return [
+        {"params": own, "lr": rate, "peak": rate}
+        for kind, given in rates.items()
+        for rate in [defaults.get(kind, common) if given is None else given]
+        if (own := [p for p, of in kinds.items() if of == kind and p.requires_grad])
+    ]
+
+
+def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Optimizer:
+    if train.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9, weight_decay=train.weight_decay, fused=True)
+    adam = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
+    return adam(groups, weight_decay=train.weight_decay, fused=True)
+
+
+def rate_factor(train: Train, fraction: float, steps: int) -> float:
+    """What the rates are multiplied by when `fraction` of the run's `steps` are done."""
+    rising = min((fraction + 1 / steps) / train.warmup, 1) if train.warmup else 1
+    if train.schedule == "cosine":
+        after = max(fraction - train.warmup, 0) / (1 - train.warmup)
+        return rising * (1 + math.cos(math.pi * after)) / 2
+    if train.schedule == "steps":
+        return rising * train.decay ** sum(fraction >= each for each in train.milestones)
+    return rising

@@ -1,0 +1,112 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from accelerate.utils import set_seed
+
+from czsl_core.console import progress_bar, say
+from czsl_core.errors import UserError
+from czsl_core.evaluation.examiner import Examiner
+from czsl_core.parts.records import Progress
+from czsl_core.settings.schema import Tables
+from czsl_core.training.batches import Batches, epoch_seed
+from czsl_core.training.checkpoint import Checkpoint
+from czsl_core.training.objective import Objective
+from czsl_core.training.optimizer import make_optimizer, parameter_groups, rate_factor
+from czsl_core.training.terms import TermLog
+
+
+class Trainer:
+    def __init__(self, examiner: Examiner, tables: Tables) -> None:
+        self.examiner, self.model, self.runtime = examiner, examiner.model, examiner.source.runtime
+        self.settings = tables.train
+        groups = parameter_groups(self.model, tables)
+        if not groups:
+            raise UserError("No part of this run has weights that learn. Add --epochs 0.")
+        self.optimizer = make_optimizer(groups, self.settings)
+        self.scaler = torch.GradScaler(
+            self.runtime.device.type, enabled=tables.runtime.precision == "fp16"
+        )
+        self.batches = Batches(self.model, examiner.dataset, tables, self.runtime)
+        self.objective = Objective(self.model)
+        self.shared = self.runtime.accelerator.prepare_model(self.objective, False)
+
+    def train(self, state: Checkpoint, after_epoch: Callable[[Checkpoint], None]) -> None:
+        """Go on from `state`, whose weights the model has, and keep `state` up to date."""
+        if state.history:
+            self.optimizer.load_state_dict(
+                {**self.optimizer.state_dict(), "state": state.optimizer}
+            )
+            if state.scaler:
+                self.scaler.load_state_dict(state.scaler)
+        else:
+            for part in self.model.all_parts():
+                part.on_train_start()
+        while len(state.history) < self.settings.epochs and not self._out_of_patience(state):
+            started, epoch = time.perf_counter(), len(state.history)
+            losses, figures = self._epoch(epoch), self.examiner.validate()
+            seconds = time.perf_counter() - started
+            state.history.append(
+                {"epoch": epoch + 1, "loss": losses, "val": figures, "seconds": seconds}
+            )
+            state.weights = self.model.state()
+            state.best = state.weights if state.best_epoch == epoch + 1 else state.best
+            state.optimizer = self.optimizer.state_dict()["state"]
+            state.scaler = self.scaler.state_dict()
+            after_epoch(state)
+            say(self._line(state.history[-1], state.best is state.weights))
+
+    def _epoch(self, epoch: int) -> dict[str, float]:
+        epochs, steps = self.settings.epochs, self.batches.steps
+        set_seed(epoch_seed(self.settings.seed, epoch, self.runtime.rank))
+        parts, log = self.model.train().all_parts(), TermLog(epoch, self.runtime)
+        for part in parts:
+            part.on_epoch_start(Progress(epoch=epoch, epochs=epochs, fraction=epoch / epochs))
+        with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
+            for piece in self.batches.epoch(epoch):
+                accelerator = self.runtime.accelerator
+                with nullcontext() if piece.ends_step else accelerator.no_sync(self.shared):
+                    with self.runtime.autocast():
+                        loss = self.shared(piece)
+                    log.add(self.objective.terms, loss)
+                    self.scaler.scale(loss * piece.weight).backward()
+                if piece.ends_step:
+                    self._move(rate_factor(self.settings, piece.progress.fraction, epochs * steps))
+                    with torch.no_grad():
+                        for part in parts:
+                            part.after_step(self.objective.step)
+                    self.optimizer.zero_grad()
+                    advance(1)
+        return log.means()
+
+    def _move(self, factor: float) -> None:
+        groups = self.optimizer.param_groups
+        for group in groups:
+            group["lr"] = factor * group["peak"]
+        if self.settings.clip_gradients:
+            self.scaler.unscale_(self.optimizer)
+            weights = [weight for group in groups for weight in group["params"]]
+            torch.nn.utils.clip_grad_norm_(weights, self.settings.clip_gradients)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+
+    def _out_of_patience(self, state: Checkpoint) -> bool:
+        """Epochs count from the best one or, if later, from when the last part started."""
+        last_start = max(part.starts_at for part in self.model.all_parts()) * self.settings.epochs
+        waited = len(state.history) - max(state.best_epoch, last_start)
+        if self.settings.patience is None or waited < self.settings.patience:
+            return False
+        say(f"Stopping early: the best epoch is still {state.best_epoch}.")
+        return True
+
+    def _line(self, entry: dict[str, Any], best: bool) -> str:
+        left = entry["seconds"] * (self.settings.epochs - entry["epoch"])
+        return (
+            f"Epoch {entry['epoch']}/{self.settings.epochs}  loss {entry['loss']['total']:.3f}  "
+            f"val AUC {entry['val']['auc']:.1f}{'*' if best else ' '} "
+            f"HM {entry['val']['best_hm']:.1f}  {entry['seconds']:.0f} s, about {left:.0f} s left"
+        )

@@ -1,0 +1,63 @@
+"""Minority attribute augmentation, Eq. 15 and 16."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from czsl_core import PAIR_PATHS, Augmenter, Context, Partners, Progress, Step, VirtualSamples
+from czsl_cot.paper import PAPER
+from czsl_cot.sampler import MinoritySampler
+
+
+class Maa(Augmenter):
+    """Mixes each photo's embeddings with a partner's, by λ ~ U(0, 1) → up to B samples.
+
+    The target is the same blend of the two labels, ranked against the seen pairs.
+    """
+
+    paper = PAPER
+
+    class Options(Augmenter.Options):
+        start: float = Field(0.2, ge=0, lt=1, description="The fraction of the run before it acts.")
+        probability: float = Field(1.0, gt=0, le=1, description="Of acting on a step, at first.")
+        increase: float = Field(0.0, ge=0, le=1, description="Added to that at each `every`.")
+        every: float = Field(0.1, gt=0, le=1, description="A fraction of the run, from `start`.")
+        exponent: float = Field(1.0, ge=-8, le=8, description="Of 1 / count in Eq. 14.")
+        primitives: Literal["mix", "partners"] = Field(
+            "mix", description="What the attribute and object losses are put on."
+        )
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        self.sampler = MinoritySampler(context, options.exponent)
+
+    def probability(self, progress: Progress) -> float:
+        """Appendix B's schedule."""
+        options = self.options
+        rises = int(max(progress.fraction - options.start, 0) / options.every + 1e-9)
+        return min(options.probability + options.increase * rises, 1)
+
+    def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
+        return self.sampler.draw(labels) if torch.rand(()) < self.probability(progress) else None
+
+    def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
+        if partners is None:
+            return []
+        rows, others = partners.rows, step.embed(partners.inputs)
+        share = torch.rand(len(rows), device=rows.device)
+        mixed = step.embeddings.apply(lambda each: each.index_select(0, rows)).mix(others, share)
+        unmixed = []
+        if self.options.primitives == "partners":
+            primitives = others.only("attribute", "object")
+            mixed = mixed.only(*PAIR_PATHS)
+            unmixed = [VirtualSamples(embeddings=primitives, labels=partners.labels)]
+        blend = VirtualSamples(
+            embeddings=mixed,
+            labels=step.labels[rows],
+            partner_labels=partners.labels,
+            share=share,
+            blend=True,
+        )
+        return [blend, *unmixed]

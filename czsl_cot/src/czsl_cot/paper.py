@@ -1,0 +1,1 @@
+PAPER = "Kim et al., Hierarchical Visual Primitive Experts for CZSL (ICCV 2023)"

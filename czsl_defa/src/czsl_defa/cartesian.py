@@ -1,0 +1,48 @@
+"""Cartesian feature augmentation, Eq. 12 and 15."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+
+from czsl_core import Augmenter, Embeddings, Partners, Step, VirtualSamples
+from czsl_defa.paper import PAPER
+
+
+class Cartesian(Augmenter):
+    """Composes R photos' attributes with C photos' objects → R × C samples on the composed path.
+
+    The grid is made of one forward pass's photos, so accumulation and more processes shrink it.
+    """
+
+    paper = PAPER
+    reads = ("composed",)
+
+    class Options(Augmenter.Options):
+        weight: float = Field(0.1, ge=0, description="λ5 in Eq. 16.")
+        size: int | None = Field(
+            48, ge=1, description="The most rows and columns of the grid. Unset, the whole batch."
+        )
+        candidates: Literal["batch", "all"] = Field(
+            "batch", description="The grid's distinct pairs, as in Eq. 12, or all of A × O."
+        )
+
+    def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
+        size = self.options.size or len(step.labels)
+        # From the two ends of the batch, so that a capped grid draws on more photos.
+        attributes, objects = step.attribute_ids[:size], step.object_ids[-size:]
+        grid = step.composer.grid(
+            step.embeddings["attribute"][:size], step.embeddings["object"][-size:]
+        )
+        if self.options.candidates == "batch":
+            sides = [attributes.unique(), objects.unique()]
+        else:
+            names = self.context.attributes, self.context.objects
+            sides = [torch.arange(len(each), device=grid.device) for each in names]
+        samples = VirtualSamples(
+            embeddings=Embeddings(composed=grid.flatten(0, 1)),
+            labels=torch.cartesian_prod(attributes, objects),
+            candidates=torch.cartesian_prod(*sides),
+            path_weights={"composed": 1.0},
+        )
+        return [samples]

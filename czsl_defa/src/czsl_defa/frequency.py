@@ -1,0 +1,36 @@
+"""Frequency-aware weights, Eq. 13 and 14."""
+
+from pydantic import Field
+from torch import Tensor
+
+from czsl_core import Context, Debiaser
+from czsl_defa.paper import PAPER
+
+
+class Frequency(Debiaser):
+    """Eq. 14: μ·w(a, o) + (1 − μ)·(w(a) + w(o)), for pairs [V, 2] → [V].
+
+    Eq. 13: each w is 1 / (count + 1)^ρ, scaled to a mean of 1 over A, O or all of A × O.
+    """
+
+    paper = PAPER
+    table: Tensor
+
+    class Options(Debiaser.Options):
+        strength: float = Field(0.5, ge=0, le=1, description="ρ in Eq. 13.")
+        pair_share: float = Field(0.9, ge=0, le=1, description="μ in Eq. 14.")
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+
+        def weights(counts: Tensor) -> Tensor:
+            inverse = (counts + 1.0) ** -options.strength
+            return inverse / inverse.mean()
+
+        counts = context.counts
+        primitives = weights(counts.sum(1))[:, None] + weights(counts.sum(0))
+        table = options.pair_share * weights(counts) + (1 - options.pair_share) * primitives
+        self.register_buffer("table", table, persistent=False)
+
+    def weights(self, labels: Tensor) -> Tensor:
+        return self.table[labels[:, 0], labels[:, 1]]

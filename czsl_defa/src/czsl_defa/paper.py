@@ -1,0 +1,1 @@
+PAPER = "Zhang et al., Learning by Imagining: Debiased Feature Augmentation for CZSL"
