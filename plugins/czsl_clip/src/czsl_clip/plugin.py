@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from czsl_core import TEXT_TOWER, Registration, hookimpl
+from czsl_core import TEXT_TOWER, Registration, hookimpl, register_files
 
 _BACKBONES = (
     ("clip-vitl14", "ViTL14", "OpenAI's CLIP ViT-L/14, the backbone of DeFA's results."),
@@ -44,6 +44,4 @@ def czsl_register() -> Iterator[Registration]:
         "Names encoded by the backbone's text tower, or by that of an open_clip model.",
         argument="model",
     )
-    for recipe in sorted((Path(__file__).parent / "recipes").glob("*.toml")):
-        summary = recipe.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
-        yield Registration("recipe", recipe.stem, recipe, summary)
+    yield from register_files(Path(__file__).parent)
