@@ -1,0 +1,102 @@
+"""Training steps of ViT-L/14, on random weights, with C-GQA's attributes, objects and pairs.
+
+    python tests/benchmarks/true_size.py
+
+Times are processor seconds on one thread, with the frozen features already in the cache. The
+photos are noise, and each run has a process of its own.
+"""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from PIL import Image
+from prompts import CGQA, peak_gb, random_pairs
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.data.photos import digest_of
+from czsl_core.model.assembly import assemble, build_backbone
+from czsl_core.runs.making import examiner_of
+from czsl_core.runtime import Runtime
+from czsl_core.settings.layers import Layer, nest
+from czsl_core.settings.recipes import find_file, read_recipe
+from czsl_core.settings.resolve import resolve_layers
+from czsl_core.training.trainer import Trainer
+
+STEPS = 2
+BACKBONE = {"parts.backbone": "clip-vitl14", "backbone.clip-vitl14.random_weights": True}
+RUNS = {
+    "The headline command": (
+        None,
+        {"parts.composer": "defa-fusion", "parts.augmenter": "maa", "augmenter.maa.start": 0},
+    ),
+    "defa-cgqa": ("defa-cgqa", {}),
+}
+
+
+def on_random_vitl14(recipe, values):
+    values = BACKBONE | {"runtime.device": "cpu"} | values
+    tables = read_recipe(find_file("recipe", recipe)) if recipe else []
+    return resolve_layers([*map(Layer, tables), Layer(nest(values), typed=True)])
+
+
+@contextmanager
+def noise_photos(labels, pairs, attributes, objects):
+    """A training set and an empty cache. Photos repeat, so that the cache fills in one batch."""
+    with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, CZSL_CACHE=f"{name}/cache"):
+        root, images = Path(name), tuple(f"{i % 16}.png" for i in range(len(labels)))
+        for seed, image in enumerate(images[:16]):
+            noise = np.random.default_rng(seed).integers(256, size=(224, 224, 3), dtype=np.uint8)
+            Image.fromarray(noise).save(root / image)
+        yield Dataset(
+            root=root,
+            attributes=tuple(f"attribute {i:03}" for i in range(attributes)),
+            objects=tuple(f"object {i:03}" for i in range(objects)),
+            images=images,
+            digests=tuple(digest_of(root / image) for image in images),
+            labels=labels,
+            splits=np.zeros(len(labels), np.int64),
+            pairs={"train": pairs},
+        )
+
+
+def steps(recipe, values):
+    """The batch size, seconds per step, peak memory, and the terms of the loss."""
+    torch.set_num_threads(1)
+    settings = on_random_vitl14(recipe, values)
+    batch, runtime = settings.tables.train.batch_size, Runtime(settings.tables.runtime)
+    pairs = np.unique(random_pairs(*CGQA).numpy(), axis=0)
+    # Two attributes to each object, so that every photo has a partner for MAA.
+    by_object = [pairs[pairs[:, 1] == each] for each in range(CGQA[1])]
+    labels = np.concatenate([each[[0, -1]] for each in by_object if len(each) > 1])[: STEPS * batch]
+    with noise_photos(labels, pairs, *CGQA[:2]) as dataset, runtime.working():
+        model = assemble(settings, dataset, build_backbone(settings), None)
+        trainer = Trainer(
+            examiner_of(model, dataset, ["train"], settings, runtime), settings.tables
+        )
+        began = time.process_time()
+        terms = trainer._epoch(0)
+        return batch, (time.process_time() - began) / STEPS, peak_gb(), terms
+
+
+def main():
+    for title, run in RUNS.items():
+        # A process each, since a peak cannot be reset.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            batch, seconds, peak, terms = pool.submit(steps, *run).result()
+        print(
+            f"{title}, batch {batch}, {CGQA[2]:,} seen pairs: {seconds:.0f} s a step over {STEPS} "
+            f"steps, peak memory {peak:.1f} GB. Terms: {', '.join(terms)}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
