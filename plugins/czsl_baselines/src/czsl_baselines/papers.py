@@ -1,0 +1,10 @@
+"""Where the ideas come from."""
+
+RED_WINE = "Misra et al., From Red Wine to Red Tomato: Composition with Context (CVPR 2017)"
+OPERATORS = "Nagarajan and Grauman, Attributes as Operators (ECCV 2018)"
+CGE = "Naeem et al., Learning Graph Embeddings for Compositional Zero-shot Learning (CVPR 2021)"
+TROIKA = "Huang et al., Troika: Multi-Path Cross-Modal Traction for CZSL (CVPR 2024)"
+MIXUP = "Zhang et al., mixup: Beyond Empirical Risk Minimization (ICLR 2018)"
+CUTMIX = "Yun et al., CutMix: Regularization Strategy to Train Strong Classifiers (ICCV 2019)"
+MANIFOLD_MIXUP = "Verma et al., Manifold Mixup (ICML 2019)"
+LOGIT_ADJUSTMENT = "Menon et al., Long-tail Learning via Logit Adjustment (ICLR 2021)"

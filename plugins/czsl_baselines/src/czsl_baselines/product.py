@@ -1,0 +1,93 @@
+"""Scores from the product of an attribute's and an object's probabilities."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from czsl_baselines.papers import RED_WINE, TROIKA
+from czsl_baselines.traction import Traction
+from czsl_core import PAIR_PATHS, Candidates, Context, Embeddings, Needs, Scorer
+
+
+class Product(Scorer):
+    """score(a, o) = Σ over pair paths of w·logit(a, o)  +  w_a·p(a) · w_o·p(o).
+
+    A logit is a comparison over its path's temperature, and p a softmax of those. A path with no
+    score weight is left out. With traction, each photo is compared with labels refined for it.
+    """
+
+    paper = f"{RED_WINE}; {TROIKA}"
+
+    class Options(Scorer.Options):
+        measure: Literal["cosine", "dot"] = Field("cosine", description="How embeddings compare.")
+        traction_layers: int = Field(
+            0, ge=0, le=16, description="Of attention from each label to a photo's tokens. 0: none."
+        )
+        traction_strength: float = Field(
+            0.1, description="Where λ, the refinement's scale, starts."
+        )
+        traction_dropout: float = Field(0.1, ge=0, lt=1, description="Within those layers.")
+        traction_chunk: int = Field(
+            16384, ge=1, description="Photos × labels refined at once. Fewer need less memory."
+        )
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        if options.traction_layers:
+            self.traction = Traction(
+                context.width,
+                options.traction_layers,
+                options.traction_strength,
+                options.traction_dropout,
+            )
+            if not context.aligned:
+                self.token_map = nn.Linear(context.backbone.token_width, context.width)
+
+    def needs(self) -> Needs:
+        return Needs(tokens=bool(self.options.traction_layers))
+
+    def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
+        queries, labels = self._scaled(images[path]), self._scaled(labels)
+        tokens = images.extras.get("tokens") if self.options.traction_layers else None
+        if tokens is None:
+            return _dots(queries, labels)
+        to_joint = self.context.backbone.project if self.context.aligned else self.token_map
+        tokens = to_joint(tokens)
+        chunks = labels.split(max(self.options.traction_chunk // len(queries), 1), dim=-2)
+        if len(chunks) > 1 and torch.is_grad_enabled():
+            scores = [
+                checkpoint(self._refined, queries, each, tokens, use_reentrant=False)
+                for each in chunks
+            ]
+        else:
+            scores = [self._refined(queries, each, tokens) for each in chunks]
+        return torch.cat(scores, 1)
+
+    def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
+        terms, factors = [], []
+        for path, weights in self.context.paths.items():
+            if not weights.score:
+                continue
+            logits = self.compare(path, images, candidates.labels[path]) / weights.temperature
+            if path in PAIR_PATHS:
+                terms.append(weights.score * logits)
+            else:
+                factors.append(self.spread(path, weights.score * logits.softmax(1), candidates))
+        if factors:
+            terms.append(factors[0] * factors[1] if len(factors) == 2 else factors[0])
+        return sum(terms[1:], terms[0])
+
+    def _refined(self, queries: Tensor, labels: Tensor, tokens: Tensor) -> Tensor:
+        return _dots(queries, self._scaled(self.traction(labels, tokens)))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return F.normalize(vectors, dim=-1) if self.options.measure == "cosine" else vectors
+
+
+def _dots(queries: Tensor, labels: Tensor) -> Tensor:
+    """[B, W] with [C, W] or [B, C, W] → [B, C]."""
+    return queries @ labels.T if labels.dim() == 2 else torch.einsum("bw,bcw->bc", queries, labels)
