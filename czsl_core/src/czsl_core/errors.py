@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake that the user can mend. The command line prints it and exits with status 2."""
 
 
+class Unfit(UserError):
+    """Settings that are each valid, and cannot work together."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name or, where none is near, lists them."""
     names = sorted(set(known))

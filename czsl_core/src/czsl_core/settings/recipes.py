@@ -48,14 +48,14 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, A
         raise UserError(
             f"{path} has format {version}, and this czsl reads up to {RECIPE_FORMAT}. Upgrade czsl."
         )
-    _anchor_paths(tables, path.parent)
+    anchor_paths(tables, path.parent)
     if "extends" not in tables:
         return [tables]
     parent = find_file("recipe", str(tables.pop("extends")), path.parent)
     return [*read_recipe(parent, (*children, path)), tables]
 
 
-def _anchor_paths(tables: dict[str, Any], folder: Path) -> None:
+def anchor_paths(tables: dict[str, Any], folder: Path) -> None:
     """Paths in a recipe are relative to its file."""
     data, parts = tables.get("data"), tables.get("parts")
     if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"] != "none":

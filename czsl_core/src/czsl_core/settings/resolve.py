@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from czsl_core.errors import UserError
+from czsl_core.errors import Unfit, UserError
 from czsl_core.hooks import TEXT_TOWER
 from czsl_core.parts.base import Part
 from czsl_core.registry import Entry, registry
@@ -24,7 +24,10 @@ def resolve_layers(layers: list[Layer]) -> Settings:
 
     choices = _choose_all(tables, option_tables)
     _refuse_stray_options(option_tables, choices)
-    settings = fit.settle(tables, choices, typed)
+    try:
+        settings = fit.settle(tables, choices, typed)
+    except UserError as error:
+        raise Unfit(str(error)) from error
     return replace(
         settings, tables=settings.tables.model_copy(update={"parts": _spelt(settings.choices)})
     )

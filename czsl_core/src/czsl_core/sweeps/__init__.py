@@ -1,0 +1,1 @@
+"""Many runs from one description: reading it, planning the runs and making them."""

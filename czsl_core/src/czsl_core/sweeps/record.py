@@ -1,0 +1,46 @@
+"""sweep.json: the name and the state of each run in a sweep's folder."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from czsl_core.errors import UserError, first_line
+from czsl_core.files import write_json
+
+FILE = "sweep.json"
+FORMAT = 1
+
+
+@dataclass
+class Entry:
+    name: str
+    seed: int | None
+    folder: str | None
+    """Relative to the sweep's. A skipped run has none."""
+    status: Literal["waiting", "finished", "failed", "skipped"]
+    reason: str = ""
+
+
+def read_record(folder: Path) -> list[Entry]:
+    path = folder / FILE
+    if not path.is_file():
+        return []
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] > FORMAT:
+            raise UserError(f"{path} is of a newer format than this czsl reads. Upgrade czsl.")
+        return [Entry(**each) for each in record["runs"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def write_record(folder: Path, entries: list[Entry]) -> None:
+    """Runs that an earlier command made there, and this one does not list, keep their names."""
+    listed = {entry.folder for entry in entries}
+    earlier = [
+        entry
+        for entry in read_record(folder)
+        if entry.folder and entry.folder not in listed and (folder / entry.folder).exists()
+    ]
+    write_json(folder / FILE, {"format": FORMAT, "runs": [*map(asdict, [*entries, *earlier])]})
