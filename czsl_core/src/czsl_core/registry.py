@@ -50,7 +50,7 @@ class Entry:
 
 
 class Registry:
-    """Every registration of every plugin. Two packages may claim a name; neither hides the other."""
+    """What every plugin registers. Two packages may claim a name; neither hides the other."""
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []

@@ -12,7 +12,7 @@ from czsl_cot.paper import PAPER
 
 
 class Experts(PrimitiveEncoder):
-    """Eq. 1: p_o [B, W] from the global feature. Eq. 7: p_a [B, W] from maps that p_o attends to."""
+    """Eq. 1: p_o [B, W] from the global feature. Eq. 7: p_a [B, W] from maps, guided by p_o."""
 
     paper = PAPER
 

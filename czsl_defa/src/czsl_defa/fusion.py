@@ -1,8 +1,10 @@
 """The residual fusion network, Eq. 7."""
 
+from typing import cast
+
 import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from czsl_core import Composer, Context, mlp, start_at_zero
 from czsl_defa.paper import PAPER
@@ -28,7 +30,7 @@ class Fusion(Composer):
         network = mlp(2 * width, options.hidden or width, width, options.layers)
         if context.aligned and options.residual_weight < 1:
             start_at_zero(network[-1])  # The sum alone starts at the backbone's zero-shot accuracy.
-        self.first, self.rest = network[0], network[1:]
+        self.first, self.rest = cast(nn.Linear, network[0]), network[1:]
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         """Also broadcasts [R, 1, W] with [C, W]."""

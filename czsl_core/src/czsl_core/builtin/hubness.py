@@ -20,7 +20,8 @@ class Hubness(Evaluator):
 
     def observe(self, batch: ScoreBatch) -> dict[str, Tensor]:
         present = batch.embeddings.present()
-        paths = [path for path in ("composed", "direct") if path in present][:1] or list(present)
+        pairs: list[str] = [path for path in ("composed", "direct") if path in present]
+        paths = pairs[:1] or list(present)
         return {"features": torch.cat([F.normalize(present[path]) for path in paths], 1)}
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def score(
 def read_scores(path: Path) -> list[NDArray[Any]]:
     """The arrays of an .npz file, in the order that `score` takes them."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             if missing := [name for name in _ARRAYS if name not in file]:
                 raise UserError(f"{path} lacks: {listed(missing)}. It needs: {listed(_ARRAYS)}.")
             return [file[name] for name in _ARRAYS]

@@ -126,8 +126,9 @@ class Model(nn.Module):
             unfit += [key for key in own if key in current and own[key].shape != current[key].shape]
             if unfit:
                 raise UserError(
-                    f"The stored weights of {prefix} do not fit the installed part: {listed(unfit)}."
-                    " A part that changes its tensors needs a new state_version and migrate_state."
+                    f"The stored weights of {prefix} do not fit the installed part: "
+                    f"{listed(unfit)}. A part that changes its tensors needs a new state_version "
+                    "and migrate_state."
                 )
             module.load_state_dict(own, strict=False)
 

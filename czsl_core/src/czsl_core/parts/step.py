@@ -54,7 +54,7 @@ class Step:
         return self._seen if path in PAIR_PATHS else self._primitives[path == "object"]
 
     def targets(self, path: str, labels: Tensor | None = None) -> Tensor:
-        """[B] the rows of `label_embeddings(path)` for the batch's labels, or for other seen ones."""
+        """[B] the rows of `label_embeddings(path)` for the batch's labels, or other seen ones."""
         labels = self.labels if labels is None else labels
         if path in PAIR_PATHS:
             return self._model.seen_index[labels[:, 0], labels[:, 1]]

@@ -1,4 +1,4 @@
-"""Carrying a run from its settings to a finished folder, from the start or from where it stopped."""
+"""Carrying a run from its settings to a finished folder, from the start or from a checkpoint."""
 
 import itertools
 import shlex

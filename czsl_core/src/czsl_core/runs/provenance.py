@@ -44,7 +44,7 @@ def state_versions(info: dict[str, Any]) -> dict[str, int]:
 
 
 def own_names(folder: RunFolder) -> dict[tuple[str, str], str]:
-    """(kind, NAME) → PACKAGE/NAME for each of the run's parts, or an error that says what to get."""
+    """(kind, NAME) → PACKAGE/NAME for the run's parts, or an error that says what to get."""
     names = {}
     for part in folder.info["parts"]:
         kind, name, package, version = (part[k] for k in ("kind", "name", "package", "version"))

@@ -132,9 +132,8 @@ class Run:
             raise UserError("top_k must be 1 or more, and the bias a finite number.")
         wanted = torch.full((len(self.attributes), len(self.objects)), pairs is None)
         if isinstance(pairs, Path):
-            wanted[tuple(torch.tensor(read_pair_list(pairs, self.attributes, self.objects)).T)] = (
-                True
-            )
+            ids_listed = torch.tensor(read_pair_list(pairs, self.attributes, self.objects))
+            wanted[tuple(ids_listed.T)] = True
         elif pairs is not None:
             for pair in [pairs] if isinstance(pairs, str) else pairs:
                 wanted[self._ids(pair)] = True
@@ -158,7 +157,7 @@ class Run:
     __call__ = predict
 
     def search(self, pair: Pair, photos: Photo | Iterable[Photo]) -> list[Answer]:
-        """The photos by their score for a pair, seen or not: the best first, unreadable ones last."""
+        """The photos by their score for a pair, seen or not: best first, unreadable ones last."""
         answers = self.predict(photos, pairs=[pair])
         return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
 

@@ -103,8 +103,8 @@ def _check_effects(settings: Settings, typed: Mapping[str, Any]) -> None:
     if typed.get("parts", {}).get("words") not in (None, "none") and not settings.of_kind("words"):
         registry().find("words", typed["parts"]["words"])
         raise UserError(
-            f"--words would have no effect, since the labels '{settings.of_kind('labels')[0].name}' "
-            "use no word vectors. Add --labels word-mlp or --feasibility, or leave it out."
+            f"--words would have no effect, since '{settings.of_kind('labels')[0].name}' "
+            "uses no word vectors. Add --labels word-mlp or --feasibility, or leave it out."
         )
     evaluation = settings.tables.evaluation
     if evaluation.feasibility and not evaluation.open_world:
@@ -121,7 +121,7 @@ def _check_training(settings: Settings, typed: Mapping[str, Any]) -> None:
             named = typed.get("parts", {}).get(kind) and settings.of_kind(kind)
             if named and "epochs" not in typed.get("train", {}):
                 raise UserError(
-                    f"--{kind} would have no effect, since this recipe does not train. Add --epochs."
+                    f"--{kind} would have no effect, as this recipe does not train. Add --epochs."
                 )
         return
     if not losses:

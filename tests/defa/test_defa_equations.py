@@ -1,0 +1,193 @@
+"""DeFA's Eq. 1 to 16, each against a transcription in the paper's own symbols."""
+
+import itertools
+from collections import Counter
+from statistics import fmean
+from types import SimpleNamespace
+
+import pytest
+import torch
+from kit import build
+from literal import cos, cross_entropy, one_step, pair_label
+from pytest import approx
+
+import czsl_core
+from czsl_core.testing.tiny import TinyCnn, TinyVit
+
+L1, L2, L3, L4, L5 = 0.3, 2.0, 3.0, 0.7, 0.4
+ALPHA, BETA, RHO, MU, TAU = 0.8, 0.6, 0.4, 0.7, 0.07
+SETTINGS = {
+    "paths.direct": {"score": BETA * L1, "loss": L1, "temperature": TAU},
+    "paths.composed": {"score": 1 - BETA, "loss": L4, "temperature": TAU},
+    "paths.attribute": {"score": BETA * (1 - L1), "loss": 1 - L1, "temperature": TAU},
+    "paths.object": {"score": BETA * (1 - L1), "loss": 1 - L1, "temperature": TAU},
+    "loss.disentangle.weight": L2,
+    "loss.reconstruct.weight": L3,
+    "augmenter.cartesian.weight": L5,
+    "composer.defa-fusion.residual_weight": ALPHA,
+    "debiaser.frequency.strength": RHO,
+    "debiaser.frequency.pair_share": MU,
+}
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+@torch.no_grad()
+def symbols(settings=SETTINGS, **flags):
+    model, piece, objective = one_step("defa", settings, **flags)
+    found = objective.step.embeddings
+    t_a, t_o = model.labels.primitives()
+    return SimpleNamespace(
+        model=model,
+        objective=objective,
+        terms={name: float(value) for name, value in objective.terms.items()},
+        labels=piece.labels.tolist(),
+        seen=model.seen_pairs.tolist(),
+        v={"a": found.attribute, "o": found.object, "c": found.direct},
+        t={"a": t_a, "o": t_o},
+    )
+
+
+@pytest.fixture(scope="module")
+def s():
+    return symbols()
+
+
+def fuse(composer, v_a, v_o):
+    return ALPHA * composer.rest(composer.first(torch.cat([v_a, v_o]))) + (1 - ALPHA) * (v_a + v_o)
+
+
+def pseudo(s, i, j):
+    return fuse(s.model.composer, s.v["a"][i], s.v["o"][j])
+
+
+def over_seen_pairs(s, vectors):
+    t_c = [pair_label(s.model, *pair) for pair in s.seen]
+    return fmean(
+        cross_entropy(vector, t_c, s.seen.index(label), TAU)
+        for vector, label in zip(vectors, s.labels, strict=True)
+    )
+
+
+def weight(s, a, o):
+    def w(x, everything, counts):
+        raw = {each: 1 / (counts[each] + 1) ** RHO for each in everything}
+        return raw[x] / sum(raw.values()) * len(raw)
+
+    train = [tuple(label) for label in s.model.context.train_labels.tolist()]
+    attributes, objects = range(len(s.t["a"])), range(len(s.t["o"]))
+    w_c = w((a, o), itertools.product(attributes, objects), Counter(train))
+    w_a = w(a, attributes, Counter(label[0] for label in train))
+    w_o = w(o, objects, Counter(label[1] for label in train))
+    return MU * w_c + (1 - MU) * (w_a + w_o)
+
+
+def cartesian_loss(s, rows, columns, candidates):
+    t_c = [pair_label(s.model, *pair) for pair in candidates]
+    return fmean(
+        weight(s, *pair) * cross_entropy(pseudo(s, i, j), t_c, candidates.index(pair), TAU)
+        for i in rows
+        for j in columns
+        for pair in [(s.labels[i][0], s.labels[j][1])]
+    )
+
+
+def test_eq_1_2_9_11_scores(s):
+    pairs = list(itertools.product(range(len(s.t["a"])), range(len(s.t["o"]))))
+    found = s.model.score(s.objective.step.embeddings, s.model.candidates(torch.tensor(pairs)))
+    for i, (column, (a, o)) in itertools.product(range(3), enumerate(pairs)):
+        t_c = pair_label(s.model, a, o)
+        s_a, s_o = cos(s.v["a"][i], s.t["a"][a]), cos(s.v["o"][i], s.t["o"][o])
+        s_cla = L1 * cos(s.v["c"][i], t_c) + (1 - L1) * (s_a + s_o)
+        expected = BETA * s_cla + (1 - BETA) * cos(pseudo(s, i, i), t_c)
+        assert float(found[i, column]) == approx(expected, abs=1e-5)
+
+
+def test_eq_3_4_classification(s):
+    assert s.terms["cross-entropy/direct"] == approx(over_seen_pairs(s, s.v["c"]), rel=1e-4)
+    for side, path in enumerate(("attribute", "object")):
+        expected = fmean(
+            cross_entropy(s.v[path[0]][i], s.t[path[0]], label[side], TAU)
+            for i, label in enumerate(s.labels)
+        )
+        assert s.terms[f"cross-entropy/{path}"] == approx(expected, rel=1e-4)
+
+
+def test_eq_6_disentanglement(s):
+    expected = fmean(
+        cos(s.v["a"][i], s.t["o"][o]) + cos(s.v["o"][i], s.t["a"][a])
+        for i, (a, o) in enumerate(s.labels)
+    )
+    assert s.terms["disentangle"] == approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_eq_7_fusion_alone_and_as_a_grid(layers):
+    model, _ = build("defa", SETTINGS | {"composer.defa-fusion.layers": layers})
+    v_a, v_o = torch.randn(3, model.context.width), torch.randn(4, model.context.width)
+    expected = torch.stack([torch.stack([fuse(model.composer, a, o) for o in v_o]) for a in v_a])
+    torch.testing.assert_close(model.composer.grid(v_a, v_o), expected)
+    torch.testing.assert_close(model.composer(v_a, v_o[:3]), expected[range(3), range(3)])
+    assert sum(isinstance(m, torch.nn.Linear) for m in model.composer.modules()) == layers
+
+
+def test_eq_8_reconstruction(s):
+    expected = fmean(-cos(pseudo(s, i, i), v_c) for i, v_c in enumerate(s.v["c"]))
+    assert s.terms["reconstruct"] == approx(expected, abs=1e-5)
+
+
+def test_eq_10_pairwise_augmentation(s):
+    expected = over_seen_pairs(s, [pseudo(s, i, i) for i in range(len(s.labels))])
+    assert s.terms["cross-entropy/composed"] == approx(expected, rel=1e-4)
+
+
+def test_eq_13_14_weights_of_seen_and_unseen_pairs(s):
+    pairs = list(itertools.product(range(len(s.t["a"])), range(len(s.t["o"]))))
+    found = s.model.debiaser.weights(torch.tensor(pairs)).tolist()
+    assert len(pairs) > len(s.seen)
+    assert found == approx([weight(s, *pair) for pair in pairs], rel=1e-5)
+
+
+def test_eq_12_15_cartesian_augmentation(s):
+    batch, sides = range(len(s.labels)), [set(side) for side in zip(*s.labels, strict=True)]
+    expected = cartesian_loss(s, batch, batch, list(itertools.product(*sides)))
+    assert s.terms["cartesian/composed"] == approx(expected, rel=1e-4)
+
+
+def test_a_capped_grid_among_all_pairs():
+    s = symbols(SETTINGS | {"augmenter.cartesian": {"size": 3, "candidates": "all"}})
+    pairs = list(itertools.product(range(len(s.t["a"])), range(len(s.t["o"]))))
+    expected = cartesian_loss(s, range(3), range(-3, 0), pairs)
+    assert s.terms["cartesian/composed"] == approx(expected, rel=1e-4)
+
+
+def test_eq_5_16_total(s):
+    c, a, o, pair = (
+        s.terms[f"cross-entropy/{path}"] for path in ("direct", "attribute", "object", "composed")
+    )
+    classification = L1 * c + (1 - L1) * (a + o)
+    module = L2 * s.terms["disentangle"] + L3 * s.terms["reconstruct"]
+    module += L4 * pair + L5 * s.terms["cartesian/composed"]
+    assert s.objective.total == approx(classification + module, rel=1e-5)
+
+
+def test_with_no_augmenter_frequency_weights_the_real_photos():
+    s = symbols({k: v for k, v in SETTINGS.items() if "cartesian" not in k}, augmenter="none")
+    expected = fmean(
+        weight(s, a, o) * cross_entropy(s.v["a"][i], s.t["a"], a, TAU)
+        for i, (a, o) in enumerate(s.labels)
+    )
+    assert s.terms["cross-entropy/attribute"] == approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("backbone", [TinyCnn, TinyVit])
+def test_attention_projectors_read_the_tokens(backbone):
+    model, _, objective = one_step("defa", {}, encoder="defa-attention", backbone=backbone)
+    features = objective.step.features
+    changed = czsl_core.Features(pooled=features.pooled, tokens=torch.randn_like(features.tokens))
+    for path, before in objective.step.embeddings.present().items():
+        assert not torch.allclose(model.encode(changed)[path], before)
