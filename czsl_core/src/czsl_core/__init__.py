@@ -60,6 +60,10 @@ if TYPE_CHECKING:
     from czsl_core.parts.words import WordTable as WordTable
     from czsl_core.parts.words import WordVectors as WordVectors
     from czsl_core.registry import get_part as get_part
+    from czsl_core.report.evidence import Evidence as Evidence
+    from czsl_core.report.page import Page as Page
+    from czsl_core.report.section import Section as Section
+    from czsl_core.report.writing import write_report as write_report
     from czsl_core.runs.run import Run as Run
 
 _MODULES = {
@@ -89,6 +93,10 @@ _MODULES = {
     "parts.step": "Step",
     "parts.words": "WordSource WordTable WordVectors",
     "registry": "get_part",
+    "report.evidence": "Evidence",
+    "report.page": "Page",
+    "report.section": "Section",
+    "report.writing": "write_report",
     "runs.run": "Run",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

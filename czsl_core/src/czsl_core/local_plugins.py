@@ -37,6 +37,7 @@ def add_class(cls: type) -> str:
 def add_file(path: Path) -> None:
     """Run a file. Register what its `czsl_register` gives or, without one, each part it defines."""
     from czsl_core.parts.base import Part
+    from czsl_core.report.section import Section
 
     package = re.sub(r"\W", "_", path.stem).lower()
     spec = importlib.util.spec_from_file_location(f"_czsl_plugin_{package}", path)
@@ -58,7 +59,7 @@ def add_file(path: Path) -> None:
     parts = [
         cls
         for name, cls in vars(module).items()
-        if isinstance(cls, type) and issubclass(cls, Part)
+        if isinstance(cls, type) and issubclass(cls, Part | Section)
         if cls.__module__ == spec.name and not name.startswith("_")
     ]
     if not parts:

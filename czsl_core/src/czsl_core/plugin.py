@@ -2,6 +2,7 @@
 
 from czsl_core.data.plugin import FORMATS
 from czsl_core.hooks import Registration, hookimpl
+from czsl_core.report.plugin import SECTIONS
 
 _PARTS = (
     ("encoder", "mlp", "encoders:Mlp", "An MLP on the global feature for each path."),
@@ -19,4 +20,4 @@ _PARTS = (
 @hookimpl
 def czsl_register() -> list[Registration]:
     parts = [Registration(k, name, f"czsl_core.builtin.{at}", text) for k, name, at, text in _PARTS]
-    return [*parts, *FORMATS]
+    return [*parts, *FORMATS, *SECTIONS]

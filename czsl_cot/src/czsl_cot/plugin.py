@@ -8,6 +8,7 @@ _PARTS = (
     ("encoder", "cot-experts", "experts:Experts", "Objects from the top, attributes from below."),
     ("composer", "cot-linear", "linear:Linear", "One linear layer over both primitives."),
     ("augmenter", "maa", "maa:Maa", "Blends a photo with a rarer attribute of its object."),
+    ("section", "attention-maps", "sections:AttentionMaps", "Spatial attention over photos."),
 )
 
 

@@ -12,6 +12,7 @@ _PARTS = (
     ("loss", "reconstruct", "losses:Reconstruct", "Pulls composed and direct features together."),
     ("augmenter", "cartesian", "cartesian:Cartesian", "A batch's attributes × its objects."),
     ("debiaser", "frequency", "frequency:Frequency", "Weights rare pairs and primitives up."),
+    ("section", "synthesis", "sections:Synthesis", "t-SNE of real and synthesised features."),
 )
 
 

@@ -1,0 +1,1 @@
+"""The sections of every report, registered as any plugin's are."""

@@ -1,0 +1,71 @@
+"""Figure 5: where the attribute expert looks."""
+
+import torch
+import torch.nn.functional as F
+from matplotlib import colormaps
+from PIL import Image
+from torch import Tensor
+
+from czsl_core import Evidence, Page, Section
+from czsl_cot.experts import Experts
+
+
+class AttentionMaps(Section):
+    """Eq. 4's A_s at each depth, and their product, over two photos of each featured object.
+
+    It is in the report of any run whose `cot-experts` attend.
+    """
+
+    title, order = "Attention maps", 85
+
+    def write(self, evidence: Evidence, page: Page) -> None:
+        if not evidence.uses(Experts):
+            return
+        (experts,) = evidence.run.parts("encoder").values()
+        if not experts.attentions:
+            return
+        page.text(
+            "The attribute expert's spatial attention at each depth of the backbone, and the "
+            "product of the depths, over the square that the backbone sees. Each object is shown "
+            "with two attributes, in photos drawn at random. Every map is stretched from its "
+            "lowest value (dark) to its highest (bright), which stand under it: where those are "
+            "close, the attention is nearly even, however vivid the picture."
+        )
+        order = torch.randperm(len(evidence.ids), generator=torch.Generator().manual_seed(0))
+        for object_ in evidence.featured_objects:
+            ids = evidence.ids[order]
+            ids = ids[evidence.labels[ids, 1] == object_]
+            photos = evidence.photos(ids, 1, as_input=True)
+            page.heading(evidence.objects[object_])
+            if not photos:
+                page.text("This split has no photo of it.")
+                continue
+            others = ids[evidence.labels[ids, 0] != evidence.labels[next(iter(photos)), 0]]
+            photos |= evidence.photos(others, 1, as_input=True)
+            maps = experts.spatial_attention(evidence.features(torch.tensor(list(photos))))
+            for row, (index, photo) in enumerate(photos.items()):
+                own = {f"depth {depth}": cells[row].cpu() for depth, cells in maps.items()}
+                if len(own) > 1:
+                    own["product"] = product(list(own.values()))
+                page.photo(photo, evidence.name(evidence.labels[index]))
+                for name, cells in own.items():
+                    span = f"{cells.min():.3g} to {cells.max():.3g}"
+                    page.photo(overlay(photo, cells), f"{name}\n{span}")
+
+
+def product(maps: list[Tensor]) -> Tensor:
+    """Appendix C.5: maps [H, W] of any sizes, multiplied at the size of the finest."""
+    size = max(each.shape for each in maps)
+    return torch.stack([_resized(each, size) for each in maps]).prod(0)
+
+
+def overlay(photo: Image.Image, cells: Tensor) -> Image.Image:
+    """A map [H, W] in colour over the photo in grey. An even map gets the middle colour."""
+    low, high = cells.min(), cells.max()
+    levels = (cells - low) / (high - low) if high - low > 1e-6 * high else cells * 0 + 0.5
+    heat = colormaps["inferno"](_resized(levels, photo.size[::-1]).numpy(), bytes=True)
+    return Image.blend(photo.convert("L").convert("RGB"), Image.fromarray(heat[..., :3]), 0.6)
+
+
+def _resized(cells: Tensor, size: tuple[int, ...]) -> Tensor:
+    return F.interpolate(cells[None, None], size, mode="bilinear")[0, 0]
