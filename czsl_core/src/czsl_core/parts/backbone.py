@@ -129,16 +129,25 @@ class Backbone(Part):
             "Choose a transformer, such as --backbone dinov2-s."
         )
 
-    def attach(self, index: int, module: nn.Module, site: Site = "block") -> None:
+    def attach(
+        self, index: int, module: nn.Module, site: Site = "block", *, beside: bool = False
+    ) -> None:
         """Pass the output of a block, or of its attention or MLP, through `module` from now on.
 
+        With `beside`, the module takes that layer's input, and its result is added to the output.
         Call it in a part's constructor. That part keeps the module as its own, and so stores it.
         """
 
-        def hook(layer: nn.Module, inputs: Any, output: Any) -> Any:
-            return (module(output[0]), *output[1:]) if isinstance(output, tuple) else module(output)
+        def hook(layer: nn.Module, args: Any, keywords: Any, output: Any) -> Any:
+            first = output[0] if isinstance(output, tuple) else output
+            if beside:
+                given = next(x for x in (*args, *keywords.values()) if isinstance(x, Tensor))
+                first = first + module(given)
+            else:
+                first = module(first)
+            return (first, *output[1:]) if isinstance(output, tuple) else first
 
-        self.sublayer(index, site).register_forward_hook(hook)
+        self.sublayer(index, site).register_forward_hook(hook, with_kwargs=True)
         index %= len(self.blocks)
         self.attached_at = index if self.attached_at is None else min(index, self.attached_at)
 

@@ -75,6 +75,8 @@ class Part(nn.Module, ABC):
     """Registered losses that join any run that has this part."""
     requires: ClassVar[tuple[str, ...]] = ()
     """Traits that the backbone must have, such as `TEXT_TOWER`."""
+    requires_parts: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """The kind and name of each part that the run must have, itself or as a subclass."""
     uses_held_out_pairs: ClassVar[bool] = False
     """Asks for `context.held_out_pairs`. The run records that they were given."""
     state_version: ClassVar[int] = 1

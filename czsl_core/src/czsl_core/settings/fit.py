@@ -37,6 +37,7 @@ def settle(tables: Tables, choices: list[Choice], typed: Mapping[str, Any]) -> S
         tables.model_copy(update={"paths": paths}), tuple(choices), frozenset(embeddings)
     )
     _check_backbone(settings)
+    _check_required_parts(settings)
     _check_effects(settings, typed)
     _check_training(settings, typed)
     return settings
@@ -90,6 +91,15 @@ def _check_backbone(settings: Settings) -> None:
             f"LoRA needs attention layers, and '{backbone.name}' has none. Choose a transformer, "
             "such as --backbone dinov2-s, or --set tuning.mode=frozen or full."
         )
+
+
+def _check_required_parts(settings: Settings) -> None:
+    for choice in settings.choices:
+        for kind, name in choice.cls.requires_parts if choice.active else ():
+            own = f"{choice.entry.package}/{name}"
+            wanted = registry().find(kind, own if registry().named(kind, own) else name).load()
+            if not any(issubclass(each.cls, wanted) for each in settings.of_kind(kind)):
+                raise UserError(f"The {choice.kind} '{choice.name}' needs --{kind} {name}.")
 
 
 def _check_effects(settings: Settings, typed: Mapping[str, Any]) -> None:
