@@ -1,5 +1,7 @@
 """The regularisers of attributes as operators."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 
 from czsl_baselines.operators import Operators
 from czsl_baselines.papers import OPERATORS
-from czsl_core import PAIR_PATHS, Context, Loss, Step, UserError
+from czsl_core import PAIR_PATHS, Context, Loss, Step
 
 
 class OperatorRules(Loss):
@@ -19,6 +21,7 @@ class OperatorRules(Loss):
     """
 
     paper = OPERATORS
+    requires_parts = (("labels", "operators"),)
 
     class Options(Loss.Options):
         auxiliary: float = Field(1.0, ge=0, description="The weight of naming a pair's primitives.")
@@ -37,9 +40,7 @@ class OperatorRules(Loss):
         return getattr(self.options, term)
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        labels, options = step.label_encoder, self.options
-        if not isinstance(labels, Operators):
-            raise UserError("The loss 'operator-rules' needs --labels operators.")
+        labels, options = cast(Operators, step.label_encoder), self.options
         if self.pair_path is None:
             return {}
         own, other = step.attribute_ids, self.other_attributes(step.attribute_ids)

@@ -1,0 +1,25 @@
+"""Mixup: blends of pixels."""
+
+from pydantic import Field
+from torch import Tensor
+
+from czsl_baselines.mixing import Mixing
+from czsl_baselines.papers import MIXUP
+from czsl_core import PIXELS, Activations, Step
+
+
+class Mixup(Mixing):
+    """λ·x + (1 − λ)·x′, on pixels [B, 3, H, W]."""
+
+    paper = MIXUP
+
+    class Options(Mixing.Options):
+        alpha: float = Field(0.2, ge=0.01, le=100, description="λ ~ Beta(α, α). 1 is uniform.")
+
+    def level(self) -> int:
+        return PIXELS
+
+    def combine(
+        self, step: Step, own: Activations, others: Activations, share: Tensor
+    ) -> tuple[Activations, Tensor]:
+        return own.mix(others, share), share
