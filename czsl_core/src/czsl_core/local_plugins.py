@@ -1,15 +1,17 @@
 """Parts that are not packaged: those in a file, and classes given from Python."""
 
-import importlib.util
+import inspect
 import re
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
 from czsl_core.errors import UserError, first_line
 from czsl_core.hooks import PLUGIN_API, Registration, hookimpl
-from czsl_core.registry import registry
+from czsl_core.registry import Entry, declared_api, refuse_newer_api, registry
 
 FILE = "file"
 PYTHON = "python"
@@ -19,69 +21,111 @@ Plugin = str | Path | type
 
 
 def add_plugins(plugins: Iterable[Plugin]) -> None:
-    for plugin in plugins:
+    files: dict[str, Path] = {}
+    for plugin in [plugins] if isinstance(plugins, str | Path | type) else plugins:
         if isinstance(plugin, type):
             add_class(plugin)
-        else:
-            add_file(Path(plugin).expanduser().absolute())
+            continue
+        path = Path(plugin).expanduser().absolute()
+        if (other := files.setdefault(package_of(path), path)).resolve() != path.resolve():
+            raise UserError(f"{other} and {path} would be one plugin. Rename one of them.")
+        add_file(path)
 
 
 def add_class(cls: type) -> str:
     """Register a part, and give its PACKAGE/NAME. `MyFusion` is named `my-fusion`."""
-    registration = _registration(cls)
-    registry().remove(PYTHON, registration.kind, registration.name)
-    registry().add([registration], PYTHON, PYTHON)
-    return f"{PYTHON}/{registration.name}"
+    entry = entry_of(cls)
+    if entry.version == PYTHON:
+        registry().remove(PYTHON, entry.kind, entry.name)
+        registry().add([entry.registration], PYTHON, PYTHON)
+    return f"{entry.package}/{entry.name}"
+
+
+def entry_of(cls: type) -> Entry:
+    """A class's own entry, where a plugin registers it just as it is. Otherwise a new one."""
+    for entry in registry().entries:
+        offered = entry.registration
+        same = offered.target in (cls, f"{cls.__module__}:{cls.__qualname__}")
+        if same and not offered.defaults:
+            return entry
+    return Entry(_registration(cls), PYTHON, PYTHON)
+
+
+def package_of(path: Path) -> str:
+    """What stands for a file in PACKAGE/NAME."""
+    return re.sub(r"\W", "_", path.stem).lower()
 
 
 def add_file(path: Path) -> None:
     """Run a file. Register what its `czsl_register` gives or, without one, each part it defines."""
-    from czsl_core.parts.base import Part
-    from czsl_core.report.section import Section
-
-    package = re.sub(r"\W", "_", path.stem).lower()
-    spec = importlib.util.spec_from_file_location(f"_czsl_plugin_{package}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    package = package_of(path)
+    if not path.is_file() or path.suffix.lower() != ".py":
         raise UserError(f"--plugin takes a Python file, and {path} is not one.")
-    if any(e.package == package and e.version != FILE for e in registry().entries):
-        raise UserError(f"An installed plugin is named {package} already. Rename {path}.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    others = {PYTHON, *(e.package for e in registry().entries if e.version != FILE)}
+    if package in others:
+        raise UserError(f"A plugin is named {package} already. Rename {path}, or leave it out.")
+    module = ModuleType(f"_czsl_plugin_{package}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
     try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        where = f", line {frames[-1].lineno}" if frames else ""
-        raise UserError(f"{path}{where}: {type(error).__name__}: {first_line(error)}") from error
-    registry().remove(package)
-    if hasattr(module, "czsl_register"):
-        registry().add_plugin(module, package, FILE)
-        return
-    parts = [
-        cls
-        for name, cls in vars(module).items()
-        if isinstance(cls, type) and issubclass(cls, Part | Section)
-        if cls.__module__ == spec.name and not name.startswith("_")
-    ]
-    if not parts:
-        raise UserError(f"{path} defines no part. Subclass one, such as czsl_core.Composer.")
-    registry().add_plugin(_Offering(module, [_registration(cls) for cls in parts]), package, FILE)
+        source = path.read_bytes()
+        refuse_newer_api(path.name, declared_api(source))
+        # Compiled each time: a cached copy can outlive a quick edit. Standard output is for results.
+        with redirect_stdout(sys.stderr):
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        registry().remove(package)
+        offering = module if hasattr(module, "czsl_register") else _Offering(module)
+        registry().add_plugin(offering, package, FILE)
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserError(_fault(path, error)) from error
+
+
+def _fault(path: Path, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines, reason = [f.lineno for f in frames if f.filename == str(path)], first_line(error)
+    if isinstance(error, SyntaxError) and not lines:
+        lines, reason = [error.lineno], error.msg
+        reason += ". Save the file as UTF-8" if re.search("null bytes|utf-8", reason, re.I) else ""
+    where = f", line {lines[-1]}" if lines and lines[-1] else ""
+    return f"{path}{where}: {type(error).__name__}: {reason}"
 
 
 class _Offering:
     """The entry module that a file without `czsl_register` would have had."""
 
-    def __init__(self, module: object, registrations: list[Registration]) -> None:
+    def __init__(self, module: ModuleType) -> None:
         self.CZSL_API = getattr(module, "CZSL_API", PLUGIN_API)
-        self._registrations = registrations
+        classes = dict.fromkeys(
+            cls
+            for cls in vars(module).values()
+            if isinstance(cls, type) and cls.__module__ == module.__name__
+            if _kind_of(cls) and not cls.__name__.startswith("_")
+        )
+        # An unfinished class is left in unless it is a base, so that using it says what it lacks.
+        self._parts = [c for c in classes if not (inspect.isabstract(c) and c.__subclasses__())]
+        if not self._parts:
+            raise UserError(
+                f"{module.__file__} defines no part. Subclass one, such as czsl_core.Composer."
+            )
 
     @hookimpl
     def czsl_register(self) -> list[Registration]:
-        return self._registrations
+        return [_registration(cls) for cls in self._parts]
+
+
+def _kind_of(cls: type) -> str | None:
+    from czsl_core.data.formats import DataFormat
+    from czsl_core.parts.base import Part
+    from czsl_core.report.section import Section
+
+    if issubclass(cls, DataFormat):
+        return "data"
+    return getattr(cls, "kind", None) if issubclass(cls, Part | Section) else None
 
 
 def _registration(cls: type) -> Registration:
-    kind = getattr(cls, "kind", None)
-    if not isinstance(kind, str):
+    if (kind := _kind_of(cls)) is None:
         raise UserError(f"{cls.__name__} is not a part. Subclass one, such as czsl_core.Composer.")
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_", "-", cls.__name__).lower()
     summary = (cls.__doc__ or "").strip().partition("\n")[0]

@@ -1,9 +1,10 @@
 """Finds plugins through entry points, and their parts by name."""
 
 import pkgutil
+import re
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
@@ -61,18 +62,17 @@ class Registry:
         for point in sorted(metadata.entry_points(group="czsl"), key=lambda p: p.name):
             version = point.dist.version if point.dist else "unknown"
             try:
+                if (spec := util.find_spec(point.module)) and Path(spec.origin or "").is_file():
+                    refuse_newer_api(point.name, declared_api(Path(spec.origin or "").read_bytes()))
                 self.add_plugin(point.load(), point.name, version)
+            except UserError as error:
+                self.failures[point.name] = str(error)
             except (Exception, SystemExit) as error:
                 self.failures[point.name] = f"{type(error).__name__}: {first_line(error)}"
 
     def add_plugin(self, module: object, package: str, version: str) -> None:
         """Add all that a plugin's entry module registers, or nothing if any of it is wrong."""
-        wanted = getattr(module, "CZSL_API", PLUGIN_API)
-        if wanted > PLUGIN_API:
-            raise UserError(
-                f"{package} is written for plugin API {wanted}, and this czsl has {PLUGIN_API}. "
-                "Upgrade czsl."
-            )
+        refuse_newer_api(package, getattr(module, "CZSL_API", PLUGIN_API))
         manager = pluggy.PluginManager("czsl")
         manager.add_hookspecs(hooks)
         manager.register(module, package)
@@ -86,6 +86,10 @@ class Registry:
         package = _package_name(package)
         taken = {(e.kind, e.name) for e in self.entries if e.package == package}
         for each in offered:
+            if not isinstance(each, Registration):
+                raise UserError(
+                    f"czsl_register of {package} must give Registrations, not {each!r}."
+                )
             if each.kind not in KINDS:
                 raise UserError(f"Unknown kind '{each.kind}'. {did_you_mean(each.kind, KINDS)}")
             if each.name in ("", "none") or set(each.name) & set("./:= "):
@@ -153,6 +157,22 @@ class Registry:
         for package, failure in self.failures.items():
             message += f" The plugin {package} failed to load ({failure})."
         return message
+
+
+def declared_api(source: bytes) -> int:
+    """`CZSL_API`, read without running the module, whose imports may need a newer czsl."""
+    found = re.search(rb"^(?:\xef\xbb\xbf)?CZSL_API\b[^=\n]*=\s*(\d+)", source, re.MULTILINE)
+    return int(found[1]) if found else PLUGIN_API
+
+
+def refuse_newer_api(package: str, wanted: object) -> None:
+    if not isinstance(wanted, int):
+        raise UserError(f"CZSL_API of {package} must be a whole number, such as {PLUGIN_API}.")
+    if wanted > PLUGIN_API:
+        raise UserError(
+            f"{package} is written for plugin API {wanted}, and this czsl has {PLUGIN_API}. "
+            "Upgrade czsl."
+        )
 
 
 def _package_name(name: str) -> str:

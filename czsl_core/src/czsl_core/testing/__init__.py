@@ -1,4 +1,4 @@
-"""Help for testing parts. Each name is imported on first use; only the strategies need hypothesis."""
+"""Help for testing parts. Names are imported on first use; only the strategies need hypothesis."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from czsl_core.testing.cases import ScoreCase as ScoreCase
     from czsl_core.testing.cases import SplitCase as SplitCase
+    from czsl_core.testing.conformance import check_part as check_part
+    from czsl_core.testing.conformance import checks as checks
+    from czsl_core.testing.evaluating import evaluate as evaluate
     from czsl_core.testing.strategies import scores as scores
     from czsl_core.testing.strategies import splits as splits
     from czsl_core.testing.tiny import TinyCnn as TinyCnn
+    from czsl_core.testing.tiny import TinyDual as TinyDual
     from czsl_core.testing.tiny import TinyVit as TinyVit
 
 _MODULES = {
     "cases": "ScoreCase SplitCase",
+    "conformance": "check_part checks",
+    "evaluating": "evaluate",
     "strategies": "scores splits",
-    "tiny": "TinyCnn TinyVit",
+    "tiny": "TinyCnn TinyDual TinyVit",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, kw_only=True)
 class SplitCase:
-    """Pairs of `attributes` × `objects`. Some labels may be in no pair, and some pairs in neither."""
+    """Pairs of `attributes` × `objects`. A label may be in no pair, and a pair in no set."""
 
     attributes: int
     objects: int
@@ -21,7 +21,7 @@ class SplitCase:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreCase:
-    """N photos against a split's C pairs. Some photos are of seen pairs, and some of unseen ones."""
+    """N photos against a split's C pairs. There are photos of seen and of unseen pairs."""
 
     scores: Tensor
     """[N, C] finite, in float32."""

@@ -1,13 +1,14 @@
-"""Two backbones on random weights, small enough to train in a test."""
+"""Backbones on random weights, small enough to train in a test."""
 
+import zlib
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from czsl_core.hooks import CONVOLUTIONAL
-from czsl_core.parts.backbone import Backbone, BackboneContext, Preprocessing
+from czsl_core.hooks import CONVOLUTIONAL, TEXT_TOWER
+from czsl_core.parts.backbone import Backbone, BackboneContext, Preprocessing, TextTower
 
 
 class TinyCnn(Backbone):
@@ -56,6 +57,43 @@ class TinyVit(Backbone):
 
     def attention_layers(self, index: int) -> dict[str, nn.Module]:
         return dict(self.sublayer(index, "attention").named_children())
+
+
+class TinyDual(TinyVit):
+    """`TinyVit`, with a projection into the space of a text tower."""
+
+    traits = (TEXT_TOWER,)
+
+    def __init__(self, options: Backbone.Options, context: BackboneContext) -> None:
+        super().__init__(options, context)
+        self.tower = _Text()
+        self.projection = nn.Linear(self.positions.shape[1], self.tower.width, bias=False)
+
+    @property
+    def text(self) -> TextTower:
+        return self.tower
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.projection(features)
+
+
+class _Text(TextTower):
+    width, temperature, context_length = 15, 0.05, 24
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding(509, 19)
+        self.positions = nn.Parameter(torch.randn(self.context_length, 19))
+        self.block, self.projection = _Block(19), nn.Linear(19, self.width)
+
+    def tokenize(self, text: str) -> list[int]:
+        return [zlib.crc32(word.encode()) % len(self.table.weight) for word in text.lower().split()]
+
+    def token_vectors(self, ids: Tensor) -> Tensor:
+        return self.table(ids)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.projection(self.block(vectors + self.positions[: vectors.shape[1]]).mean(1))
 
 
 class _Attention(nn.Module):

@@ -1,0 +1,211 @@
+"""Which checks each kind of part gets, and what is said when one fails."""
+
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from czsl_core.errors import UserError, did_you_mean, first_line
+from czsl_core.local_plugins import entry_of
+from czsl_core.registry import Entry, registry
+from czsl_core.runtime import choose_device
+from czsl_core.settings.flags import Named
+from czsl_core.settings.schema import Runtime
+from czsl_core.settings.validation import validated
+from czsl_core.testing import backbone_checks, contracts, evaluating, model_checks, source_checks
+from czsl_core.testing.expecting import Failure
+from czsl_core.testing.subject import Subject
+
+Checks = dict[str, Callable[[Subject], None]]
+
+_MODEL: Checks = {
+    "options": contracts.options,
+    "shapes": model_checks.shapes,
+    "batch-of-one": model_checks.batch_of_one,
+    "gradients": model_checks.gradients,
+    "determinism": model_checks.determinism,
+    "save-and-load": model_checks.save_and_load,
+    "modes": model_checks.modes,
+    "bf16": model_checks.bf16,
+    "device": model_checks.device,
+    "gpu": model_checks.gpu,
+}
+CHECKS: dict[str, Checks] = {
+    "backbone": _MODEL | {"shapes": backbone_checks.shapes, "contract": backbone_checks.contract},
+    **dict.fromkeys(("encoder", "augmenter", "loss", "debiaser"), _MODEL),
+    **dict.fromkeys(("composer", "labels", "scorer"), _MODEL | {"contract": contracts.contract}),
+    "evaluator": {
+        "options": contracts.options,
+        "shapes": evaluating.shapes,
+        "batch-of-one": evaluating.batch_of_one,
+        "determinism": evaluating.determinism,
+        "device": evaluating.device,
+        "gpu": evaluating.gpu,
+    },
+    "words": {
+        "options": contracts.options,
+        "shapes": source_checks.word_shapes,
+        "contract": source_checks.word_contract,
+    },
+    "data": {"recognition": source_checks.recognition, "reading": source_checks.reading},
+    "recipe": {"settings": source_checks.recipe},
+}
+# For an error that the part raises itself.
+_ADVICE = {
+    "options": "Give each option a type that TOML can hold: numbers, text, booleans and lists.",
+    "shapes": "Call super().__init__(options, context) first, take every size from the context and "
+    "the inputs, and detach what is kept from one step to the next.",
+    "batch-of-one": "A batch may hold one photo: give squeeze() its dimension, and use LayerNorm in "
+    "place of BatchNorm.",
+    "gradients": "Detach what is kept from one step to the next.",
+    "save-and-load": "Give each buffer its final shape in the constructor, and keep nothing else "
+    "from on_train_start: a resumed run does not call it.",
+    "bf16": "Under autocast, layers give bfloat16: call .float() before NumPy, or before writing "
+    "into a float32 tensor.",
+    "device": "Make tensors with device=INPUT.device, and keep constants, such as those from the "
+    "context, in self.register_buffer(...).",
+    "recognition": "`recognises` is shown every path: return False for what it cannot read.",
+}
+_ADVICE["gpu"] = _ADVICE["device"]
+_FIRST = ("options", "shapes", "recognition")
+"""After one of these fails, the others would only repeat it."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Call it: it raises AssertionError, with what to change."""
+
+    name: str
+    _subject: Subject = field(repr=False)
+
+    @property
+    def part(self) -> str:
+        """As in "composer czsl_core/sum"."""
+        entry = self._subject.entry
+        return f"{entry.kind} {entry.package}/{entry.name}"
+
+    def __str__(self) -> str:
+        return f"{self.part}: {self.name}"
+
+    def __call__(self) -> None:
+        __tracebackhide__ = True
+        try:
+            with torch.random.fork_rng(devices=[]), torch.enable_grad():
+                CHECKS[self._subject.kind][self.name](self._subject)
+        except Exception as error:
+            raise Failure(self._explain(error)) from error
+
+    def refuse_settings(self) -> None:
+        """Raise UserError where the overrides or the backbone are at fault, and not the part."""
+        subject = self._subject
+        if subject.kind not in ("data", "recipe") and (subject.overrides or subject.backbone):
+            subject.choice(next(iter(subject.setups.values())))
+
+    def _explain(self, error: Exception) -> str:
+        setup = "".join(f"({note}) " for note in getattr(error, "__notes__", ()) if note)
+        if isinstance(error, Failure | UserError):
+            return f"{setup}{error}"
+        problem = f"{type(error).__name__}: {first_line(error).rstrip('.')}."
+        advice = _ADVICE.get(self.name, "Mend that line.")
+        return "\n".join([f"{setup}{problem}", *_where(error), advice])
+
+
+def checks(
+    part: Named,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    backbone: Named | None = None,
+    data: str | Path | None = None,
+    device: str | None = None,
+    skip: Collection[str] = (),
+) -> list[Check]:
+    """The checks of a class, of a registered name, or of all that a package registers.
+
+    `overrides` is `--set`. `backbone` replaces the small ones that the part is tried on. `data` is
+    a sample for a data format to read. With a GPU as `device`, its values are compared with the
+    CPU's. `skip` names checks to leave out.
+    """
+    skip, known = [skip] if isinstance(skip, str) else skip, {n for c in CHECKS.values() for n in c}
+    for name in set(skip) - known:
+        raise UserError(f"There is no check '{name}'. {did_you_mean(name, known)}")
+    gpu = choose_device(validated(Runtime, {"device": device or "cpu"}, "runtime."))
+    sample = None if data is None else Path(data).expanduser().absolute()
+    if sample is not None and not sample.exists():
+        raise UserError(f"Cannot find the data {sample}.")
+    left_out = {*skip, "gpu" if gpu.type == "cpu" else "", "" if sample else "reading"}
+    entries, found = _entries(part), []
+    for entry in entries:
+        others = tuple(f"{each.kind}.{each.name}." for each in entries if each is not entry)
+        own = {key: value for key, value in (overrides or {}).items() if not key.startswith(others)}
+        subject = Subject(entry, own, backbone, sample, gpu)
+        found += [Check(name, subject) for name in CHECKS[entry.kind] if name not in left_out]
+    return found
+
+
+def check_part(part: Named, **keywords: Any) -> None:
+    """Run `checks(part, **keywords)`, and raise one AssertionError that lists every failure."""
+    __tracebackhide__ = True
+    failed = [(check, error) for check, error in outcomes(checks(part, **keywords)) if error]
+    if failed:
+        message = "\n\n".join(f"{check}\n{error}" for check, error in failed)
+        raise Failure(message) from failed[0][1].__cause__
+
+
+def outcomes(wanted: Iterable[Check]) -> Iterator[tuple[Check, Failure | None]]:
+    """Each check that was run, and its failure."""
+    hopeless = set()
+    for check in wanted:
+        if check.part in hopeless:
+            continue
+        try:
+            with redirect_stdout(sys.stderr):  # A part that is being written often prints.
+                check()
+        except Failure as failure:
+            hopeless |= {check.part} if check.name in _FIRST else set()
+            yield check, failure
+        else:
+            yield check, None
+
+
+def _entries(part: Named) -> list[Entry]:
+    if isinstance(part, type):
+        return [entry_of(part)]
+    name, colon, value = part.partition(":")
+    package = name.lower().replace("-", "_")
+    able = [entry for entry in registry().entries if entry.kind in CHECKS]
+    found = [] if colon else [entry for entry in able if entry.package == package]
+    found += [
+        registry().find(kind, f"{entry.package}/{entry.name}{colon}{value}")
+        for kind in CHECKS
+        for entry in registry().named(kind, name)
+        if colon or entry.package != package
+    ]
+    if not found:
+        known = [text for entry in able for text in (entry.name, entry.package)]
+        failures = "".join(
+            f" The plugin {each} failed to load ({why})."
+            for each, why in registry().failures.items()
+        )
+        raise UserError(
+            f"No part or package is named '{name}'. {did_you_mean(name, known)}{failures}"
+        )
+    return found
+
+
+def _where(error: Exception) -> list[str]:
+    """The last line that is neither torch's, Python's nor the core's, if there is one."""
+    python = sysconfig.get_path("stdlib")
+    ours = str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<"
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(ours)
+        if "site-packages" in frame.filename or not frame.filename.startswith(python)
+    ]
+    return [f"{frame.filename}, line {frame.lineno}: {frame.line}" for frame in frames[-1:]]

@@ -1,0 +1,136 @@
+"""A second device for machines that have none, and random numbers that are the same on any."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+PRETEND = torch.device("cpu", 1)
+"""Within `PretendDevice`, a device of its own."""
+
+_CPU = torch.device("cpu")
+_MARK = "_on_pretend_device"
+_TAKE_ANY = ("copy_", "_has_compatible_shallow_copy_type", "_parse_to", "__set__", "is_same_size")
+_TAKE_A_SHAPE = ("expand_as", "view_as", "reshape_as")
+_TAKE_NO_SCALARS = ("stack", "cat", "concat", "hstack", "vstack", "equal")
+_TAKE_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
+_DRAWS = (
+    "rand randn randint randperm rand_like randn_like randint_like normal normal_ uniform_ random_ "
+    "bernoulli bernoulli_ multinomial poisson exponential_ _sample_dirichlet _standard_gamma"
+).split()
+
+
+class WrongDevice(RuntimeError):
+    pass
+
+
+class PretendDevice(TorchFunctionMode):
+    """Tensors sent to `PRETEND` say that they are there, and mix with the CPU's as CUDA's would.
+
+    Unlike meta tensors they keep their values, so `unique`, masks and `item` still work.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        if name == "__get__":
+            attribute = getattr(func.__self__, "__name__", "")  # type: ignore[attr-defined]
+            if attribute in ("device", "is_cpu") and _is_there(args[0]):
+                return PRETEND if attribute == "device" else False
+        if name in ("to", "cpu", "type_as"):
+            return _moved(args[0], func(*args, **kwargs), _destination(name, args, kwargs))
+        if name in _TAKE_ANY or name in _TAKE_A_SHAPE:
+            return func(*args, **kwargs)
+        inputs = list(_tensors([args, kwargs]))
+        on_cpu = [each for each in inputs if not _is_there(each)]
+        there = len(on_cpu) < len(inputs)
+        if there:
+            _refuse_mixing(name, args, kwargs, on_cpu)
+        if name == "new_tensor":
+            there = _is_there(args[0])
+        if kwargs.get("device") is not None:
+            there = torch.device(kwargs["device"]) == PRETEND
+            kwargs = {**kwargs, "device": _CPU if there else kwargs["device"]}
+        result = func(*args, **kwargs)
+        if name in _TAKE_DATA:  # It may share the memory of an array or a tensor.
+            return _moved(result, result, there)
+        if there:
+            shared = [_memory(each) for each in on_cpu]
+            for memory in map(_memory, _tensors(result)):
+                if not any(memory is each for each in shared):
+                    setattr(memory, _MARK, True)
+        return result
+
+
+class DrawnOnCpu(TorchFunctionMode):
+    """Random tensors come from the CPU's generator, on whichever device they are wanted."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
+        if name not in _DRAWS:
+            return func(*args, **kwargs)
+        devices = [each.device for each in _tensors([args, kwargs])]
+        device = kwargs.pop("device", None) or next(iter(devices), _CPU)
+        drawn = func(*map(_on_cpu, args), **{key: _on_cpu(each) for key, each in kwargs.items()})
+        return args[0].copy_(drawn) if name.endswith("_") else drawn.to(device)
+
+
+def _refuse_mixing(name: str, args: Sequence[Any], kwargs: Any, on_cpu: list[Tensor]) -> None:
+    if name in ("numpy", "__array__") and not kwargs.get("force"):
+        raise WrongDevice("NumPy cannot read a tensor on the device; call .cpu() first")
+    if name in ("__getitem__", "__setitem__"):
+        there, indices = _is_there(args[0]), [each for each in _tensors(args[1]) if each.dim()]
+        values = [each for each in _tensors(args[2:]) if each.dim() and indices]
+        mixed = any(_is_there(each) != there for each in values)
+        mixed = mixed or (not there and any(map(_is_there, indices)))
+    else:
+        in_place = name.endswith("_") and not name.endswith("__")
+        mixed = any(
+            each.dim() or name in _TAKE_NO_SCALARS or (in_place and each is args[0])
+            for each in on_cpu
+        )
+    if mixed:
+        raise WrongDevice(f"`{name}` was given a tensor on the CPU and one on the device")
+
+
+def _destination(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether `to`, `cpu` or `type_as` sends a tensor to the pretend device."""
+    for each in (*args[1:], *kwargs.values()):
+        if isinstance(each, Tensor):
+            return _is_there(each)
+        if isinstance(each, str | torch.device):
+            return torch.device(each) == PRETEND
+    return name != "cpu" and _is_there(args[0])
+
+
+def _moved(source: Tensor, result: Tensor, there: bool) -> Tensor:
+    if _is_there(result) != there:
+        result = result.clone() if _memory(result) is _memory(source) else result
+        setattr(_memory(result), _MARK, there)
+    return result
+
+
+def _memory(tensor: Tensor) -> object:
+    """What bears the mark. Views and parameters share it with the tensor that they come from."""
+    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor
+
+
+def _is_there(tensor: Tensor) -> bool:
+    return getattr(_memory(tensor), _MARK, False)
+
+
+def _on_cpu(value: Any) -> Any:
+    return value.cpu() if isinstance(value, Tensor) else value
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _tensors(each)

@@ -1,0 +1,71 @@
+"""The assertions that checks are made of."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Failure(AssertionError):
+    """What is wrong with a part, and what to change."""
+
+
+def expect(condition: Any, message: str) -> None:
+    if not condition:
+        raise Failure(message)
+
+
+def expect_type(what: str, found: Any, wanted: type, form: str) -> None:
+    expect(isinstance(found, wanted), f"{what} is a {type(found).__name__}. Return {form}.")
+
+
+def expect_tensor(
+    what: str, found: Any, device: torch.device | None, ids: bool = False, /, **sizes: int | None
+) -> None:
+    """Finite floats, or `ids`, with these named dimensions. A size of None may be any."""
+    names = f"[{', '.join(sizes)}]"
+    expect_type(what, found, Tensor, f"a tensor {names}")
+    known = ", ".join(f"{name} is {size}" for name, size in sizes.items() if size is not None)
+    expect(
+        found.dim() == len(sizes)
+        and all(size in (None, own) for size, own in zip(sizes.values(), found.shape, strict=True)),
+        f"{what} has the shape {list(found.shape)}. It must be {names}"
+        + (f", where {known}. Take sizes from the context and the inputs." if known else "."),
+    )
+    expect(
+        found.dtype == torch.long if ids else found.is_floating_point(),
+        f"{what} holds {found.dtype}. Convert it with {'.long()' if ids else '.float()'}.",
+    )
+    expect(
+        device is None or found.device == device,
+        f"{what} is on another device than its inputs. Make it with device=INPUT.device, or keep "
+        "it in a buffer.",
+    )
+    expect(
+        found.isfinite().all(),
+        f"{what} holds NaN or infinity. Guard each log and division: a count may be 0, and a "
+        "batch may have one photo.",
+    )
+
+
+def differing(
+    first: Mapping[str, Tensor], second: Mapping[str, Tensor], tolerance: float = 1e-4
+) -> list[str]:
+    """The keys of the tensors that are not `close`, or that one side lacks."""
+    return [
+        key
+        for key in {**first, **second}
+        if key not in first or key not in second or not close(first[key], second[key], tolerance)
+    ]
+
+
+def close(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:
+    """Whether they differ by at most `tolerance` of their length."""
+    if first.shape != second.shape:
+        return False
+    first, second = (
+        each.detach().cpu().to_dense().double().nan_to_num(1e9, 1e10, -1e10)
+        for each in (first, second)
+    )
+    return bool((first - second).norm() <= tolerance * (first.norm() + 0.01))

@@ -1,0 +1,93 @@
+"""The checks of what a run reads once: word vectors, data formats and recipes."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+
+from czsl_core.api import resolve
+from czsl_core.data.dataset import SPLITS
+from czsl_core.data.formats import DataFormat, Records
+from czsl_core.data.settings import DataSettings
+from czsl_core.errors import listed
+from czsl_core.model.assembly import build_backbone
+from czsl_core.parts.base import Context
+from czsl_core.testing import stand_ins
+from czsl_core.testing.expecting import close, expect, expect_tensor, expect_type
+from czsl_core.testing.subject import Subject
+
+_NAMES = (*stand_ins.ATTRIBUTES, *stand_ins.OBJECTS)
+
+
+def word_shapes(subject: Subject) -> None:
+    vectors = _vectors(subject, _NAMES)
+    expect(
+        len(vectors.unique(dim=0)) > 1,
+        "Every name gets the same vector. Work it out from the name.",
+    )
+
+
+def word_contract(subject: Subject) -> None:
+    rows = [len(_NAMES) - 1, 0, 0, 2]
+    whole, some = _vectors(subject, _NAMES), _vectors(subject, [_NAMES[i] for i in rows], seed=1)
+    expect(
+        close(whole[rows], some, 1e-3),
+        "A name's vector depends on chance, or on the other names. Work it out from the name alone.",
+    )
+
+
+@torch.no_grad()
+def _vectors(subject: Subject, names: list[str] | tuple[str, ...], seed: int = 0) -> torch.Tensor:
+    settings, dataset = subject.setups[""], stand_ins.dataset()
+    context = Context(
+        attributes=dataset.attributes,
+        objects=dataset.objects,
+        train_labels=torch.tensor(dataset.labels[dataset.ids("train")]),
+        seen_pairs=torch.tensor(dataset.pairs["train"]),
+        backbone=build_backbone(settings),
+        embeddings=settings.embeddings,
+        paths={},
+    )
+    torch.manual_seed(seed)
+    choice = subject.choice(settings)
+    vectors = choice.cls(choice.options, context).vectors(list(names))
+    expect_tensor("The result of `vectors`", vectors, None, N=len(names), K=None)
+    return vectors
+
+
+def recognition(subject: Subject) -> None:
+    data_format = subject.entry.load()()
+    expect(isinstance(data_format, DataFormat), "Subclass czsl_core.DataFormat.")
+    with tempfile.TemporaryDirectory() as folder:
+        (stranger := Path(folder, "stranger.bin")).write_bytes(bytes(range(255, -1, -1)))
+        (empty := Path(folder, "empty")).mkdir()
+        # The core's formats rank below all others, and take what is left in order to explain it.
+        claimed = [path.name for path in (stranger, empty) if data_format.recognises(path)]
+    expect(
+        not claimed or data_format.priority < 0,
+        "It recognises an empty folder or a file of random bytes, and so would take over others' "
+        "data. Look for what only your format has.",
+    )
+
+
+def reading(subject: Subject) -> None:
+    assert subject.data is not None
+    data_format, settings = subject.entry.load()(), DataSettings(path=subject.data)
+    expect(data_format.recognises(subject.data), f"`recognises` must be true of {subject.data}.")
+    records = data_format.read(subject.data, settings)
+    expect_type("The result of `read`", records, Records, "Records")
+    expect(records.images, f"`read` must find some photos in {subject.data}.")
+    for name in ("images", "attributes", "objects", "splits", "groups"):
+        values = getattr(records, name)
+        expect(
+            values is None
+            or (len(values) == len(records.images) and all(isinstance(v, str) for v in values)),
+            f"`{name}` must hold one str for each of the {len(records.images)} photos.",
+        )
+    expect(set(records.splits or ()) <= set(SPLITS), f"Each of `splits` must be in {SPLITS}.")
+    absent = [image for image in records.images if image and not (records.root / image).is_file()]
+    expect(not absent, f"There is no {listed(absent, 3)}. Give paths relative to `root`.")
+
+
+def recipe(subject: Subject) -> None:
+    resolve(Path(subject.entry.load()), overrides=subject.overrides, backbone=subject.backbone)
