@@ -79,11 +79,11 @@ def plan(sweep: Description, typed: Table, only: Sequence[str], test: bool) -> l
     return [run for _, run in ordered if run.name in chosen]
 
 
-def without_twins(runs: list[Planned], out: Path) -> list[Planned]:
+def without_twins(runs: list[Planned], out: Path | None) -> list[Planned]:
     """Of runs with the same settings one is kept: one that has begun, or else the first."""
     kept: dict[str, str] = {}
     names = {}
-    for run in sorted(runs, key=lambda run: not (out / run.folder).exists()):
+    for run in sorted(runs, key=lambda run: not (out and (out / run.folder).exists())):
         if run.settings:
             names[run.folder] = kept.setdefault(run.settings.to_toml(), run.name)
     left: dict[tuple[str, int | None], Planned] = {}

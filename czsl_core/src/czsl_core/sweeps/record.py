@@ -21,6 +21,12 @@ class Entry:
     status: Literal["waiting", "finished", "failed", "skipped"]
     reason: str = ""
 
+    def why_missing(self) -> str:
+        if self.status == "skipped":
+            return f"'{self.name}' is skipped. {self.reason}"
+        state = f"failed. {self.reason}" if self.status == "failed" else "has not finished."
+        return f"'{self.name}', seed {self.seed}, {state}"
+
 
 def read_record(folder: Path) -> list[Entry]:
     path = folder / FILE
