@@ -37,6 +37,8 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": "#6b7480",
     "axes.axisbelow": True,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.06,
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
 }

@@ -32,7 +32,7 @@ class Figures(Section):
         intervals = any("interval" in figures for figures in rows.values())
         page.text(
             f"Top-{evidence.outcome.top_k}, in percent. A bias is added to the score of every "
-            "unseen pair. The first four columns follow the published protocol, which tries about "
+            "unseen pair. The first four figures follow the published protocol, which tries about "
             "20 biases; the exact ones try them all."
             + " In brackets is the 95% interval from resampling whole pairs, which does not cover "
             "training with another seed." * intervals

@@ -29,7 +29,7 @@ class Grid(Section):
         caption = (
             f"Each pair's accuracy on its {split} photos, in the closed world at the bias chosen "
             "on validation data. A pair with few photos easily reaches 0 or 100; the tables below "
-            "have the counts."
+            "have the counts. A blank is an unseen pair with no photo here."
         )
         is_whole = (len(rows), len(columns)) == tally.seen.shape
         if not is_whole:

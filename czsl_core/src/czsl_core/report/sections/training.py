@@ -34,7 +34,7 @@ class Training(Section):
         figure = page.plot(
             f"The dotted line marks epoch {best}, whose weights were kept: it has the best exact "
             "closed-world AUC on validation data. Each loss term is the mean over the steps that "
-            "had it, before its weight; the total is weighted.",
+            "had it, before its weight; the total is weighted, and jumps when an augmenter starts.",
             height=2 * rows,
         )
         for place, (title, colour, values) in enumerate(panels, 1):
