@@ -1,0 +1,137 @@
+"""An encoder that reads the attribute from the places where the object is."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from czsl_core import Context, Embeddings, Features, Needs, PrimitiveEncoder, UserError, mlp
+
+Depths = tuple[Annotated[int, Field(ge=0)], ...] | None
+
+_PLACE_GAIN = 4
+"""Lets the few weights that say where to look learn faster than the rest."""
+
+
+class Focus(PrimitiveEncoder):
+    """Features → attribute and object embeddings [B, W].
+
+    The object is read from the global feature and the quadrants of the middle maps. It makes a few
+    queries, each of which takes a weighted mean of the early maps' cells. The attribute is read
+    from those means. Each cell passes a small network before it is averaged, so that a red and
+    white photo does not come out pink.
+    """
+
+    class Options(PrimitiveEncoder.Options):
+        attribute_depths: Depths = Field(
+            None,
+            min_length=1,
+            description="The maps whose cells are attended to; 0 is the stem. Unset, the stem and "
+            "those at a quarter and a half of the backbone.",
+        )
+        object_depths: Depths = Field(
+            None,
+            description="The maps that join the global feature. Unset, those at a half and three "
+            "quarters of the backbone.",
+        )
+        grid: int = Field(8, ge=1, le=64, description="Maps are pooled to this many cells a side.")
+        queries: int = Field(4, ge=1, le=64, description="How many means of the cells are taken.")
+        attention: bool = Field(True, description="Off, the cells are averaged evenly.")
+        cell_width: int = Field(128, ge=1, le=4096)
+        hidden: int = Field(512, ge=1, le=16384)
+        dropout: float = Field(0.2, ge=0, lt=1)
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        channels, wanted = context.backbone.channels, context.embeddings
+        attends = options.attention and "attribute" in wanted
+        self.attribute_depths: list[int] = []
+        self.object_depths: list[int] = []
+        self.thing = self.object_head = self.cells = self.attention = None
+        if attends or "object" in wanted:
+            self.object_depths = self._depths("object_depths", (2, 3))
+            inputs = context.backbone.width + 4 * sum(channels[d] for d in self.object_depths)
+            self.thing = nn.Sequential(
+                _Standard(inputs),
+                nn.Dropout(options.dropout),
+                nn.Linear(inputs, options.hidden),
+                nn.LayerNorm(options.hidden),
+                nn.GELU(),
+                nn.Dropout(options.dropout),
+            )
+        if "object" in wanted:
+            self.object_head = nn.Linear(options.hidden, context.width)
+        if "attribute" in wanted:
+            self.attribute_depths = self._depths("attribute_depths", (0, 1, 2))
+            inputs, width = sum(channels[d] for d in self.attribute_depths), options.cell_width
+            self.cells = nn.Sequential(_Standard(inputs), nn.Linear(inputs, width), nn.GELU())
+            self.attention = _Attention(options) if attends else None
+            means = width * (options.queries if attends else 1)
+            self.attribute_head = mlp(
+                means, options.hidden, context.width, 2, options.dropout, norm=True
+            )
+
+    def needs(self) -> Needs:
+        depths = sorted({*self.attribute_depths, *self.object_depths})
+        return Needs(depths=tuple(depths), grid=self.options.grid)
+
+    def forward(self, features: Features) -> Embeddings:
+        thing = attribute = object_ = None
+        if self.thing is not None:
+            quadrants = [_pooled(features.maps[d], 2).flatten(1) for d in self.object_depths]
+            thing = self.thing(torch.cat([features.pooled, *quadrants], 1))
+        if self.object_head is not None:
+            object_ = self.object_head(thing)
+        if self.cells is not None:
+            maps = [_pooled(features.maps[d], self.options.grid) for d in self.attribute_depths]
+            rows = torch.cat([each.flatten(2).mT for each in maps], 2)
+            cells = self.cells(rows.flatten(0, 1)).unflatten(0, rows.shape[:2])
+            means = cells.mean(1) if self.attention is None else self.attention(cells, thing)
+            attribute = self.attribute_head(means)
+        return Embeddings(attribute=attribute, object=object_)
+
+    def _depths(self, option: str, quarters: tuple[int, ...]) -> list[int]:
+        blocks, given = len(self.context.backbone.blocks), getattr(self.options, option)
+        depths = {int(blocks * each / 4 + 0.5) for each in quarters} if given is None else {*given}
+        if max(depths, default=0) > blocks:
+            raise UserError(
+                f"encoder.focus.{option} has {max(depths)}, and the backbone has {blocks} blocks."
+            )
+        return sorted(depths)
+
+
+class _Attention(nn.Module):
+    """Cells [B, N, D] and the object's features [B, H] → the queries' means [B, Q · D]."""
+
+    def __init__(self, options: Focus.Options) -> None:
+        super().__init__()
+        width = options.cell_width
+        self.queries = nn.Linear(options.hidden, options.queries * width)
+        self.key = nn.Linear(width, width, bias=False)
+        self.places = nn.Parameter(0.02 * torch.randn(options.grid**2, width))
+
+    def forward(self, cells: Tensor, thing: Tensor) -> Tensor:
+        width = cells.shape[2]
+        queries = self.queries(thing).unflatten(1, (-1, width))
+        # The key's matrix goes on the few queries, not on the many cells.
+        logits = queries @ self.key.weight @ cells.mT + _PLACE_GAIN * queries @ self.places.T
+        return ((logits / width**0.5).softmax(2) @ cells).flatten(1)
+
+
+class _Standard(nn.BatchNorm1d):
+    """Gives each column mean 0 and variance 1. One row has no variance, so it gets the running."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, affine=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) == 1:
+            return F.batch_norm(input, self.running_mean, self.running_var, eps=self.eps)
+        return super().forward(input)
+
+
+def _pooled(cells: Tensor, side: int) -> Tensor:
+    """Exactly `side` cells a side: a smaller map's are repeated."""
+    return cells if cells.shape[2:] == (side, side) else F.adaptive_avg_pool2d(cells, side)
