@@ -32,8 +32,8 @@ def timed(tower, inputs):
     return time.process_time() - began, results
 
 
-def main():
-    torch.set_num_threads(1)
+def turns(repeats):
+    """For each turn, what `timed` gives from the cache and from pixels."""
     settings = on_random_vitl14(None, {"tuning.mode": "lora", "tuning.blocks": 2})
     runtime, ids = Runtime(settings.tables.runtime), torch.arange(BATCH)
     tower = Tower(build_backbone(settings), [], settings.tables).train()
@@ -43,9 +43,14 @@ def main():
         # The plain way is spared the decoding, and keeps no activations of the frozen blocks.
         (pixels,) = Files(dataset, tower, PIXELS, runtime).batches([ids])
         ways = lambda: cache.ready(cache.read(ids)), lambda: pixels
-        turns = [[timed(tower, way) for way in ways] for _ in range(REPEATS)]
-    (_, found), (_, expected) = turns[0]
-    ours, plain = np.median([[seconds for seconds, _ in turn] for turn in turns], axis=0)
+        return [[timed(tower, way) for way in ways] for _ in range(repeats)]
+
+
+def main():
+    torch.set_num_threads(1)
+    taken = turns(REPEATS)
+    (_, found), (_, expected) = taken[0]
+    ours, plain = np.median([[seconds for seconds, _ in turn] for turn in taken], axis=0)
     check_same(found, expected, 1e-2)  # The cache holds float16.
     print(
         f"Image tower, batch {BATCH}: trunk read from the cache {ours:.2f} s, whole tower "

@@ -1,13 +1,14 @@
 """Training steps of ViT-L/14, on random weights, with C-GQA's attributes, objects and pairs.
 
-    python tests/benchmarks/true_size.py
+    python tests/benchmarks/true_size.py [STEPS]
 
 Times are processor seconds on one thread, with the frozen features already in the cache. The
-photos are noise, and each run has a process of its own.
+photos are noise, and each run has a process of its own. A step takes minutes: the default is one.
 """
 
 import multiprocessing
 import os
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -30,7 +31,8 @@ from czsl_core.settings.recipes import find_file, read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.training.trainer import Trainer
 
-STEPS = 2
+CARD_GB = 24
+"""DeFA's authors trained on an RTX 4090."""
 BACKBONE = {"parts.backbone": "clip-vitl14", "backbone.clip-vitl14.random_weights": True}
 RUNS = {
     "The headline command": (
@@ -67,15 +69,14 @@ def noise_photos(labels, pairs, attributes, objects):
         )
 
 
-def steps(recipe, values):
+def steps(recipe, values, count):
     """The batch size, seconds per step, peak memory, and the terms of the loss."""
-    torch.set_num_threads(1)
     settings = on_random_vitl14(recipe, values)
     batch, runtime = settings.tables.train.batch_size, Runtime(settings.tables.runtime)
     pairs = np.unique(random_pairs(*CGQA).numpy(), axis=0)
     # Two attributes to each object, so that every photo has a partner for MAA.
     by_object = [pairs[pairs[:, 1] == each] for each in range(CGQA[1])]
-    labels = np.concatenate([each[[0, -1]] for each in by_object if len(each) > 1])[: STEPS * batch]
+    labels = np.concatenate([each[[0, -1]] for each in by_object if len(each) > 1])[: count * batch]
     with noise_photos(labels, pairs, *CGQA[:2]) as dataset, runtime.working():
         model = assemble(settings, dataset, build_backbone(settings), None)
         trainer = Trainer(
@@ -83,17 +84,20 @@ def steps(recipe, values):
         )
         began = time.process_time()
         terms = trainer._epoch(0)
-        return batch, (time.process_time() - began) / STEPS, peak_gb(), terms
+        return batch, (time.process_time() - began) / count, peak_gb(), terms
 
 
 def main():
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 1
+    spawn = multiprocessing.get_context("spawn")
     for title, run in RUNS.items():
         # A process each, since a peak cannot be reset.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            batch, seconds, peak, terms = pool.submit(steps, *run).result()
+        with ProcessPoolExecutor(1, spawn, torch.set_num_threads, (1,)) as pool:
+            batch, seconds, peak, terms = pool.submit(steps, *run, count).result()
         print(
-            f"{title}, batch {batch}, {CGQA[2]:,} seen pairs: {seconds:.0f} s a step over {STEPS} "
-            f"steps, peak memory {peak:.1f} GB. Terms: {', '.join(terms)}",
+            f"{title}, batch {batch}, {CGQA[2]:,} seen pairs: {seconds:.0f} s a step (of {count}), "
+            f"peak memory {peak:.1f} GB, {peak / CARD_GB:.2f}× the paper's {CARD_GB} GB "
+            f"(target under 1×). Terms: {', '.join(terms)}",
             flush=True,
         )
 

@@ -1,8 +1,8 @@
 import pytest
-import tiny_clip
 import torch
 
 import czsl_core as czsl
+import tiny_clip
 
 
 @pytest.fixture(scope="session")

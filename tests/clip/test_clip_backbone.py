@@ -1,8 +1,8 @@
 import pytest
-import tiny_clip
 import torch
 from torch.testing import assert_close
 
+import tiny_clip
 from czsl_core import UserError
 
 VARIANTS = {

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tiny_clip
 import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from torch.testing import assert_close
 
+import tiny_clip
 from czsl_clip import prefix_tree
 from czsl_clip.encoding import encode
 from czsl_core import TextTower, UserError

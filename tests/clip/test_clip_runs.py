@@ -5,7 +5,6 @@ import shutil
 import sys
 
 import pytest
-import tiny_clip
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -13,6 +12,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import czsl_core as czsl
+import tiny_clip
 from czsl_clip.soft_prompt import SoftPrompt
 from czsl_core.cli.main import main
 from czsl_core.data import demo

@@ -3,12 +3,12 @@ import shutil
 
 import open_clip
 import pytest
-import tiny_clip
 import torch
 from huggingface_hub.errors import EntryNotFoundError
 from pydantic import ValidationError
 from safetensors.torch import load_file
 
+import tiny_clip
 from czsl_clip import hub, sources
 from czsl_core import UserError, get_part
 
