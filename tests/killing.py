@@ -11,7 +11,7 @@ from czsl_core.training.trainer import Trainer
 
 
 def watch(on_moment, set_attribute=setattr):
-    """A moment is before each optimiser step, and between writing a file and putting it in place."""
+    """A moment is before each optimiser step, and just before a written file is put in place."""
     count = itertools.count()
     for owner, name in ((os, "fsync"), (Trainer, "_move")):
 

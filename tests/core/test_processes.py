@@ -30,7 +30,7 @@ def test_two_processes_resume_train_and_score_as_one_does(tmp_path, monkeypatch)
     data = demo.draw(tmp_path / "data", photos=700, size=32)
     lines = data.read_text().splitlines()
     data.write_text("\n".join(lines[:1] + lines[2:250] + lines[251:-1]))
-    flags = [*small_flags(data), "--recipe", "cot", "--epochs", 12]
+    flags = [*small_flags(data), "--recipe", "cot", "--encoder", "focus", "--epochs", 12]
     flags += ["--set", "train.learning_rate=0.02", "--evaluator", "hubness"]
     alone = czsl_json("run", *flags, "--out", tmp_path / "one")
     assert [sum(alone[split]["closed"]["photos"].values()) for split in alone] == [139, 139]

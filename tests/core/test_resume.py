@@ -28,7 +28,13 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["czsl_core.runs.run", "czsl_core.data.table", "torch._dynamo"])
+    heavy = [
+        "czsl_core.runs.run",
+        "czsl_core.data.table",
+        "czsl_core.testing.tiny",
+        "torch._dynamo",
+    ]
+    context.set_forkserver_preload(heavy)
     return context
 
 
@@ -63,7 +69,8 @@ def test_a_run_killed_at_any_moment_resumes_to_the_same_weights(tmp_path, proces
     chosen = [0, *(n * fifth + draw.randrange(fifth) for n in range(5)), moments[-1]]
     signals = [signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGINT] + [signal.SIGKILL] * 2
     for index, (moment, number) in enumerate(zip(chosen, signals, strict=True)):
-        shutil.rmtree(own_cache / "features")
+        for cached in ("features", "photos"):
+            shutil.rmtree(own_cache / cached)
         folder = tmp_path / f"killed{index}"
         arguments = [*map(str, flags), "--out", str(folder)]
         child = processes.Process(

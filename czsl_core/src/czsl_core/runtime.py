@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import gather_object
+from accelerate.utils import broadcast_object_list, gather_object
 
 from czsl_core.console import messages
 from czsl_core.errors import UserError
@@ -51,6 +51,9 @@ class Runtime:
     def gather(self, items: list[T]) -> list[T]:
         """Every process's items, in the order of the processes."""
         return gather_object(items)
+
+    def from_main(self, item: T) -> T:
+        return broadcast_object_list([item])[0]
 
     def wait(self) -> None:
         self.accelerator.wait_for_everyone()

@@ -42,7 +42,7 @@ def make_run(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFol
                 claimed = stack.enter_context(_claim(settings, out, resume))
             except UserError as error:
                 claimed = error
-        claimed = runtime.gather([claimed])[0]
+        claimed = runtime.from_main(claimed)
         if not isinstance(claimed, Path):
             raise claimed or AssertionError
         folder = RunFolder(claimed)

@@ -81,6 +81,8 @@ class Trainer:
                             part.after_step(self.objective.step)
                     self.optimizer.zero_grad()
                     advance(1)
+        if self.runtime.processes > 1:  # Running statistics differ until the next forward pass.
+            self.model.load_state(self.runtime.from_main(self.model.state()), {})
         return log.means()
 
     def _move(self, factor: float) -> None:

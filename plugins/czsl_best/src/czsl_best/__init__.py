@@ -1,6 +1,6 @@
-"""The recommended recipes, and the `focus` encoder that they use.
+"""The recommended recipes of czsl, and the encoder that they use."""
 
-The package offers no names to import. `czsl_core.get_part` gives its classes.
-"""
+from importlib.util import find_spec
 
-__all__: list[str] = []
+if find_spec("czsl_core.hooks" if find_spec("czsl_core") else "czsl_core") is None:
+    raise ImportError("czsl_best needs the core. In a clone of czsl: pip install ./czsl_core")
