@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -128,9 +129,10 @@ def _key_of(key: str) -> str:
     """`epochs` and `train.epochs` are one setting."""
     if "." in key or key == "recipe":
         return key
-    for layer in typed_layers({key: "any"}, None):
-        for table, values in layer.values.items():
-            return f"{table}.{next(iter(values))}"
+    with suppress(UserError):  # An unknown key is told later, with the run that has it.
+        for layer in typed_layers({key: "any"}, None):
+            for table, values in layer.values.items():
+                return f"{table}.{next(iter(values))}"
     return key
 
 

@@ -44,9 +44,8 @@ class Attributes(Section):
             names += ["all others"] * (shares.shape[1] - len(names))
             axes, places = figure.add_subplot(rows, columns, place), torch.arange(len(names))
             for index, (label, colour) in enumerate(series):
-                axes.barh(
-                    places + 0.27 * (index - 1), shares[index], 0.27, color=colour, label=label
-                )
+                heights = (places + 0.27 * (index - 1)).tolist()
+                axes.barh(heights, shares[index].tolist(), 0.27, color=colour, label=label)
             axes.set_yticks(places, names)
             trained, photos = counts[:2].sum(1).tolist()
             title = f"{short(evidence.objects[object_])}\n{trained:,} training, {photos:,} {split}"
