@@ -78,7 +78,7 @@ def pretrained_clip():
     return save(_temporary(), pretrain())
 
 
-def pretrain(steps=300, photos=1500, batch=48):
+def pretrain(steps=200, photos=1500, batch=48):
     """CLIP's symmetric contrastive loss, where photos with one caption all count as its matches."""
     pixels, labels = _captioned(photos)
     model = build()

@@ -1,8 +1,9 @@
 """Whole runs on the small model, with the demo set."""
 
-import json
+import csv
 import shutil
-import sys
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,9 +13,10 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import czsl_core as czsl
+import kit
 import tiny_clip
+from czsl_clip.backbone import Clip
 from czsl_clip.soft_prompt import SoftPrompt
-from czsl_core.cli.main import main
 from czsl_core.data import demo
 
 
@@ -35,6 +37,16 @@ def photos():
     return [Image.open(file).resize(size) for file, size in zip(files, sizes, strict=False)]
 
 
+def renamed(folder, colours):
+    """The demo set's table, with other names for some colours."""
+    header, *rows = csv.reader(demo.table().read_text().splitlines())
+    root = demo.table().parent
+    rows = [[root / image, colours.get(colour, colour), *rest] for image, colour, *rest in rows]
+    with (folder / "renamed.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return folder / "renamed.csv"
+
+
 def scores(run):
     """[photos, pairs] by the pairs' names."""
     answers = run.predict(photos(), top_k=30, bias=0)
@@ -50,15 +62,12 @@ def test_zero_shot_scores_equal_open_clips(run, reference):
     assert_close(scores(run("zero-shot")), expected, atol=1e-4, rtol=0)
 
 
-def test_the_headline_command_runs_and_every_part_acts(tmp_path, monkeypatch, capsys):
-    words = f"run --composer defa-fusion --augmenter maa --json --out {tmp_path.as_posix()}".split()
+def test_the_headline_command_runs_and_every_part_acts(tmp_path):
     backbone = f"open-clip:{tiny_clip.random_clip()}"
-    monkeypatch.setattr(sys, "argv", ["czsl", *words, "--backbone", backbone])
-    with pytest.raises(SystemExit) as stopped:
-        main()
-    assert not stopped.value.code
+    parts = "--backbone", backbone, "--composer", "defa-fusion", "--augmenter", "maa"
+    printed = kit.czsl_json("run", *parts, "--out", tmp_path)
     finished = czsl.load_run(tmp_path)
-    assert json.loads(capsys.readouterr().out)["test"] == finished.metrics["test"]
+    assert printed["test"] == finished.metrics["test"]
     first, last = (finished.history[epoch]["loss"] for epoch in (0, -1))
     assert {"maa/composed", "disentangle", "reconstruct"} <= set(last)
     assert last["cross-entropy/composed"] < first["cross-entropy/composed"]
@@ -76,7 +85,7 @@ def test_the_ut_zappos_recipe_runs_with_another_backbone_and_word_source(run):
     ("recipe", "flags"),
     [
         (None, {"encoder": "cot-experts"}),
-        ("csp", {}),
+        ("csp", {"overrides": {"labels.soft-prompt.dropout": 0}}),
         ("cot-vaw-czsl", {"words": "clip"}),
     ],
 )
@@ -107,6 +116,23 @@ def test_two_steps_move_every_adapter_and_no_frozen_weight(run):
     assert {k.removeprefix("backbone/") for k in stored if k.startswith("backbone/")} == adapters
 
 
+@pytest.mark.parametrize("room", [True, False])
+def test_the_trunk_below_lora_runs_once_if_the_disk_has_room(room, run, monkeypatch, tmp_path):
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=room * 10**12))
+    passed, run_block = Counter(), Clip.run_block
+
+    def counted(own, index, state):
+        passed[index] += len(state)
+        return run_block(own, index, state)
+
+    monkeypatch.setattr(Clip, "run_block", counted)
+    run(data=demo.draw(tmp_path / "data", 100, 32), epochs=3, overrides={"tuning.mode": "lora"})
+    assert passed[2] == passed[3] >= 3 * 80
+    assert passed[0] == passed[1]
+    assert passed[1] < 1.5 * 100 if room else passed[1] >= 3 * 80  # The cache pads its batches.
+
+
 def test_fine_tuning_leaves_the_text_tower_alone(run, backbone):
     tuned = run(epochs=1, overrides={"tuning.mode": "full"}).parts("backbone")["open-clip"]
     assert not torch.equal(tuned.visual.conv1.weight, backbone.visual.conv1.weight)
@@ -130,12 +156,30 @@ def test_an_evaluation_encodes_no_candidate_once_per_batch(run, monkeypatch, tmp
     assert 30 <= sum(asked) <= 26 + 27 + 30
 
 
-def test_defa_starts_at_zero_shot_and_learns_unseen_pairs(run):
+def test_a_name_too_long_for_the_context_stops_the_command(tmp_path):
+    table = renamed(tmp_path, {"red": "very " * 14 + "red"})
+    backbone = f"open-clip:{tiny_clip.random_clip()}"
+    message = kit.refused("run", "--data", table, "--backbone", backbone, "--out", tmp_path / "run")
+    assert "has 15 tokens" in message
+
+
+@pytest.mark.parametrize(("recipe", "words"), [("defa", None), ("defa-ut-zappos", "clip")])
+def test_a_fresh_defa_starts_near_zero_shot(recipe, words, run):
     folder = tiny_clip.pretrained_clip()
-    zero_shot, fresh, trained = (
-        run(recipe, folder, epochs=epochs).metrics["val"]
-        for recipe, epochs in [("zero-shot", 0), ("defa", 0), ("defa", 30)]
+    zero_shot = run("zero-shot", folder).metrics["test"]["closed"]["exact"]
+    fresh = run(recipe, folder, epochs=0, words=words).metrics["test"]["closed"]["exact"]
+    assert zero_shot["auc"] > 15  # Chance is 1.
+    assert fresh["auc"] == pytest.approx(zero_shot["auc"], rel=0.3)
+
+
+def test_defa_learns_unseen_pairs_on_a_pretrained_clip(run, tmp_path):
+    """The captions never had these words, so pretraining alone cannot give the answer."""
+    words = ["crimson", "amber", "lemon", "jade", "navy", "violet"]
+    table = renamed(tmp_path, dict(zip(demo.COLOURS, words, strict=True)))
+    flags = {"data": table, "overrides": {"train.learning_rate": 5e-3}}
+    fresh, trained = (
+        run("defa", tiny_clip.pretrained_clip(), epochs=epochs, **flags).metrics["test"]["closed"]
+        for epochs in (0, 20)
     )
-    for m in zero_shot, fresh, trained:
-        print(m)
-    assert 0
+    assert trained["best_unseen"] > max(70, fresh["best_unseen"] + 30)  # Chance is 25.
+    assert trained["exact"]["auc"] > fresh["exact"]["auc"] + 10
