@@ -1,0 +1,53 @@
+"""Whole runs and the evaluator on CUDA, against the CPU."""
+
+import pytest
+import torch
+from kit import TinyCnn, table, train
+from pytest import approx
+
+import czsl_core
+from czsl_core.evaluation.rivals import rivals
+from czsl_core.evaluation.world import world_of
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
+
+
+@pytest.mark.parametrize("top_k", [1, 3])
+def test_the_same_rivals_are_found(top_k):
+    torch.manual_seed(0)
+    seen = torch.rand(70, 90) < 0.2
+    world = world_of(seen, torch.ones_like(seen), torch.rand(70, 90), thresholds=5)
+    scores = torch.randperm(33 * 6300).reshape(33, 6300).float()
+    truth = torch.randint(6300, (33,))
+    found = rivals(scores.cuda(), truth.cuda(), world, top_k)
+    torch.testing.assert_close(found, rivals(scores, truth, world, top_k), check_device=False)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("mode", ["frozen", "full"])
+def test_a_run_trained_on_cuda_learns_and_loads_on_the_cpu(tmp_path, precision, mode):
+    overrides = {"tuning.mode": mode, "train.learning_rate": 0.01}
+    run = train(
+        tmp_path / "run",
+        "cot",
+        overrides,
+        composer="defa-fusion",
+        augmenter=["maa", "cartesian"],
+        evaluator=["hubness", "long-tail"],
+        feasibility=True,
+        epochs=8,
+        device="cuda",
+        precision=precision,
+    )
+    losses = [entry["loss"]["cross-entropy/attribute"] for entry in run.history]
+    assert losses[-1] < losses[0]
+    photo = table().parent / "images/0000.png"
+    on_cpu = czsl_core.load_run(run.path, device="cpu", plugins=[TinyCnn])
+    scores = [
+        {(each.attribute, each.object): each.score for each in r(photo, 30)[0].predictions}
+        for r in (run, on_cpu)
+    ]
+    assert scores[0] == approx(scores[1], abs=0.1 if precision == "bf16" else 0.02)

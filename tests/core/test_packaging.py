@@ -1,0 +1,106 @@
+"""The packages work once built, away from the checkout, and lean on each other only as promised."""
+
+import ast
+import json
+import os
+import site
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+from kit import small_flags
+
+import czsl_core
+
+ROOT = Path(__file__).parents[2]
+BUNDLE = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+SOURCES = {
+    Path(each).name: ROOT / each
+    for each in BUNDLE["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+}
+
+
+def wheel_of(project, folder):
+    return next(WheelBuilder(str(project)).build(directory=str(folder), versions=["standard"]))
+
+
+def python_with(projects, folder):
+    """Runs Python with these projects' wheels and this one's libraries, but not its czsl."""
+    packages = folder / "packages"
+    for project in projects:
+        zipfile.ZipFile(wheel_of(project, folder)).extractall(packages)
+    for library in (each for home in site.getsitepackages() for each in Path(home).glob("*")):
+        if "czsl" not in library.name and not (packages / library.name).exists():
+            (packages / library.name).symlink_to(library)
+
+    def python(*arguments):
+        return subprocess.run(
+            [sys.executable, "-S", *map(str, arguments)],
+            env=os.environ | {"PYTHONPATH": str(packages)},
+            cwd=folder,
+            capture_output=True,
+            text=True,
+        )
+
+    return python
+
+
+def imports(source):
+    """(module, name) for each import in a package."""
+    for path in source.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, None) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((node.module, alias.name) for alias in node.names)
+
+
+def test_the_bundles_wheel_holds_every_file_and_entry_point(tmp_path):
+    held = set(zipfile.ZipFile(wheel_of(ROOT, tmp_path)).namelist())
+    for name, source in SOURCES.items():
+        files = [p for p in source.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
+        assert {p.relative_to(source.parent).as_posix() for p in files} <= held
+        assert f"{name}/py.typed" in held
+        own = tomllib.loads((source.parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+        assert (
+            own["entry-points"]["czsl"].items() <= BUNDLE["project"]["entry-points"]["czsl"].items()
+        )
+        assert set(own["dependencies"]) <= set(BUNDLE["project"]["dependencies"])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_four_packages_train_cot_and_know_no_defa(tmp_path):
+    names = "czsl_core", "czsl_vision", "czsl_words", "czsl_cot"
+    python = python_with([SOURCES[name].parents[1] for name in names], tmp_path)
+    done = python(
+        "-m", "czsl_core", "run", "--recipe", "cot", *small_flags(), "--epochs", 1, "--json"
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout).keys() == {"val", "test"}
+    done = python("-m", "czsl_core", "run", "--composer", "defa-fusion", "--dry-run")
+    assert done.returncode == 2 and "Unknown composer 'defa-fusion'" in done.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_a_plugin_without_the_core_says_what_to_install(tmp_path):
+    python = python_with([ROOT / "czsl_cot"], tmp_path)
+    assert "pip install ./czsl_core" in python("-c", "import czsl_cot").stderr
+
+
+def test_the_core_imports_no_plugin_and_no_model_library():
+    used = {module.partition(".")[0] for module, _ in imports(SOURCES["czsl_core"])}
+    assert used.isdisjoint({*SOURCES, "open_clip", "timm", "transformers"} - {"czsl_core"})
+
+
+@pytest.mark.parametrize("name", sorted(set(SOURCES) - {"czsl_core"}))
+def test_a_plugin_imports_only_the_cores_public_names(name):
+    others = {
+        (module, each)
+        for module, each in imports(SOURCES[name])
+        if module.startswith("czsl_") and module.partition(".")[0] != name
+    }
+    assert others and others <= {("czsl_core", each) for each in czsl_core.__all__}
