@@ -196,6 +196,15 @@ def test_mistakes_are_told(run, tmp_path):
     assert "None of the run's photos" in refused("report", run, "--photos", run.parent / "run")
 
 
+def test_synthesis_is_set_against_a_feature_that_the_model_scores(page, tmp_path, only):
+    assert "photo's composed pair feature" in page.text["synthesis"]
+    only("synthesis")
+    czsl("run", *small_flags(), "--recipe", "defa", "--epochs", 0, "--out", tmp_path)
+    html = Html(czsl_core.write_report(tmp_path, plugins=[TINY_PLUGIN]).path)
+    assert "photo's direct pair feature" in html.text["synthesis"]
+    assert (len(page.rows["synthesis"]), len(html.rows["synthesis"])) == (2, 3)
+
+
 def test_agreement_measures_against_each_pairs_centre():
     real, group = torch.eye(2).repeat_interleave(2, 0), torch.tensor([0, 0, 1, 1])
     made = torch.tensor([[1, 0], [0.6, 0.8], [0, 1], [0, 1]])

@@ -35,30 +35,31 @@ class Synthesis(Section):
         fused = composer(
             _embed(evidence, attributes)["attribute"], _embed(evidence, objects)["object"]
         )
-        real = photos.present().get("direct", photos["composed"])
-        made = {"From two training photos": fused}
-        if photos.direct is not None:
-            made["From the photo's own attribute and object"] = photos["composed"]
-        real, made = _unit(real), {title: _unit(each) for title, each in made.items()}
+        # A direct path that only Eq. 8 reads is not what the model knows a photo by.
+        weighted = any(evidence.settings.get(f"paths.direct.{key}") for key in ("score", "loss"))
+        path = "direct" if weighted and photos.direct is not None else "composed"
+        real, made = _unit(photos[path]), {"From two training photos": _unit(fused)}
+        if path == "direct":
+            made["From the photo's own attribute and object"] = _unit(photos["composed"])
 
         page.text(
             f"The unseen pairs with the most photos, and up to {_PHOTOS} photos of each. A circle "
-            f"is a photo's {'composed' if photos.direct is None else 'direct'} pair feature. A "
-            "cross is what the composer makes of an attribute feature and an object feature. Taken "
-            "from two training photos, these give a pair that the model has never been shown."
+            f"is a photo's {path} pair feature. A cross is what the composer makes of an attribute "
+            "feature and an object feature. Taken from two training photos, these give a pair that "
+            "the model has never been shown."
         )
         figure = page.plot(
-            "t-SNE of unit-length features, fitted for each panel alone. Where synthesis works, "
+            "t-SNE of unit-length features, fitted to each panel. Where synthesis works, "
             "crosses lie among the circles of their colour. t-SNE distorts distances, so the table "
             "measures them in the features' own space, against the mean of each pair's circles.",
             height=4.6,
-            width=5.5 * len(made) + 0.5,
+            width=4 * len(made) + 3.5,
         )
         for place, (title, features) in enumerate(made.items(), 1):
             axes = figure.add_subplot(1, len(made), place, title=title, xticks=[], yticks=[])
             handles = _scatter(axes, real, features, group)
         names = [name if len(name) < 36 else f"{name[:34]}…" for name in map(evidence.name, pairs)]
-        figure.legend(handles, names, loc="outside lower center", ncols=2 * len(made) - 1)
+        figure.legend(handles, names, loc="outside lower center", ncols=3)
         page.table(
             ["Synthesised", "Cosine to own pair", "To the other pairs", "Nearest to own pair, %"],
             [[title, *agreement(real, features, group)] for title, features in made.items()],

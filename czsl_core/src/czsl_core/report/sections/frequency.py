@@ -30,7 +30,8 @@ class ByFrequency(Section):
             f"{_span(group['from'], group['to'])}\nn = {group['photos']:,}" for group in groups
         ]
         left.set_xticks(range(len(groups)), names, size=9.5 if len(groups) < 10 else 7)
-        left.set(xlabel="Training photos of the pair", ylabel="Accuracy, %", ylim=(0, 108))
+        top = max(1.08 * max(group["accuracy"] for group in groups), 1)
+        left.set(xlabel="Training photos of the pair", ylabel="Accuracy, %", ylim=(0, top))
 
         trained = Tally.of(evidence).trained
         counts = trained[trained > 0].sort(descending=True).values
