@@ -104,13 +104,16 @@ def test_a_fresh_lora_changes_nothing(run):
 def test_two_steps_move_every_adapter_and_no_frozen_weight(run):
     overrides = {
         "tuning.mode": "lora",
+        "tuning.blocks": 3,
+        "tuning.lora_rank": 5,
         "tuning.lora_targets": "query,key,value,output",
         "train.batch_size": 180,
     }
     fresh, trained = (run(epochs=epochs, overrides=overrides) for epochs in (0, 1))
     before, after = (each.parts("backbone")["open-clip"].state_dict() for each in (fresh, trained))
     adapters = {name for name in before if "lora_" in name}
-    assert len(adapters) == 2 * 4 * 2
+    assert Counter(name.split(".")[3] for name in adapters) == {"1": 8, "2": 8, "3": 8}
+    assert {tuple(before[name].shape) for name in adapters} == {(5, 48), (48, 5)}
     assert {name for name in before if not torch.equal(before[name], after[name])} == adapters
     stored = load_file(trained.path / "weights.safetensors")
     assert {k.removeprefix("backbone/") for k in stored if k.startswith("backbone/")} == adapters
@@ -131,6 +134,11 @@ def test_the_trunk_below_lora_runs_once_if_the_disk_has_room(room, run, monkeypa
     assert passed[2] == passed[3] >= 3 * 80
     assert passed[0] == passed[1]
     assert passed[1] < 1.5 * 100 if room else passed[1] >= 3 * 80  # The cache pads its batches.
+
+
+def test_more_tuned_blocks_than_there_are_is_refused(run):
+    with pytest.raises(czsl.UserError, match=r"is 12.*--set tuning\.blocks=4"):
+        run("defa-cgqa", words="clip")
 
 
 def test_fine_tuning_leaves_the_text_tower_alone(run, backbone):

@@ -8,6 +8,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from pydantic import ValidationError
 from safetensors.torch import load_file
 
+import kit
 import tiny_clip
 from czsl_clip import hub, sources
 from czsl_core import UserError, get_part
@@ -70,6 +71,13 @@ def test_an_unreachable_hub_is_asked_once_and_both_ways_are_named(name, fake_hub
     with pytest.raises(UserError, match=rf"open-clip:FOLDER.*--set backbone\.{name}\.weights=FILE"):
         open_backbone(None, name)
     assert len(fake_hub.asked) == 1
+
+
+def test_the_headline_command_stops_without_weights_and_leaves_no_run(fake_hub, tmp_path):
+    fake_hub.down = True
+    parts = "--backbone", "clip-vitl14", "--composer", "defa-fusion", "--augmenter", "maa"
+    assert "Supply the weights" in kit.refused("run", *parts, "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("name", ["clip-vitl14", "clip-vitb16", "clip-vitb32"])

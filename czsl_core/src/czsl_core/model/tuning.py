@@ -18,7 +18,10 @@ def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
     if tuning.mode == "frozen":
         return count + 1, []
     if tuning.blocks is not None and tuning.blocks > count:
-        raise UserError(f"tuning.blocks is {tuning.blocks}, and the backbone has {count} blocks.")
+        raise UserError(
+            f"tuning.blocks is {tuning.blocks}, and the backbone has {count} blocks. "
+            f"Use --set tuning.blocks={count}, or fewer."
+        )
     if tuning.mode == "lora":
         depth = max(count - (tuning.blocks or 2), 0)
         return depth, _add_lora(backbone, tuning, range(depth, count))
