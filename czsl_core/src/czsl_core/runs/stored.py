@@ -46,6 +46,8 @@ def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
 
 def _may_change(key: str) -> bool:
     """The data and the backbone's weights may move: their content is checked when they load."""
-    if key.startswith("backbone.") and key.endswith(".weights"):
-        return True
-    return key == "data.path" or (key.startswith("runtime.") and key != "runtime.precision")
+    if key.startswith("runtime."):
+        return key != "runtime.precision"
+    if key.startswith("backbone."):
+        return key.endswith((".weights", ".name"))
+    return key in ("data.path", "parts.backbone")

@@ -1,0 +1,52 @@
+"""What each release stored still opens. Add a folder for a new format; never rewrite an old one.
+
+Each holds drawn photos, a tiny random backbone, a recipe, that recipe's finished run with its answer
+for one photo, and the same run stopped after an epoch.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from kit import czsl, czsl_json
+from pytest import approx
+
+import czsl_core
+from czsl_core.runs.folder import FORMAT, RunFolder
+from czsl_core.settings.settings import flatten
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def moved(request, tmp_path, monkeypatch):
+    """The flags that say where the backbone is now."""
+    stored = Path(__file__).parents[1] / f"stored/format-{request.param}"
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "stored"))
+    return ["--backbone", "timm:backbone", "--device", "cpu"]
+
+
+def test_a_finished_run_gives_its_figures_and_its_answer(moved):
+    stored = flatten(json.loads(Path("finished/metrics.json").read_text()))
+    found = flatten(czsl_json("evaluate", "finished", "--data", "photos/labels.csv", *moved))
+    for key, value in stored.items():
+        assert found[key] == approx(value, abs=0.01), key
+    answer = czsl_json("predict", "finished", "photos/images/0000.png", "--top-k", 3, *moved)[0]
+    assert [[p["attribute"], p["object"], p["score"]] for p in answer["predictions"]] == [
+        [*pair, approx(score, abs=0.01)]
+        for *pair, score in json.loads(Path("answer.json").read_text())
+    ]
+    assert len(RunFolder(Path("finished")).outcome("test").seen) == 12
+
+
+def test_a_stopped_run_goes_on(moved):
+    said = czsl("run", "--resume", "--out", "stopped", "--data", "photos/labels.csv", *moved).stderr
+    assert "after epoch 1" in said
+    last = [RunFolder(Path(name)).history[-1] for name in ("stopped", "finished")]
+    assert last[0]["epoch"] == 3
+    assert last[0]["loss"]["total"] == approx(last[1]["loss"]["total"], rel=0.2)
+
+
+def test_both_recipes_resolve(moved):
+    stored = json.loads(Path("finished/run.json").read_text())["settings"]
+    assert json.loads(json.dumps(czsl_core.resolve("finished").flat())).items() >= stored.items()
+    assert czsl_core.resolve("recipe.toml").flat()["encoder.focus.cell_width"] == 4
