@@ -69,8 +69,8 @@ def add_file(path: Path) -> None:
     try:
         source = path.read_bytes()
         refuse_newer_api(path.name, declared_api(source))
-        # Compiled each time: a cached copy can outlive a quick edit. Standard output is for results.
-        with redirect_stdout(sys.stderr):
+        # Compiled each time, since a cached copy can outlive a quick edit.
+        with redirect_stdout(sys.stderr):  # Standard output is for results.
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         registry().remove(package)
         offering = module if hasattr(module, "czsl_register") else _Offering(module)

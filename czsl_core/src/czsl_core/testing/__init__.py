@@ -7,20 +7,17 @@ if TYPE_CHECKING:
     from czsl_core.testing.cases import ScoreCase as ScoreCase
     from czsl_core.testing.cases import SplitCase as SplitCase
     from czsl_core.testing.conformance import check_part as check_part
-    from czsl_core.testing.conformance import checks as checks
     from czsl_core.testing.evaluating import evaluate as evaluate
     from czsl_core.testing.strategies import scores as scores
     from czsl_core.testing.strategies import splits as splits
     from czsl_core.testing.tiny import TinyCnn as TinyCnn
-    from czsl_core.testing.tiny import TinyDual as TinyDual
-    from czsl_core.testing.tiny import TinyVit as TinyVit
 
 _MODULES = {
     "cases": "ScoreCase SplitCase",
-    "conformance": "check_part checks",
+    "conformance": "check_part",
     "evaluating": "evaluate",
     "strategies": "scores splits",
-    "tiny": "TinyCnn TinyDual TinyVit",
+    "tiny": "TinyCnn",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -18,7 +18,7 @@ def shapes(subject: Subject) -> None:
     backbone = build_backbone(subject.setups[""])
     expect(
         isinstance(getattr(backbone, "preprocessing", None), Preprocessing),
-        "Set self.preprocessing = Preprocessing(size=context.image_size or 224) in the constructor.",
+        "Set self.preprocessing = Preprocessing(size=context.image_size or 224) in __init__.",
     )
     expect(
         len(backbone.blocks) and set(backbone.blocks) <= set(backbone.modules()),
@@ -35,7 +35,7 @@ def shapes(subject: Subject) -> None:
     expect_tensor("The result of `project`", backbone.project(pooled), None, B=3, P=None)
     expect(
         (backbone.text is not None) == (TEXT_TOWER in subject.entry.registration.traits),
-        "A backbone has a `text` tower if, and only if, it is registered with the trait TEXT_TOWER.",
+        "Register a backbone with the trait TEXT_TOWER if, and only if, it has a `text` tower.",
     )
     if backbone.text is not None:
         _check_text(backbone.text, backbone.projected_width)

@@ -1,11 +1,12 @@
 """A small model around a part, which is trained and asked for scores as a run would do it."""
 
+import random
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import torch
-from accelerate.utils import set_seed
 from torch import Tensor
 
 from czsl_core.errors import UserError
@@ -65,7 +66,8 @@ class Bench:
         self.model.zero_grad()
         for part in parts if epoch == 0 else ():
             part.on_train_start()
-        set_seed(epoch)
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(epoch)
         progress = Progress(epoch=epoch, epochs=max(EPOCHS, epoch + 1), fraction=0.0)
         for part in parts:
             part.on_epoch_start(replace(progress, fraction=epoch / progress.epochs))

@@ -16,9 +16,16 @@ from czsl_core.local_plugins import entry_of
 from czsl_core.registry import Entry, registry
 from czsl_core.runtime import choose_device
 from czsl_core.settings.flags import Named
-from czsl_core.settings.schema import Runtime
+from czsl_core.settings.schema import PART_KINDS, Runtime
 from czsl_core.settings.validation import validated
-from czsl_core.testing import backbone_checks, contracts, evaluating, model_checks, source_checks
+from czsl_core.testing import (
+    backbone_checks,
+    contracts,
+    evaluating,
+    model_checks,
+    section_checks,
+    source_checks,
+)
 from czsl_core.testing.expecting import Failure
 from czsl_core.testing.subject import Subject
 
@@ -55,14 +62,16 @@ CHECKS: dict[str, Checks] = {
     },
     "data": {"recognition": source_checks.recognition, "reading": source_checks.reading},
     "recipe": {"settings": source_checks.recipe},
+    "sweep": {"settings": source_checks.sweep},
+    "section": {"writing": section_checks.writing},
 }
 # For an error that the part raises itself.
 _ADVICE = {
     "options": "Give each option a type that TOML can hold: numbers, text, booleans and lists.",
     "shapes": "Call super().__init__(options, context) first, take every size from the context and "
     "the inputs, and detach what is kept from one step to the next.",
-    "batch-of-one": "A batch may hold one photo: give squeeze() its dimension, and use LayerNorm in "
-    "place of BatchNorm.",
+    "batch-of-one": "A batch may hold one photo: give squeeze() its dimension, and use LayerNorm "
+    "in place of BatchNorm.",
     "gradients": "Detach what is kept from one step to the next.",
     "save-and-load": "Give each buffer its final shape in the constructor, and keep nothing else "
     "from on_train_start: a resumed run does not call it.",
@@ -70,6 +79,7 @@ _ADVICE = {
     "into a float32 tensor.",
     "device": "Make tensors with device=INPUT.device, and keep constants, such as those from the "
     "context, in self.register_buffer(...).",
+    "writing": "`write` is called on every run's report: add nothing where it does not apply.",
     "recognition": "`recognises` is shown every path: return False for what it cannot read.",
 }
 _ADVICE["gpu"] = _ADVICE["device"]
@@ -104,7 +114,7 @@ class Check:
     def refuse_settings(self) -> None:
         """Raise UserError where the overrides or the backbone are at fault, and not the part."""
         subject = self._subject
-        if subject.kind not in ("data", "recipe") and (subject.overrides or subject.backbone):
+        if subject.kind in PART_KINDS and (subject.overrides or subject.backbone):
             subject.choice(next(iter(subject.setups.values())))
 
     def _explain(self, error: Exception) -> str:
@@ -125,12 +135,7 @@ def checks(
     device: str | None = None,
     skip: Collection[str] = (),
 ) -> list[Check]:
-    """The checks of a class, of a registered name, or of all that a package registers.
-
-    `overrides` is `--set`. `backbone` replaces the small ones that the part is tried on. `data` is
-    a sample for a data format to read. With a GPU as `device`, its values are compared with the
-    CPU's. `skip` names checks to leave out.
-    """
+    """Those that `check_part` runs."""
     skip, known = [skip] if isinstance(skip, str) else skip, {n for c in CHECKS.values() for n in c}
     for name in set(skip) - known:
         raise UserError(f"There is no check '{name}'. {did_you_mean(name, known)}")
@@ -145,13 +150,31 @@ def checks(
         own = {key: value for key, value in (overrides or {}).items() if not key.startswith(others)}
         subject = Subject(entry, own, backbone, sample, gpu)
         found += [Check(name, subject) for name in CHECKS[entry.kind] if name not in left_out]
+    if not found:
+        raise UserError("Every check is skipped, so there is nothing to run.")
     return found
 
 
-def check_part(part: Named, **keywords: Any) -> None:
-    """Run `checks(part, **keywords)`, and raise one AssertionError that lists every failure."""
+def check_part(
+    part: Named,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    backbone: Named | None = None,
+    data: str | Path | None = None,
+    device: str | None = None,
+    skip: Collection[str] = (),
+) -> None:
+    """Check a class, a registered name, or all that a package registers, as `czsl check` does.
+
+    One AssertionError lists every failure, with what to change. `overrides` is `--set`. `backbone`
+    replaces the small ones that the part is tried on. `data` is a sample for a data format to read.
+    With a GPU as `device`, its values are compared with the CPU's. `skip` names checks to omit.
+    """
     __tracebackhide__ = True
-    failed = [(check, error) for check, error in outcomes(checks(part, **keywords)) if error]
+    wanted = checks(
+        part, overrides=overrides, backbone=backbone, data=data, device=device, skip=skip
+    )
+    failed = [(check, error) for check, error in outcomes(wanted) if error]
     if failed:
         message = "\n\n".join(f"{check}\n{error}" for check, error in failed)
         raise Failure(message) from failed[0][1].__cause__
@@ -178,7 +201,7 @@ def _entries(part: Named) -> list[Entry]:
         return [entry_of(part)]
     name, colon, value = part.partition(":")
     package = name.lower().replace("-", "_")
-    able = [entry for entry in registry().entries if entry.kind in CHECKS]
+    able = registry().entries
     found = [] if colon else [entry for entry in able if entry.package == package]
     found += [
         registry().find(kind, f"{entry.package}/{entry.name}{colon}{value}")

@@ -19,7 +19,7 @@ def options(subject: Subject) -> None:
         if base.__module__.startswith("czsl_core.parts."):
             expect(
                 issubclass(cls.Options, base.Options),
-                f"Its Options lack those of its kind. Write `class Options({base.__name__}.Options)`.",
+                f"Its kind's options are lost. Write `class Options({base.__name__}.Options)`.",
             )
     settings: Settings = next(iter(subject.setups.values()))
     choice = subject.choice(settings)

@@ -1,5 +1,6 @@
 """A second device for machines that have none, and random numbers that are the same on any."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,10 @@ _TAKE_ANY = ("copy_", "_has_compatible_shallow_copy_type", "_parse_to", "__set__
 _TAKE_A_SHAPE = ("expand_as", "view_as", "reshape_as")
 _TAKE_NO_SCALARS = ("stack", "cat", "concat", "hstack", "vstack", "equal")
 _TAKE_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
-_DRAWS = (
-    "rand randn randint randperm rand_like randn_like randint_like normal normal_ uniform_ random_ "
-    "bernoulli bernoulli_ multinomial poisson exponential_ _sample_dirichlet _standard_gamma"
-).split()
+_DRAWS = re.compile(
+    r"rand\w*|(normal|uniform|bernoulli|multinomial|poisson|exponential)_?"
+    r"|_sample_dirichlet|_standard_gamma"
+)
 
 
 class WrongDevice(RuntimeError):
@@ -72,7 +73,7 @@ class DrawnOnCpu(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
-        if name not in _DRAWS:
+        if not _DRAWS.fullmatch(name):
             return func(*args, **kwargs)
         devices = [each.device for each in _tensors([args, kwargs])]
         device = kwargs.pop("device", None) or next(iter(devices), _CPU)

@@ -139,7 +139,7 @@ def gpu(subject: Subject) -> None:
     trial = _Trial(subject)
     expect(
         _same(trial.figures(), trial.figures(device=subject.device)),
-        f"Its figures on {subject.device} are not the CPU's. Look for ties in sort, topk or argmax.",
+        f"On {subject.device} it differs from the CPU. Look for ties in sort, topk or argmax.",
     )
 
 

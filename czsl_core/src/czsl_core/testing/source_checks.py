@@ -1,4 +1,4 @@
-"""The checks of what a run reads once: word vectors, data formats and recipes."""
+"""The checks of what a run reads once: word vectors, data formats, recipes and sweeps."""
 
 import tempfile
 from pathlib import Path
@@ -12,6 +12,8 @@ from czsl_core.data.settings import DataSettings
 from czsl_core.errors import listed
 from czsl_core.model.assembly import build_backbone
 from czsl_core.parts.base import Context
+from czsl_core.sweeps.description import Table, read_sweep
+from czsl_core.sweeps.plan import plan
 from czsl_core.testing import stand_ins
 from czsl_core.testing.expecting import close, expect, expect_tensor, expect_type
 from czsl_core.testing.subject import Subject
@@ -32,7 +34,7 @@ def word_contract(subject: Subject) -> None:
     whole, some = _vectors(subject, _NAMES), _vectors(subject, [_NAMES[i] for i in rows], seed=1)
     expect(
         close(whole[rows], some, 1e-3),
-        "A name's vector depends on chance, or on the other names. Work it out from the name alone.",
+        "A name's vector depends on chance, or on other names. Work it out from the name alone.",
     )
 
 
@@ -91,3 +93,8 @@ def reading(subject: Subject) -> None:
 
 def recipe(subject: Subject) -> None:
     resolve(Path(subject.entry.load()), overrides=subject.overrides, backbone=subject.backbone)
+
+
+def sweep(subject: Subject) -> None:
+    runs = plan(read_sweep(Path(subject.entry.load())), Table(subject.overrides), (), test=True)
+    expect(any(run.settings for run in runs), f"Every run of it is skipped. {runs[0].reason}")

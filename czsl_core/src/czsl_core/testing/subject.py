@@ -18,7 +18,7 @@ from czsl_core.settings.settings import Choice, Settings
 from czsl_core.testing.stand_ins import AlignedLabels, EverySample, PlainLabels
 from czsl_core.testing.tiny import TinyCnn, TinyDual
 
-_BASE = {
+BASE = {
     "parts.words": "czsl_core/random",
     "parts.encoder": "czsl_core/mlp",
     "parts.composer": "czsl_core/sum",
@@ -81,7 +81,7 @@ class Subject:
                 yield description, setup
 
     def _resolve(self, backbone: Named, labels: type, paths: tuple[str, ...]) -> Settings:
-        base = _BASE | {
+        base = BASE | {
             f"paths.{path}.{use}": float(path in paths)
             for path in PATHS
             for use in ("score", "loss")
@@ -92,7 +92,12 @@ class Subject:
             base |= {"evaluation.feasibility": True}
         entry = self.entry
         spec = f"{entry.package}/{entry.name}" + (f":{entry.value}" if entry.value else "")
-        flags = {"backbone": backbone, "labels": labels, "augmenter": EverySample, self.kind: spec}
+        flags: dict[str, Any] = {"backbone": backbone, "labels": labels, "augmenter": [EverySample]}
+        for kind, name in [*self._required_parts(), (self.kind, spec)]:
+            stacks = kind in ("augmenter", "loss", "evaluator")
+            flags[kind] = [*flags.get(kind, ()), name] if stacks else name
+        if self.kind == "augmenter":
+            flags["augmenter"].remove(EverySample)
         # The stand-ins, and a class that is being checked, are registered only for this moment.
         kept = registry().entries
         same = entry.kind, entry.name, entry.package
@@ -101,3 +106,9 @@ class Subject:
             return resolve_layers([Layer(nest(base)), *typed_layers(flags, self.overrides)])
         finally:
             registry().entries = kept
+
+    def _required_parts(self) -> Iterator[tuple[str, str]]:
+        for kind, name in getattr(self.entry.load(), "requires_parts", ()):
+            own = f"{self.entry.package}/{name}"
+            if not (kind == "backbone" and self.backbone):
+                yield kind, own if registry().named(kind, own) else name

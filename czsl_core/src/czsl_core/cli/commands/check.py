@@ -7,7 +7,6 @@ import click
 from czsl_core.cli.flags import PATH, json_flag, print_json
 from czsl_core.cli.run_flags import plugin_flag, set_flag
 from czsl_core.console import say
-from czsl_core.errors import UserError
 from czsl_core.local_plugins import add_plugins, package_of
 
 
@@ -31,8 +30,6 @@ def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any
         plugins, name = (*plugins, Path(name)), package_of(Path(name))
     add_plugins(plugins)
     wanted = checks(name, **keywords)
-    if not wanted:
-        raise UserError("--skip leaves no check to run.")
     for check in wanted:
         check.refuse_settings()
     rows: list[dict[str, str | None]] = []
