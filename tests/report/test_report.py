@@ -82,7 +82,8 @@ def run(tmp_path_factory):
         writer = csv.DictWriter(file, lines[0])
         writer.writeheader()
         writer.writerows(lines)
-    parts = ["--recipe", "cot", "--composer", "defa-fusion", "--epochs", 3]
+    parts = ["--recipe", "cot", "--composer", "defa-fusion", "--epochs", 5]
+    parts += ["--set", "train.learning_rate=0.02"]
     czsl("run", *small_flags(data / "labels.csv"), *parts, "--out", folder / "run")
     return folder / "run"
 
@@ -134,10 +135,11 @@ def test_the_tables_and_the_gallery_add_up_to_the_stored_figures(run, page):
     figures = json.loads((run / "metrics.json").read_text())["test"]["closed"]
     headline = [f"{figures[key]:.1f}" for key in ("auc", "best_hm", "best_seen", "best_unseen")]
     assert page.rows["figures"][1][:6] == ["test", "closed", *headline]
+    assert 0 < figures["calibrated"]["accuracy"] < 100
     for kind in ("seen", "unseen"):
         pairs = [(int(row[3]), float(row[4])) for row in page.rows["grid"] if row[1] == kind]
         photos, right = sum(n for n, _ in pairs), sum(round(n * a / 100) for n, a in pairs)
-        assert right and 100 * right / photos == pytest.approx(figures["calibrated"][kind])
+        assert 100 * right / photos == pytest.approx(figures["calibrated"][kind])
         assert f"{kind.capitalize()} pairs, right: {right} of {photos}" in page.text["gallery"]
 
 

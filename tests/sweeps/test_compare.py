@@ -28,7 +28,8 @@ def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept")
     file = folder / "sweep.toml"
     file.write_text(f"seeds = [0, 1]\n[variants]\n'{ODD}'.epochs = 0\ntrained.epochs = 4")
-    czsl("sweep", file, *small_flags(), "--set", "evaluation.bootstrap=50", "--out", folder / "out")
+    settings = ["--set", "evaluation.bootstrap=50", "--set", "train.learning_rate=0.02"]
+    czsl("sweep", file, *small_flags(), *settings, "--out", folder / "out")
     return folder / "out"
 
 
