@@ -21,7 +21,7 @@ from czsl_core.training.batches import Piece
 from czsl_core.training.objective import Objective
 
 BATCH = 7
-EPOCHS = 3
+EPOCHS = 2
 """Of one step each."""
 
 

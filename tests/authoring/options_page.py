@@ -1,0 +1,102 @@
+"""Writes docs/options.md from the code: python tests/authoring/options_page.py"""
+
+import inspect
+import tomllib
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from czsl_core.cli.listing import as_typed
+from czsl_core.registry import Registry
+from czsl_core.settings.schema import PART_KINDS, Tables
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs" / "options.md"
+HEAD = """\
+# Options
+
+Set a part's option with `--set KIND.NAME.OPTION=VALUE`, or under `[KIND.NAME]` in a recipe. Set one
+of [the run's own settings](#the-runs-own-settings) with `--set TABLE.KEY=VALUE`. `none` unsets a
+value. `czsl plugins NAME` shows the options of any installed part.
+
+This page is generated from the code, by `python tests/authoring/options_page.py`.
+"""
+WORDS = {int: "integer", float: "number", bool: "true or false", str: "text", Path: "path"}
+BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
+
+def page():
+    """Of the packages in the bundle, whatever else is installed."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    bundle, found = project["entry-points"]["czsl"], Registry()
+    found.add_installed()
+    if absent := bundle.keys() - {entry.package for entry in found.entries}:
+        raise RuntimeError(f"Not installed: {sorted(absent)}. Run pip install -e . again.")
+    blocks = [HEAD.rstrip()]
+    for kind in PART_KINDS:
+        blocks.append(f"## --{kind}")
+        for entry in sorted(found.of_kind(kind), key=lambda entry: entry.name):
+            blocks += part(entry) if entry.package in bundle else []
+    blocks.append("## The run's own settings")
+    for name, field in Tables.model_fields.items():
+        blocks += [f"### [{name}]", table(field.annotation, {})]
+    return "\n\n".join(blocks) + "\n"
+
+
+def part(entry):
+    cls, registration = entry.load(), entry.registration
+    source = f"From `{entry.package}`." + (f" Paper: {cls.paper.rstrip('.')}." if cls.paper else "")
+    rows = table(cls.Options, registration.defaults) if cls.Options.model_fields else "No options."
+    return [f"### {entry.usage}", f"{text(registration.summary)} {text(source)}", rows]
+
+
+def table(schema, defaults):
+    head = "| Option | Values | Default | Meaning |", "|---|---|---|---|"
+    return "\n".join([*head, *rows(schema, defaults)])
+
+
+def rows(schema, defaults, prefix=""):
+    for name, field in schema.model_fields.items():
+        if inspect.isclass(field.annotation) and issubclass(field.annotation, BaseModel):
+            yield from rows(field.annotation, defaults.get(name, {}), f"{prefix}{name}.")
+            continue
+        default = "required"
+        if name in defaults or not field.is_required():
+            value = defaults.get(name, field.get_default(call_default_factory=True))
+            default = f"`{as_typed(to_jsonable_python(value))}`"
+        allowed = values(field.annotation) + bounds(field.metadata)
+        yield f"| `{prefix}{name}` | {allowed} | {default} | {text(field.description or '')} |"
+
+
+def values(annotation):
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        limits = [each for field in arguments[1:] for each in getattr(field, "metadata", ())]
+        return values(arguments[0]) + bounds(limits)
+    if origin is Literal:
+        return ", ".join(f"`{each}`" for each in arguments)
+    if origin in (Union, UnionType):
+        return " or ".join(values(each) for each in arguments if each is not NoneType)
+    if origin in (tuple, list):
+        return f"list of {values(arguments[0])}"
+    return WORDS.get(annotation) or annotation.__name__
+
+
+def bounds(limits):
+    return "".join(
+        f", {sign} {getattr(each, name)}"
+        for name, sign in BOUNDS.items()
+        for each in limits
+        if hasattr(each, name)
+    )
+
+
+def text(prose):
+    return " ".join(prose.split()).replace("|", r"\|").replace("*", r"\*")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
