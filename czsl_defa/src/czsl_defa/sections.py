@@ -49,7 +49,7 @@ class Synthesis(Section):
             "the model has never been shown."
         )
         figure = page.plot(
-            "t-SNE of unit-length features, fitted to each panel. Where synthesis works, "
+            "t-SNE of unit-length features. Where synthesis works, "
             "crosses lie among the circles of their colour. t-SNE distorts distances, so the table "
             "measures them in the features' own space, against the mean of each pair's circles.",
             height=4.6,
@@ -85,7 +85,8 @@ def _draw(evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
     outcome, generator = evidence.outcome, torch.Generator().manual_seed(0)
     train = evidence.labels[evidence.train_ids]
     pairs, counts = outcome.labels[~outcome.seen].unique(dim=0, return_counts=True)
-    pairs = pairs[counts.argsort(descending=True, stable=True)]
+    order = torch.randperm(len(pairs), generator=generator)  # Among equals, not by the alphabet.
+    pairs = pairs[order][counts[order].argsort(descending=True, stable=True)]
     pairs = pairs[torch.isin(pairs[:, 0], train[:, 0]) & torch.isin(pairs[:, 1], train[:, 1])]
     if not len(pairs):
         raise UserError("No unseen pair has both its attribute and its object in training photos.")

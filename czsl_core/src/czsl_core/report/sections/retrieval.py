@@ -1,5 +1,6 @@
 """Searching the split's photos by pair."""
 
+import torch
 from PIL import Image
 
 from czsl_core.data.photos import BadPhoto
@@ -21,7 +22,9 @@ class Retrieval(Section):
         outcome, split = evidence.outcome, SPLIT_NAMES[evidence.split]
         evidence.photos(evidence.ids, 1)  # With no photo to show, spare the model's pass.
         pairs, counts = outcome.labels[~outcome.seen].unique(dim=0, return_counts=True)
-        queries = pairs[largest(counts, _QUERIES)]
+        # Shuffled, or pairs with equally many photos would all have the first attribute.
+        order = torch.randperm(len(pairs), generator=torch.Generator().manual_seed(0))
+        queries = pairs[order][largest(counts[order], _QUERIES)]
         page.text(
             f"The queries are the unseen pairs with the most {split} photos. All "
             f"{len(evidence.ids):,} {split} photos are ranked by their score for the query, as "
