@@ -123,6 +123,8 @@ def _scatter(axes: "Axes", real: Tensor, made: Tensor, group: Tensor) -> list:
     handles = []
     for index in group.unique().tolist():
         members, colour = group == index, f"C{index}"
-        handles.append(axes.scatter(*circles[members].T, 42, colour, alpha=0.65, linewidths=0))
-        axes.scatter(*crosses[members].T, 30, colour, marker="x", linewidths=1.4)
+        x, y = circles[members].T
+        handles.append(axes.scatter(x, y, s=42, c=colour, alpha=0.65, linewidths=0))
+        x, y = crosses[members].T
+        axes.scatter(x, y, s=30, c=colour, marker="x", linewidths=1.4)
     return handles
