@@ -62,7 +62,7 @@ def _names(given: str, kind: str) -> tuple[str, str]:
             "letter, as in my-idea."
         )
     package = given.lower().replace("-", "_")
-    name = package.removeprefix("czsl_").replace("_", "-")
+    name = re.sub(r"^czsl[-_]", "", given.lower())
     # A folder in the working directory is found as a package with no file, and is no rival.
     installed = package in sys.modules or getattr(find_spec(package), "origin", None)
     if installed or keyword.iskeyword(package) or package in ("czsl", *sys.stdlib_module_names):
