@@ -82,7 +82,7 @@ def test_compcos_is_a_cosine_to_a_linear_map_of_the_two_words(first_step):
     images = objective.step.embeddings.direct
     cosines = F.cosine_similarity(images[:, None], torch.stack(pairs)[None], dim=2)
     targets = [model.seen_pairs.tolist().index(label) for label in piece.labels.tolist()]
-    assert_close(objective.total, F.cross_entropy(20 * cosines, torch.tensor(targets)))
+    assert_close(objective.total, F.cross_entropy(cosines / 0.07, torch.tensor(targets)))
 
 
 def test_visual_product_multiplies_two_classifiers_probabilities(first_step, all_pairs):

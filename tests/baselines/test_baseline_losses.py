@@ -123,7 +123,7 @@ def test_logit_adjustment_is_in_the_loss_and_not_in_the_scores(first_step):
             rivals = [(counts[c] / counts[y]) ** 0.7 * math.exp(f[c] - f[y]) for c in f if c != y]
             losses.append(math.log(1 + sum(rivals)))
         assert_close(objective.terms[f"cross-entropy/{path}"], torch.tensor(losses).mean())
-    plain = step.compare("direct", step.embeddings, step.label_embeddings("direct")) * 0.05
+    plain = step.compare("direct", step.embeddings, step.label_embeddings("direct")) * 0.07
     assert_close(model.score(step.embeddings, model.candidates(model.seen_pairs)), plain)
 
 

@@ -49,8 +49,7 @@ def scores(run, banners):
 
 @pytest.mark.parametrize("recipe", ["visual-product", "le-plus", "aop", "compcos", "cge"])
 def test_each_recipe_learns_unseen_pairs_and_reloads(recipe, small, banners, tmp_path):
-    quick = {"train.learning_rate": 0.02, "train.batch_size": 16, "encoder.mlp.dropout": 0}
-    quick |= {"labels.graph.dropout": 0} if recipe == "cge" else {}
+    quick = {"train.learning_rate": 0.02, "train.batch_size": 16, "encoder.mlp.hidden": 64}
     run = kit.train(tmp_path, **small(recipe, quick, data=banners, epochs=12))
     assert auc(run.metrics) > LEARNED
     reloaded = czsl_core.load_run(tmp_path, plugins=[kit.TinyCnn])
@@ -72,6 +71,7 @@ def test_a_baseline_trains_with_another_papers_parts(command, terms, banners, tm
     flags += ["--data", banners, "--device", "cpu", "--epochs", 12, "--out", tmp_path]
     for setting in (
         "words.random.width=32",
+        "encoder.mlp.hidden=64",
         "train.batch_size=16",
         "train.learning_rate=0.005",
         "evaluation.bootstrap=0",
