@@ -47,7 +47,8 @@ class Bench:
         words = look_up_words(settings, dataset, backbone)
         self.model = assemble(self.settings, dataset, backbone, words)
         key = part_key(self.subject.choice(settings))
-        self.part: Any = {"backbone": backbone, **self.model.parts}.get(key)
+        parts: dict[str, Any] = {"backbone": backbone, **self.model.parts}
+        self.part: Any = parts.get(key)
         self.watch = Watch(self.model.scorer if self.part is None else self.part)
 
     def to(self, device: torch.device) -> Self:
@@ -81,7 +82,7 @@ class Bench:
             for rate, module in ((1e-4, self.model.tower), (1e-2, self.model.parts)):
                 for weight in module.parameters():
                     if weight.grad is not None:
-                        weight -= rate * weight.grad / (weight.grad.abs().max() + 1e-3)
+                        weight.sub_(rate * weight.grad / (weight.grad.abs().max() + 1e-3))
             for part in parts:
                 part.after_step(objective.step)
         return {f"the loss term '{name}'": term for name, term in objective.terms.items()}
