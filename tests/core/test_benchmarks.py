@@ -1,10 +1,12 @@
 """Each benchmark's plain way gives the values that ours does."""
 
 import closed_world
+import compcos_epoch
 import cot_head
 import fusion_grid
 import pytest
 import torch
+from kit import small
 from pytest import approx
 
 import czsl_core
@@ -33,3 +35,12 @@ def test_the_grid_of_fusions(layers):
     given = fusion_grid.fusion_and_inputs(5, 7, layers)
     ways = fusion_grid.grid, fusion_grid.rows
     torch.testing.assert_close(*(fusion_grid.both_passes(way, *given) for way in ways))
+
+
+def test_a_compcos_epoch():
+    trainer = compcos_epoch.trainer_of(czsl_core.resolve("compcos", **small()))
+    plain = compcos_epoch.Plain(trainer)
+    for _ in range(10):
+        expected = plain.epoch()
+    assert trainer.examiner.validate()["best_unseen"] == approx(expected["best_unseen"])
+    assert expected["best_unseen"] > 0

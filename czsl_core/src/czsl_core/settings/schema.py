@@ -65,9 +65,9 @@ class Train(Options):
     epochs: int = Field(12, ge=0, description="0 evaluates without training.")
     batch_size: int = Field(128, ge=1, description="Photos per step, over all processes.")
     accumulate: int = Field(1, ge=1, description="Each batch goes through in this many pieces.")
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(0, ge=0, lt=2**32, description="It does not move the split.")
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(1e-3, gt=0, description="At the schedule's peak.")
     rates: Rates = Rates()
     weight_decay: float = Field(0.0, ge=0)
     schedule: Literal["cosine", "constant", "steps"] = "cosine"
@@ -98,7 +98,7 @@ class Paths(Options):
 
 
 class Evaluation(Options):
-    top_k: int = Field(1, ge=1, le=1000)
+    top_k: int = Field(1, ge=1, le=1000, description="A photo is right within its best k.")
     open_world: bool = Field(True, description="Also score every attribute × object, at the end.")
     feasibility: bool = Field(False, description="Also score the open world's feasible pairs.")
     test: bool = Field(True, description="Off, the test split is left unscored.")

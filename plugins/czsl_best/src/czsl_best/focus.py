@@ -39,9 +39,9 @@ class Focus(PrimitiveEncoder):
         grid: int = Field(8, ge=1, le=64, description="Maps are pooled to this many cells a side.")
         queries: int = Field(4, ge=1, le=64, description="How many means of the cells are taken.")
         attention: bool = Field(True, description="Off, the cells are averaged evenly.")
-        cell_width: int = Field(128, ge=1, le=4096)
-        hidden: int = Field(512, ge=1, le=16384)
-        dropout: float = Field(0.2, ge=0, lt=1)
+        cell_width: int = Field(128, ge=1, le=4096, description="Of a cell after its network.")
+        hidden: int = Field(512, ge=1, le=16384, description="Of both heads' hidden layers.")
+        dropout: float = Field(0.2, ge=0, lt=1, description="In both heads.")
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
