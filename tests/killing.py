@@ -5,7 +5,6 @@ import os
 import signal
 
 import kit  # noqa: F401  Loaded once, in the process that the runs are forked from.
-
 from czsl_core.cli import main
 from czsl_core.training.trainer import Trainer
 

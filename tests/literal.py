@@ -3,9 +3,9 @@
 import math
 
 import torch
-from kit import build
 
 from czsl_core.training.objective import Objective
+from kit import build
 
 
 def cos(u, v):

@@ -9,7 +9,8 @@ import time
 
 import numpy as np
 import torch
-from prompts import check_same, peak_gb
+from prompts import check_same
+from timing import peak_gb
 from true_size import noise_photos, on_random_vitl14
 
 from czsl_core.features.filling import source_of

@@ -44,7 +44,6 @@ def evaluation(photos, attributes, feasibility=False):
 
 
 def bare_product():
-    torch.set_num_threads(1)
     labels, batches = (
         torch.randn(ATTRIBUTES * OBJECTS, WIDTH),
         torch.randn(PHOTOS, WIDTH).split(128),
@@ -61,8 +60,8 @@ def bare_product():
 def main():
     bare, (whole, memory) = alone(bare_product), alone(evaluation, PHOTOS, ATTRIBUTES)
     print(
-        f"{PHOTOS:,} photos × {ATTRIBUTES * OBJECTS:,} pairs: {whole:.1f} s, {whole / bare:.2f}× the "
-        f"bare product's {bare:.1f} s (target 2× at most); {memory:.2f} GB beyond the label "
+        f"{PHOTOS:,} photos × {ATTRIBUTES * OBJECTS:,} pairs: {whole:.1f} s, {whole / bare:.2f}× "
+        f"the bare product's {bare:.1f} s (target 2× at most); {memory:.2f} GB beyond the label "
         "embeddings (target under 1.5 GB)"
     )
     seconds, added = alone(evaluation, PHOTOS, ATTRIBUTES, True)

@@ -5,12 +5,11 @@
 Times are processor seconds on one thread. The peak is the whole process's, image tower included.
 """
 
-import resource
-import sys
 import time
 
 import torch
 import torch.nn.functional as F
+from timing import peak_gb
 from torch.utils.checkpoint import checkpoint
 
 import czsl_core as czsl
@@ -84,11 +83,6 @@ def check_same(found, expected, tolerance):
     """Each tensor against its own largest value, so that small gradients count too."""
     for ours, plain in zip(found, expected, strict=True):
         torch.testing.assert_close(ours, plain, atol=tolerance * plain.abs().max().item(), rtol=0)
-
-
-def peak_gb():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def random_vitl14():

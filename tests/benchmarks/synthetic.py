@@ -1,7 +1,6 @@
 """Models at true sizes on a backbone that is never run: its features are drawn at random."""
 
 import numpy as np
-import torch
 from torch import nn
 
 import czsl_core as czsl
@@ -51,7 +50,6 @@ def labels_only(attributes, objects, seen, unseen, photos):
 
 def model_of(dataset, width, overrides=None, **flags):
     """Its settings, and a fresh model whose joint space is `width` wide."""
-    torch.set_num_threads(1)
     overrides = {"words.random.width": width, "labels.word-mlp.layers": 1} | (overrides or {})
     settings = czsl.resolve(
         backbone=Flat, words="random", device="cpu", overrides=overrides, **flags

@@ -1,4 +1,4 @@
-"""How the benchmarks measure: processor seconds on one thread, so that other work matters little."""
+"""How the benchmarks measure: processor seconds on one thread, which other work moves little."""
 
 import multiprocessing
 import resource
@@ -30,7 +30,8 @@ def peak_gb():
 
 def alone(function, *arguments):
     """In a process of its own. It is forked from a server: a spawned one inherits our peak."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    with ProcessPoolExecutor(1, context, torch.set_num_threads, (1,)) as pool:
         return pool.submit(function, *arguments).result()
 
 

@@ -6,20 +6,18 @@ Times are processor seconds on one thread, with the frozen features already in t
 photos are noise, and each run has a process of its own. A step takes minutes: the default is one.
 """
 
-import multiprocessing
 import os
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from PIL import Image
-from prompts import CGQA, peak_gb, random_pairs
+from prompts import CGQA, random_pairs
+from timing import alone, peak_gb
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.photos import digest_of
@@ -89,11 +87,8 @@ def steps(recipe, values, count):
 
 def main():
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1
-    spawn = multiprocessing.get_context("spawn")
     for title, run in RUNS.items():
-        # A process each, since a peak cannot be reset.
-        with ProcessPoolExecutor(1, spawn, torch.set_num_threads, (1,)) as pool:
-            batch, seconds, peak, terms = pool.submit(steps, *run, count).result()
+        batch, seconds, peak, terms = alone(steps, *run, count)
         print(
             f"{title}, batch {batch}, {CGQA[2]:,} seen pairs: {seconds:.0f} s a step (of {count}), "
             f"peak memory {peak:.1f} GB, {peak / CARD_GB:.2f}× the paper's {CARD_GB} GB "

@@ -7,7 +7,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from literal import cos
 from pytest import approx
 
 import czsl_core
@@ -18,6 +17,7 @@ from czsl_core.evaluation.intervals import interval, resample
 from czsl_core.evaluation.rivals import outcome_of, rivals
 from czsl_core.evaluation.world import World, pair_mask, world_of
 from czsl_core.testing import scores, splits
+from literal import cos
 
 seeds = st.integers(0, 1000)
 

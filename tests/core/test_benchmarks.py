@@ -6,17 +6,10 @@ import cot_head
 import fusion_grid
 import pytest
 import torch
-from kit import small
 from pytest import approx
 
 import czsl_core
-
-
-@pytest.fixture(autouse=True)
-def threads():
-    before = torch.get_num_threads()
-    yield
-    torch.set_num_threads(before)
+from kit import small
 
 
 def test_closed_world_figures():

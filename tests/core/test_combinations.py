@@ -5,14 +5,14 @@ import random
 from dataclasses import replace
 
 import pytest
-import tiny_clip
 import torch
-from kit import build
 
+import tiny_clip
 from czsl_core import TEXT_TOWER, get_part
 from czsl_core.registry import Registry
 from czsl_core.testing.tiny import TinyCnn, TinyVit
 from czsl_core.training.objective import Objective
+from kit import build
 
 KINDS = ("labels", "encoder", "composer", "scorer", "augmenter", "loss", "debiaser")
 STACKED = ("augmenter", "loss")

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from kit import TinyCnn, table, train
 from pytest import approx
 
 import czsl_core
 from czsl_core.evaluation.rivals import rivals
 from czsl_core.evaluation.world import world_of
+from kit import TinyCnn, table, train
 
 pytestmark = [
     pytest.mark.cuda,

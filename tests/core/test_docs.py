@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from kit import TinyCnn, czsl, rows, table
 
 from czsl_core import api
 from czsl_core.registry import registry
 from czsl_core.settings.layers import Layer
+from kit import TinyCnn, czsl, rows, table
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

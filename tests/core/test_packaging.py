@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
-from kit import small_flags
 
 import czsl_core
+from kit import small_flags
 
 ROOT = Path(__file__).parents[2]
 BUNDLE = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))

@@ -6,11 +6,11 @@ import json
 import shutil
 
 import pytest
-from kit import TINY_PLUGIN, czsl, czsl_json, refused, rows, small_flags, table
 from PIL import Image
 from pytest import approx
 
 import czsl_core
+from kit import TINY_PLUGIN, czsl, czsl_json, refused, rows, small_flags, table
 
 NAMES = {"red": "=Red", "blue": "[bold]Navy Blue", "star": "星"}
 PLUGIN = ["--plugin", TINY_PLUGIN]

@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from kit import TINY_PLUGIN, czsl_json, refused, small_flags
 from pytest import approx
 
 from czsl_core.data import demo
 from czsl_core.runs.folder import RunFolder
+from kit import TINY_PLUGIN, czsl_json, refused, small_flags
 
 
 def in_two_processes(*arguments):

@@ -8,13 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import czsl_json, refused
 from pytest import approx
 
 import czsl_core
 from czsl_core.evaluation import given as given_scores
 from czsl_core.evaluation.rivals import _best
 from czsl_core.testing import scores
+from kit import czsl_json, refused
 
 NAMES = ("auc", "best_hm", "best_seen", "best_unseen")
 ks = st.integers(1, 3)

@@ -8,12 +8,12 @@ import shutil
 import signal
 from pathlib import Path
 
-import killing
 import pytest
-from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, table
 from safetensors import safe_open
 
+import killing
 from czsl_core.features import filling
+from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, table
 
 CROSS = ["--recipe", "cot", "--composer", "defa-fusion", "--epochs", 3]
 

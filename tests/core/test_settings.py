@@ -3,10 +3,10 @@
 import tomllib
 
 import pytest
-from kit import czsl, czsl_json, refused
 
 import czsl_core
 from czsl_core.registry import registry
+from kit import czsl, czsl_json, refused
 
 
 def dry(*arguments):

@@ -1,7 +1,7 @@
 """What each release stored still opens. Add a folder for a new format; never rewrite an old one.
 
-Each holds drawn photos, a tiny random backbone, a recipe, that recipe's finished run with its answer
-for one photo, and the same run stopped after an epoch.
+Each holds drawn photos, a tiny random backbone, a recipe, that recipe's finished run with its
+answer for one photo, and the same run stopped after an epoch.
 """
 
 import json
@@ -9,12 +9,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kit import czsl, czsl_json
 from pytest import approx
 
 import czsl_core
 from czsl_core.runs.folder import FORMAT, RunFolder
 from czsl_core.settings.settings import flatten
+from kit import czsl, czsl_json
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))

@@ -4,7 +4,6 @@ import json
 
 import pytest
 import torch
-from kit import build, czsl, czsl_json, refused, rows, small_flags, table, train
 from pytest import approx
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -14,6 +13,7 @@ from czsl_core import Loss, UserError
 from czsl_core.settings.schema import Train
 from czsl_core.training.objective import Objective
 from czsl_core.training.optimizer import rate_factor
+from kit import build, czsl, czsl_json, refused, rows, small_flags, table, train
 
 CROSS = {"composer": "defa-fusion", "augmenter": ["maa", "cartesian"], "debiaser": "frequency"}
 

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torch.nn.functional as F
-from kit import build
-from literal import cos, cross_entropy, one_step
 from pytest import approx
 
 from czsl_core import Progress
 from czsl_core.testing.tiny import TinyCnn, TinyVit
 from czsl_cot.sampler import MinoritySampler
+from kit import build
+from literal import cos, cross_entropy, one_step
 
 ALPHA, BETA, TAU_C, TAU_O, TAU_A = 0.4, 0.6, 0.05, 0.02, 0.03
 SETTINGS = {
@@ -124,7 +124,9 @@ def test_eq_10_11_composition_loss(s):
 
 def test_eq_12_total_on_real_and_virtual_samples(s):
     expected = sum(
-        s.terms[f"{by}/composed"] + ALPHA * s.terms[f"{by}/attribute"] + BETA * s.terms[f"{by}/object"]
+        s.terms[f"{by}/composed"]
+        + ALPHA * s.terms[f"{by}/attribute"]
+        + BETA * s.terms[f"{by}/object"]
         for by in ("cross-entropy", "maa")
     )
     assert s.objective.total == approx(expected, rel=1e-5)

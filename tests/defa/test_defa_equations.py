@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from kit import build
-from literal import cos, cross_entropy, one_step, pair_label
 from pytest import approx
 
 import czsl_core
 from czsl_core.testing.tiny import TinyCnn, TinyVit
+from kit import build
+from literal import cos, cross_entropy, one_step, pair_label
 
 L1, L2, L3, L4, L5 = 0.3, 2.0, 3.0, 0.7, 0.4
 ALPHA, BETA, RHO, MU, TAU = 0.8, 0.6, 0.4, 0.7, 0.07

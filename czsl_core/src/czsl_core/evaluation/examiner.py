@@ -12,6 +12,7 @@ from czsl_core.console import progress_bar
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.feasibility import feasibility
 from czsl_core.evaluation.figures import best_bias, exact_figures
+from czsl_core.evaluation.gathering import Gathering, Rows, joined
 from czsl_core.evaluation.intervals import interval, resample
 from czsl_core.evaluation.outcome import Outcome
 from czsl_core.evaluation.rivals import outcome_of, rivals
@@ -26,8 +27,6 @@ from czsl_core.settings.schema import Evaluation
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
 """The most scores that exist at once: 128 photos against 295,000 candidates."""
-
-Rows = dict[str, Tensor]
 
 
 @dataclass
@@ -119,8 +118,8 @@ class Examiner:
         truths = {name: world.positions(labels) for name, (world, _) in worlds.items()}
         # Processes take whole batches, so that each photo meets the same arithmetic as with one.
         own = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
-        found = []
-        with progress_bar(f"Scoring {split}", sum(map(len, own))) as advance:
+        found, done = Gathering(torch.cat([ids[:0], *own])), 0
+        with progress_bar(f"Scoring {split}", len(found.photos)) as advance:
             for at, inputs in zip(own, self.source.batches(ids[at] for at in own), strict=True):
                 with runtime.autocast():
                     embeddings = self.model.embed(inputs)
@@ -131,15 +130,11 @@ class Examiner:
                         part = itemgetter(slice(start, start + step))
                         truth = runtime.move(truths[name][part(at)])
                         rows = self._rows(embeddings.apply(part), truth, world, candidates, wanted)
-                        found += [(int(at[start]), (name, key), rows[key]) for key in rows]
+                        for key, each in rows.items():
+                            found.put((name, key), done + start, each)
+                done += len(at)
                 advance(len(at))
-        pieces: dict[tuple[str, str], list[Rows]] = {}
-        for _, key, piece in sorted(runtime.gather(found), key=itemgetter(0)):
-            pieces.setdefault(key, []).append(piece)
-        return {
-            key: {name: torch.cat([piece[name] for piece in each]) for name in each[0]}
-            for key, each in pieces.items()
-        }
+        return joined(runtime.gather([found]))
 
     def _rows(
         self,
@@ -148,7 +143,7 @@ class Examiner:
         world: World,
         candidates: Candidates,
         evaluators: Mapping[str, Evaluator],
-    ) -> dict[str, Rows]:
+    ) -> dict[str, Mapping[str, Tensor]]:
         scores = self.model.score(embeddings, candidates)
         rows: dict[str, Mapping[str, Tensor]] = {}
         rows[""] = rivals(scores, truth, world, self.settings.top_k)
@@ -158,11 +153,7 @@ class Examiner:
                 scores=scores, truth=truth, pairs=candidates.pairs, seen=seen, embeddings=embeddings
             )
             rows[key] = evaluator.observe(batch)
-        # A copy, since a view would keep the batch's scores alive.
-        return {
-            key: {name: tensor.to("cpu", copy=True) for name, tensor in each.items()}
-            for key, each in rows.items()
-        }
+        return rows
 
 
 def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:
