@@ -73,6 +73,7 @@ def test_every_recipe_resolves_and_its_printed_form_gives_the_same(name, tmp_pat
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
+        ("--set train.lr=1", "Did you mean 'train.learning_rate'?"),
         ("--composer defa-fuson", "Did you mean 'defa-fusion'?"),
         ("--composer maa", "registered as: augmenter"),
         ("--recipe cott", "'cot'"),

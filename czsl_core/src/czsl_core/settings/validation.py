@@ -42,7 +42,7 @@ def unknown_key(key: str, value: Any, known: Iterator[str]) -> str:
     names = list(known)
     # The right word in the wrong table is a commoner slip than a misspelling.
     leaf = key.rpartition(".")[2].replace("-", "_")
-    same = [name for name in names if name.rpartition(".")[2] == leaf]
+    same = [name for name in names if leaf in _spellings(name.rpartition(".")[2])]
     if not same and not get_close_matches(key, names, cutoff=0.8):
         near = get_close_matches(leaf, [name.rpartition(".")[2] for name in names], n=1)
         same = [name for name in names if name.rpartition(".")[2] in near]
@@ -50,3 +50,8 @@ def unknown_key(key: str, value: Any, known: Iterator[str]) -> str:
         nearest = get_close_matches(key, same, n=1, cutoff=0)[0]
         return f"Unknown setting '{key}'. Did you mean '{nearest}'?"
     return f"Unknown setting '{key}'. {did_you_mean(key, names)}"
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """In full and by its initials, as `lr` is for `learning_rate`."""
+    return name, "".join(word[:1] for word in name.split("_"))
