@@ -100,9 +100,9 @@ def test_labels_stay_text(folder, tests):
 
 def test_search_finds_an_unseen_pair_and_draws_a_sheet(folder, tests, tmp_path):
     flags = ["--top-k", 6, "--sheet", tmp_path / "sheet.png", *PLUGIN]
-    answers = czsl_json("search", folder, "yellow cross", *tests, *flags)
+    answers = czsl_json("search", folder, "yellow cross", *tests, *tests, *flags)
     scores = [each["predictions"][0]["score"] for each in answers]
-    assert len(scores) == 6 and scores == sorted(scores, reverse=True)
+    assert len({each["image"] for each in answers}) == 6 and scores == sorted(scores, reverse=True)
     labels = {str(path): pair for path, pair in tests.items()}
     assert sum(labels[each["image"]][0] == "yellow" for each in answers) >= 5
     assert Image.open(tmp_path / "sheet.png").width > 200

@@ -158,7 +158,8 @@ class Run:
 
     def search(self, pair: Pair, photos: Photo | Iterable[Photo]) -> list[Answer]:
         """The photos by their score for a pair, seen or not: best first, unreadable ones last."""
-        answers = self.predict(photos, pairs=[pair])
+        # Folders that overlap name a file twice.
+        answers = {a.image or a.index: a for a in self.predict(photos, pairs=[pair])}.values()
         return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
 
     def _ids(self, pair: Pair) -> tuple[int, int]:
