@@ -57,7 +57,8 @@ _KEYS = {
 
 def typed_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> list[Layer]:
     """The flags and then `--set`, or no layer where nothing is given."""
-    values, adds = {}, {}
+    values: dict[str, Any] = {}
+    adds = {}
     for flag, value in flags.items():
         if flag not in _KEYS:
             raise UserError(f"Unknown argument '{flag}'. {did_you_mean(flag, _KEYS)}")
