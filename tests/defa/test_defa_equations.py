@@ -21,6 +21,7 @@ SETTINGS = {
     "paths.composed": {"score": 1 - BETA, "loss": L4, "temperature": TAU},
     "paths.attribute": {"score": BETA * (1 - L1), "loss": 1 - L1, "temperature": TAU},
     "paths.object": {"score": BETA * (1 - L1), "loss": 1 - L1, "temperature": TAU},
+    "loss.cross-entropy.label_smoothing": 0,
     "loss.disentangle.weight": L2,
     "loss.reconstruct.weight": L3,
     "augmenter.cartesian.weight": L5,
