@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from czsl_core.data.formats import DataFormat as DataFormat
     from czsl_core.data.formats import Records as Records
     from czsl_core.data.settings import DataSettings as DataSettings
+    from czsl_core.downloads import download as download
     from czsl_core.errors import UserError as UserError
     from czsl_core.evaluation.given import score as score
     from czsl_core.evaluation.outcome import Outcome as Outcome
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from czsl_core.hooks import Registration as Registration
     from czsl_core.hooks import hookimpl as hookimpl
     from czsl_core.hooks import register_files as register_files
+    from czsl_core.names import plain_name as plain_name
     from czsl_core.options import LocalPath as LocalPath
     from czsl_core.options import Options as Options
     from czsl_core.parts.augmenter import Augmenter as Augmenter
@@ -70,10 +72,12 @@ _MODULES = {
     "api": "load_run resolve run",
     "data.formats": "DataFormat Records",
     "data.settings": "DataSettings",
+    "downloads": "download",
     "errors": "UserError",
     "evaluation.given": "score",
     "evaluation.outcome": "Outcome",
     "hooks": "CONVOLUTIONAL TEXT_TOWER Registration hookimpl register_files",
+    "names": "plain_name",
     "options": "LocalPath Options",
     "parts.augmenter": "Augmenter Partners VirtualSamples",
     "parts.backbone": "Backbone BackboneContext Preprocessing TextTower",
