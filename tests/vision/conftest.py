@@ -87,7 +87,8 @@ def build():
         if entry.value:
             values["name"] = entry.value
         cls = entry.load()
-        return cls(cls.Options(**values), BackboneContext(image_size=size))
+        width, height = size if isinstance(size, tuple) else (size, None)
+        return cls(cls.Options(**values), BackboneContext(image_size=width, image_height=height))
 
     return build
 

@@ -118,3 +118,20 @@ def test_fine_tuning_reaches_every_weight(spec, tiny):
         state = backbone.run_block(index, state)
     backbone.finish(state)[0].square().sum().backward()
     assert [name for name, weight in backbone.named_parameters() if weight.grad is None] == []
+
+
+@pytest.mark.parametrize("spec", [*TRANSFORMERS, "hf:registers", "timm:test_resnet", "hf:convnext"])
+def test_an_oblong_photo_gives_the_librarys_own_maps(spec, saved, tiny, stepwise):
+    backbone, model = tiny(spec, (96, 64)), deepcopy(saved(spec)[1])
+    pixels = torch.randn(2, 3, 64, 96)
+    found = stepwise(backbone, pixels)[2][-1]
+    if spec.startswith("timm"):
+        getattr(model, "set_input_size", lambda _: None)((64, 96))
+        expected = model.forward_intermediates(pixels, intermediates_only=True)[-1]
+    else:
+        flags = {"interpolate_pos_encoding": True} if spec in ("hf:vit", "hf:clip") else {}
+        expected = model(pixels, output_hidden_states=True, **flags).hidden_states[-1]
+    if expected.dim() == 3:
+        expected = expected[:, -8 * 12 :].mT.unflatten(2, (8, 12))
+    assert backbone.preprocessing.shape == (64, 96)
+    assert_close(found, expected)

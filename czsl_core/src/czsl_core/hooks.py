@@ -55,6 +55,10 @@ class Registration:
     """Whether a value that is no registered name, such as a path, is meant for this family."""
     traits: tuple[str, ...] = ()
     """What a backbone has, known without loading it: `TEXT_TOWER`, `CONVOLUTIONAL`."""
+    default_labels: str | None = None
+    """The label encoder of a run on this backbone that names none."""
+    untrained_recipe: str | None = None
+    """The recipe of a run on this backbone that has 0 epochs, and chooses no parts or paths."""
 
 
 def register_files(package: Path) -> list[Registration]:

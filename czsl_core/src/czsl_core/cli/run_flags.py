@@ -54,7 +54,7 @@ run_flags = together(
     evaluation_flags,
     click.option("--epochs", type=int, metavar="N", help="0 evaluates without training."),
     click.option("--seed", type=int, metavar="N", help="Of the training, not of the split."),
-    click.option("--image-size", type=int, metavar="PX"),
+    click.option("--image-size", metavar="PX", help="A square's side, or WIDTHxHEIGHT: 128x96."),
     device_flags,
     set_flag,
     plugin_flag,

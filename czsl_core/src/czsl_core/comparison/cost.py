@@ -20,8 +20,8 @@ def gflops(run: RunFolder) -> float:
     backbone = build_backbone(settings)
     model = assemble(settings, RunFolder(run.path).dataset, backbone, run.words)
     model.requires_grad_(False)
-    candidates, side = model.candidates(model.seen_pairs), backbone.preprocessing.size
-    inputs = model.tower.normalised(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+    candidates, shape = model.candidates(model.seen_pairs), backbone.preprocessing.shape
+    inputs = model.tower.normalised(torch.zeros(1, *shape, 3, dtype=torch.uint8))
     # The counter does not see into the CPU's fused attention kernels.
     fast = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)

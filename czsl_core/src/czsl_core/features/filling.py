@@ -32,9 +32,9 @@ def source_of(
     files = Files(dataset, tower, depth, runtime)
     if depth == PIXELS or not runtime.settings.cache:
         return files
-    precision, size = runtime.settings.precision, tower.backbone.preprocessing.size
+    precision, (height, width) = runtime.settings.precision, tower.backbone.preprocessing.shape
     folder = store_folder(f"{tower.identity} {precision} {runtime.device.type}")
-    blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    blank = torch.zeros(1, height, width, 3, dtype=torch.uint8)
     stores = {
         key: Store(folder / (f"state{depth}" if key == "state" else key), each.shape[1:])
         for key, each in frozen_activations(tower, blank, depth, runtime).tensors.items()
@@ -46,6 +46,7 @@ def source_of(
         say(f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder.")
         return files
     if needed:
+        size = width if width == height else f"{width}x{height}"
         about = {"backbone": name, "image_size": size, "precision": precision}
         write_json(folder / "about.json", {**about, "device": runtime.device.type})
     if runtime.processes > 1:

@@ -1,8 +1,8 @@
-"""From a photo to the square of pixels that a backbone takes."""
+"""From a photo to the pixels that a backbone takes."""
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from czsl_core.parts.backbone import Preprocessing
 
@@ -10,27 +10,17 @@ _LONGEST = 16
 """Of a thinner strip, only the middle is scaled: the whole could take gigabytes."""
 
 
-def square(photo: Image.Image, wanted: Preprocessing) -> NDArray[np.uint8]:
-    """[size, size, 3], with torchvision's rounding, on which pretrained weights were measured."""
-    side = int(wanted.size / wanted.crop_fraction + 1e-6)
-    width = height = side
+def preprocess(photo: Image.Image, wanted: Preprocessing) -> NDArray[np.uint8]:
+    """Return [height, width, 3], rounded as by torchvision, on which weights were measured."""
+    height, width = (int(side / wanted.crop_fraction + 1e-6) for side in wanted.shape)
     if wanted.resize == "crop":
-        short = min(photo.size)
-        photo = _middle(photo, *(min(each, _LONGEST * short) for each in photo.size))
-        width, height = (int(side * each / short) for each in photo.size)
+        photo = _middle(photo, *(min(each, _LONGEST * min(photo.size)) for each in photo.size))
+        if width * photo.height >= height * photo.width:
+            height = int(width * photo.height / photo.width)
+        else:
+            width = int(height * photo.width / photo.height)
     photo = photo.resize((width, height), Image.Resampling[wanted.interpolation.upper()])
-    return np.asarray(_middle(photo, wanted.size, wanted.size))
-
-
-def jittered(photo: Image.Image, crop: bool, flip: bool, seed: list[int]) -> Image.Image:
-    """A random box of 70 to 100% of each side, mirrored half of the time."""
-    random = np.random.default_rng(seed)
-    if crop:
-        whole = np.array(photo.size)
-        size = np.ceil(whole * random.uniform(0.7, 1, 2)).astype(int)
-        corner = random.integers(0, whole - size + 1)
-        photo = photo.crop((*corner.tolist(), *(corner + size).tolist()))
-    return ImageOps.mirror(photo) if flip and random.random() < 0.5 else photo
+    return np.asarray(_middle(photo, *wanted.shape[::-1]))
 
 
 def _middle(photo: Image.Image, width: int, height: int) -> Image.Image:

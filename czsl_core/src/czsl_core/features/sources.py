@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,11 +11,13 @@ from czsl_core.data.dataset import Dataset
 from czsl_core.data.photos import digest_of, open_photo
 from czsl_core.errors import UserError
 from czsl_core.features.ahead import ahead
-from czsl_core.features.pixels import jittered, square
+from czsl_core.features.augmentation import augment_photo
+from czsl_core.features.pixels import preprocess
 from czsl_core.features.store import Store
 from czsl_core.model.tower import Tower, as_stored
 from czsl_core.parts.records import PIXELS, Activations
 from czsl_core.runtime import Runtime
+from czsl_core.settings.schema import Tables
 
 Raw = dict[str, Tensor]
 
@@ -38,13 +39,6 @@ class Source(ABC):
         return map(self.ready, ahead(self.read, batches, self.workers))
 
 
-@dataclass(frozen=True)
-class Jitter:
-    crop: bool
-    flip: bool
-    seed: int
-
-
 class Files(Source):
     """Decodes each photo and runs the backbone on it, each time that it is asked for."""
 
@@ -54,22 +48,23 @@ class Files(Source):
         tower: Tower,
         depth: int,
         runtime: Runtime,
-        jitter: Jitter | None = None,
+        augment: Tables | None = None,
     ) -> None:
-        self.dataset, self.tower, self.depth, self.jitter = dataset, tower, depth, jitter
+        """With `augment`, photos are changed at random as those settings say."""
+        self.dataset, self.tower, self.depth, self.augment = dataset, tower, depth, augment
         self.runtime, self.workers = runtime, runtime.workers
 
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
-        squares = []
+        pixels = []
         for index in ids.tolist():
             path = self.dataset.path(index)
             photo = open_photo(path)
             if digest_of(path) != self.dataset.digests[index]:
                 raise UserError(f"The photo {path} has changed since the run began.")
-            if jitter := self.jitter:
-                photo = jittered(photo, jitter.crop, jitter.flip, [jitter.seed, epoch, index])
-            squares.append(square(photo, self.tower.backbone.preprocessing))
-        return {"pixels": self.runtime.pin(torch.from_numpy(np.stack(squares)))}
+            if tables := self.augment:
+                photo = augment_photo(photo, tables.tuning, [tables.train.seed, epoch, index])
+            pixels.append(preprocess(photo, self.tower.backbone.preprocessing))
+        return {"pixels": self.runtime.pin(torch.from_numpy(np.stack(pixels)))}
 
     def ready(self, raw: Raw) -> Activations:
         return frozen_activations(self.tower, raw["pixels"], self.depth, self.runtime)

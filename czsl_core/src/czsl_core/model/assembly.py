@@ -31,12 +31,37 @@ def part_key(choice: Choice) -> str:
 def build_backbone(settings: Settings) -> Backbone:
     choice, tuning = settings.of_kind("backbone")[0], settings.tables.tuning
     set_seed(0)  # What a backbone draws is no part of the run: it is neither stored nor trained.
-    backbone: Backbone = choice.cls(choice.options, BackboneContext(image_size=tuning.image_size))
-    if tuning.resize:
-        backbone.preprocessing = replace(backbone.preprocessing, resize=tuning.resize)
-        if tuning.resize == "squash":
+    width, height, resize = tuning.image_size, None, tuning.resize
+    if isinstance(width, str):
+        width, height = map(int, width.split("x"))
+        height, resize = None if height == width else height, resize or "squash"
+    context = BackboneContext(image_size=width, image_height=height)
+    backbone: Backbone = choice.cls(choice.options, context).eval()
+    if height and backbone.preprocessing.height is None:
+        backbone.preprocessing = replace(backbone.preprocessing, height=height)
+        if not _is_convolutional(backbone):
+            raise UserError(
+                f"The backbone '{choice.name}' cannot take photos of {tuning.image_size}. Give a "
+                f"square's side, as in --image-size {width}."
+            )
+    if resize:
+        backbone.preprocessing = replace(backbone.preprocessing, resize=resize)
+        if resize == "squash":
             backbone.preprocessing = replace(backbone.preprocessing, crop_fraction=1.0)
-    return backbone.eval()
+    return backbone
+
+
+@torch.no_grad()
+def _is_convolutional(backbone: Backbone) -> bool:
+    """Whether every state is a map. Only the backbone itself can arrange tokens in rows."""
+    try:
+        states = [backbone.stem(torch.zeros(1, 3, *backbone.preprocessing.shape))]
+        for index in range(len(backbone.blocks)):
+            states.append(backbone.run_block(index, states[-1]))
+        backbone.finish(states[-1])
+    except (RuntimeError, ValueError, AssertionError):
+        return False
+    return all(state.dim() == 4 for state in states)
 
 
 def look_up_words(settings: Settings, dataset: Dataset, backbone: Backbone) -> WordVectors | None:

@@ -33,10 +33,9 @@ def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
 
 def _free_above(backbone: Backbone, depth: int) -> None:
     """A backward pass finds the weights in use, which leaves out a classifier or a text tower."""
-    size = backbone.preprocessing.size
     weights = [p.requires_grad_() for p in backbone.parameters() if p.is_floating_point()]
     with torch.enable_grad():
-        state = backbone.stem(torch.zeros(1, 3, size, size))
+        state = backbone.stem(torch.zeros(1, 3, *backbone.preprocessing.shape))
         for index in range(len(backbone.blocks)):
             state = backbone.run_block(index, state.detach() if index == depth else state)
         total = sum(output.sum() for output in backbone.finish(state))

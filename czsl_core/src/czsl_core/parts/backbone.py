@@ -20,22 +20,31 @@ _SUBLAYERS = {"attention": ("attn", "attention", "self_attn"), "mlp": ("mlp",)}
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """How a photo becomes the square of pixels that the weights expect."""
+    """How a photo becomes the pixels that the weights expect."""
 
     size: int
+    """The width in pixels, and the height too unless that is given."""
+    height: int | None = None
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     resize: Literal["crop", "squash"] = "crop"
-    """Scale the shorter side and keep the middle, or scale each side by itself."""
+    """Scale the photo until it covers the size and keep the middle, or scale each side alone."""
     crop_fraction: float = 1.0
     """The share of the scaled photo's side that is kept."""
     interpolation: str = "bicubic"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and the width, in the order of a tensor's dimensions."""
+        return self.height or self.size, self.size
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackboneContext:
     image_size: int | None = None
-    """The side in pixels that the user asked for. None means the weights' own."""
+    """The width in pixels that the user asked for. None means the weights' own."""
+    image_height: int | None = None
+    """The height that the user asked for, where it is not the width."""
 
 
 class TextTower(nn.Module, ABC):
@@ -170,10 +179,10 @@ class Backbone(Part):
 
     @cached_property
     def _widths(self) -> tuple[int, ...]:
-        size, was_training = self.preprocessing.size, self.training
+        was_training = self.training
         self.eval()
         with torch.no_grad():
-            state = self.stem(torch.zeros(1, 3, size, size))
+            state = self.stem(torch.zeros(1, 3, *self.preprocessing.shape))
             channels = [self.to_map(state).shape[1]]
             for index in range(len(self.blocks)):
                 state = self.run_block(index, state)

@@ -14,7 +14,7 @@ from czsl_core.data.photos import BadPhoto, digest_of, open_photo
 from czsl_core.errors import UserError, did_you_mean
 from czsl_core.evaluation.outcome import Outcome
 from czsl_core.features.filling import source_of
-from czsl_core.features.pixels import square
+from czsl_core.features.pixels import preprocess
 from czsl_core.names import plain_name
 from czsl_core.parts.base import Part
 from czsl_core.parts.records import Embeddings, Features
@@ -104,7 +104,7 @@ class Evidence:
         if not as_input:
             return found
         wanted = self.run._model.tower.backbone.preprocessing
-        return {index: Image.fromarray(square(photo, wanted)) for index, photo in found.items()}
+        return {index: Image.fromarray(preprocess(photo, wanted)) for index, photo in found.items()}
 
     def features(self, ids: Tensor) -> Features:
         """The backbone's output for a few photos, on the model's device."""

@@ -14,7 +14,7 @@ from czsl_core.console import progress_bar
 from czsl_core.data.photos import BadPhoto, as_rgb, find_photos, open_photo
 from czsl_core.errors import UserError, listed
 from czsl_core.features.ahead import ahead
-from czsl_core.features.pixels import square
+from czsl_core.features.pixels import preprocess
 from czsl_core.features.sources import frozen_activations
 from czsl_core.model.model import Model
 from czsl_core.runtime import Runtime
@@ -104,7 +104,7 @@ def _batches(
         for index, photo in enumerate(photos[start : start + _BATCH], start):
             try:
                 opened = open_photo(photo) if isinstance(photo, Path) else as_rgb(photo)
-                good[index] = square(opened, model.tower.backbone.preprocessing)
+                good[index] = preprocess(opened, model.tower.backbone.preprocessing)
             except BadPhoto as error:
                 bad[index] = str(error)
         return good, bad

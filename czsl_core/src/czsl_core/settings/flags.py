@@ -30,7 +30,7 @@ class Flags(TypedDict, total=False):
     evaluator: Named | Sequence[Named] | None
     epochs: int | None
     seed: int | None
-    image_size: int | None
+    image_size: int | str | None
     top_k: int | None
     feasibility: bool | None
     device: str | None

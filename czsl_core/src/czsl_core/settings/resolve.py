@@ -9,6 +9,7 @@ from czsl_core.parts.base import Part
 from czsl_core.registry import Entry, registry
 from czsl_core.settings import fit
 from czsl_core.settings.layers import Layer, OptionsTable, combine, merge
+from czsl_core.settings.recipes import find_file, read_recipe
 from czsl_core.settings.schema import PART_KINDS, Parts, Tables
 from czsl_core.settings.settings import Choice, Settings
 from czsl_core.settings.validation import validated
@@ -17,6 +18,8 @@ from czsl_core.settings.validation import validated
 def resolve_layers(layers: list[Layer]) -> Settings:
     common, option_tables = combine(layers)
     tables = validated(Tables, common)
+    if recipe := _untrained_recipe(common, tables, option_tables):
+        return resolve_layers([*map(Layer, read_recipe(find_file("recipe", recipe))), *layers])
     typed: dict[str, Any] = {}
     for layer in layers:
         if layer.typed:
@@ -33,6 +36,15 @@ def resolve_layers(layers: list[Layer]) -> Settings:
     )
 
 
+def _untrained_recipe(
+    given: dict[str, Any], tables: Tables, option_tables: list[OptionsTable]
+) -> str | None:
+    kinds = {*given.get("parts", {}), *(table.kind for table in option_tables)}
+    if tables.train.epochs or "paths" in given or kinds - {"backbone", "words", "evaluator"}:
+        return None
+    return registry().find("backbone", tables.parts.backbone).registration.untrained_recipe
+
+
 def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choice]:
     choices: list[Choice] = []
 
@@ -47,10 +59,9 @@ def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choic
         return choices[-1]
 
     parts = tables.parts
-    traits = choose("backbone", parts.backbone).entry.registration.traits
-    labels = choose(
-        "labels", parts.labels or ("soft-prompt" if TEXT_TOWER in traits else "word-mlp")
-    )
+    backbone = choose("backbone", parts.backbone).entry.registration
+    usual = "soft-prompt" if TEXT_TOWER in backbone.traits else "word-mlp"
+    labels = choose("labels", parts.labels or backbone.default_labels or usual)
     if labels.cls.uses_words or tables.evaluation.feasibility:
         choose("words", parts.words or "sentence")
     choose("evaluator", "czsl_core/gzsl")

@@ -1,11 +1,12 @@
 """The tables of a recipe that belong to no part."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from czsl_core.data.settings import DataSettings
-from czsl_core.options import Options
+from czsl_core.options import NONE, Options
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0)] | None
@@ -15,7 +16,9 @@ class Parts(Options):
     backbone: str = "resnet18"
     words: str | None = Field(None, description="Where needed and unnamed, `sentence`.")
     labels: str | None = Field(
-        None, description="Unnamed, `soft-prompt` with a text tower, else `word-mlp`."
+        None,
+        description="Unnamed, the backbone's choice; else `soft-prompt` with a text tower, and "
+        "`word-mlp` without.",
     )
     encoder: str = "mlp"
     composer: str | None = "sum"
@@ -39,12 +42,47 @@ class Tuning(Options):
     lora_targets: tuple[Literal["query", "key", "value", "output"], ...] = Field(
         ("query", "value"), min_length=1
     )
-    image_size: int | None = Field(None, ge=8, le=2048, description="Unset, the weights' own.")
+    image_size: int | str | None = Field(
+        None,
+        description="A square's side, or WIDTHxHEIGHT for the whole photo at that size. Each is 8 "
+        "to 2048 pixels. Unset, the weights' own.",
+    )
     resize: Literal["crop", "squash"] | None = Field(
-        None, description="Keep a photo's middle, or all of it. Unset, as the weights were trained."
+        None,
+        description="Keep a photo's middle, or all of it. Unset, `squash` for WIDTHxHEIGHT, and "
+        "otherwise as the weights were trained.",
     )
     random_crop: bool = Field(False, description="Training photos then bypass the cache.")
+    crop_area: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The least share of a photo's area that `random_crop` keeps, at an aspect of "
+        "3:4 to 4:3. Unset, it keeps 70 to 100% of each side.",
+    )
     random_flip: bool = Field(False, description="Training photos then bypass the cache.")
+    random_perspective: Fraction = Field(
+        0.0,
+        description="In half of the training photos, each corner moves inwards by up to this share "
+        "of the way to the middle. They then bypass the cache.",
+    )
+    random_rotation: float = Field(
+        0.0,
+        ge=0,
+        le=180,
+        description="The most degrees either way. Training photos then bypass the cache.",
+    )
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _one_or_two_sides(cls, size: Any) -> int | str | None:
+        if size is None or str(size).lower() == NONE:
+            return None
+        found = re.fullmatch(r"\s*(\d+)(?:\.0*)?\s*(?:[xX×]\s*(\d+)\s*)?", str(size))
+        sides = [int(side) for side in found.groups() if side] if found else []
+        if not sides or not all(8 <= side <= 2048 for side in sides):
+            raise ValueError("Give 8 to 2048 pixels, as in 128, or WIDTHxHEIGHT, as in 128x96")
+        return sides[0] if len(sides) == 1 else f"{sides[0]}x{sides[1]}"
 
 
 class Rates(Options):

@@ -80,8 +80,7 @@ def contract(subject: Subject) -> None:
 
 
 def _pixels(backbone: Backbone) -> Tensor:
-    size = backbone.preprocessing.size
-    return torch.randn(3, 3, size, size)
+    return torch.randn(3, 3, *backbone.preprocessing.shape)
 
 
 def _states(backbone: Backbone, pixels: Tensor) -> list[Tensor]:

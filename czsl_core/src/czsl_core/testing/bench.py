@@ -102,7 +102,7 @@ class Bench:
     def inputs(self, ids: Tensor, level: int | None = None) -> Activations:
         """Photos at an augmenter's level, or as near as is frozen."""
         tower = self.model.tower
-        pixels = stand_ins.pixels(ids, tower.backbone.preprocessing.size).to(self.device)
+        pixels = stand_ins.pixels(ids, tower.backbone.preprocessing.shape).to(self.device)
         depth = tower.frozen_depth if level is None else min(level, tower.frozen_depth)
         with self._autocast():
             return tower.advance(tower.normalised(pixels), depth).apply(Tensor.float)

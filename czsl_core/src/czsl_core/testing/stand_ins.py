@@ -50,8 +50,8 @@ def dataset() -> Dataset:
     )
 
 
-def pixels(ids: Tensor, size: int) -> Tensor:
-    """Bytes [B, size, size, 3]: coloured squares, the same for the same id."""
+def pixels(ids: Tensor, size: tuple[int, int]) -> Tensor:
+    """Bytes [B, *size, 3]: coloured squares, the same for the same id."""
     shape, generator = (len(dataset().images), 3, 3, 3), torch.Generator().manual_seed(0)
     squares = torch.randint(256, shape, generator=generator, dtype=torch.uint8)
     return F.interpolate(squares[ids], size).permute(0, 2, 3, 1)

@@ -11,8 +11,9 @@ from torch import Tensor
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.features.ahead import ahead
+from czsl_core.features.augmentation import augments_photos
 from czsl_core.features.filling import source_of
-from czsl_core.features.sources import Files, Jitter, Raw, Source
+from czsl_core.features.sources import Files, Raw, Source
 from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import Partners
 from czsl_core.parts.records import Activations, Progress
@@ -57,9 +58,8 @@ class Batches:
         tower, tuning = model.tower, tables.tuning
 
         def source(depth: int) -> Source:
-            if tuning.random_crop or tuning.random_flip:
-                jitter = Jitter(tuning.random_crop, tuning.random_flip, self.settings.seed)
-                return Files(dataset, tower, depth, runtime, jitter)
+            if augments_photos(tuning):
+                return Files(dataset, tower, depth, runtime, tables)
             return source_of(dataset, self.photos, tower, depth, runtime, tables.parts.backbone)
 
         depths = {

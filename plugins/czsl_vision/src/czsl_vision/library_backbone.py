@@ -50,7 +50,7 @@ class LibraryBackbone(Backbone):
             self.model, self.preprocessing = self._load(source)
             self.eval()
             _ = self.digest
-            self._choose_size(context.image_size)
+            self._choose_size(context)
             self._find_steps()
         self._architecture = hashlib.sha256(self._describe().encode()).hexdigest()[:32]
 
@@ -62,8 +62,8 @@ class LibraryBackbone(Backbone):
     def _patch_size(self) -> Any:
         """The side of a patch, its height and width, or None."""
 
-    def _resize(self, size: int) -> None:
-        """Make the model take another size than its weights' own."""
+    def _resize(self, shape: tuple[int, int]) -> None:
+        """Make the model take another height and width than its weights' own."""
 
     @abstractmethod
     def _run_model(self, pixels: Tensor) -> Any:
@@ -92,9 +92,13 @@ class LibraryBackbone(Backbone):
     def to_map(self, state: Tensor) -> Tensor:
         if state.dim() == 4:
             return state
-        # On a small grid, class and register tokens are enough to fill a larger square.
-        side = min(math.isqrt(state.shape[1]), self.preprocessing.size // self._patch)
-        return state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        rows, columns = (side // self._patch for side in self.preprocessing.shape)
+        if rows == columns:
+            # On a small grid, class and register tokens are enough to fill a larger square.
+            rows = columns = min(math.isqrt(state.shape[1]), rows)
+        while rows * columns > state.shape[1]:  # Each stage of a Swin halves the grid.
+            rows, columns = math.ceil(rows / 2), math.ceil(columns / 2)
+        return state[:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))
 
     def to_tokens(self, state: Tensor) -> Tensor:
         """A state → [B, T, channels]."""
@@ -125,23 +129,29 @@ class LibraryBackbone(Backbone):
         named = (r.name for r in czsl_register() if r.defaults.get("name") == self.options.name)
         return next(named, self.family)
 
-    def _choose_size(self, size: int | None) -> None:
+    def _choose_size(self, context: BackboneContext) -> None:
         patch = self._patch_size() or 1
         self._patch: int = patch if isinstance(patch, int) else patch[0]
-        if size is not None and size != self.preprocessing.size:
-            # Whole patches only: a model would drop the pixels that are left over.
-            patches = max(1, (size + self._patch // 2) // self._patch)
-            self.preprocessing = replace(self.preprocessing, size=patches * self._patch)
+
+        def rounded(side: int) -> int:
+            """To whole patches: a model would drop the pixels that are left over."""
+            return max(1, (side + self._patch // 2) // self._patch) * self._patch
+
+        size, height = context.image_size, context.image_height
+        if size is not None and (height or size != self.preprocessing.size):
+            height = height and rounded(height)
+            self.preprocessing = replace(self.preprocessing, size=rounded(size), height=height)
 
     def _find_steps(self) -> None:
-        size = self.preprocessing.size
-        pixels = torch.randn(1, 3, size, size)
+        height, width = shape = self.preprocessing.shape
+        size = width if width == height else f"{width}x{height}"
+        pixels = torch.randn(1, 3, *shape)
         self._blocks = tracing.find_blocks(self.model)
         if not self._blocks:
             raise self._refusal("it has no list of blocks or stages")
         try:
             if self.context_size is not None:
-                self._resize(size)
+                self._resize(shape)
             found = tracing.trace(self.model, self._blocks, lambda: self._run_model(pixels))
         except Exception as error:
             raise UserError(
@@ -160,7 +170,7 @@ class LibraryBackbone(Backbone):
         kept = [m for m in self.modules() if isinstance(m, tracing.Call)]
         if any(list(call.buffers()) for call in kept):
             # The tensors that were kept must not depend on the photo or the batch size.
-            pixels = torch.randn(2, 3, size, size)
+            pixels = torch.randn(2, 3, *shape)
             output = self._run_model(pixels)
         self._check(pixels, output)
 

@@ -50,9 +50,9 @@ class TimmBackbone(LibraryBackbone):
     def _patch_size(self) -> Any:
         return getattr(getattr(self.model, "patch_embed", None), "patch_size", None)
 
-    def _resize(self, size: int) -> None:
-        if hasattr(self.model, "set_input_size") and (size, size) != tuple(self._own_size):
-            self.model.set_input_size(img_size=(size, size))
+    def _resize(self, shape: tuple[int, int]) -> None:
+        if hasattr(self.model, "set_input_size") and shape != tuple(self._own_size):
+            self.model.set_input_size(img_size=shape)
 
     def _run_model(self, pixels: Tensor) -> Tensor:
         return self.model.forward_features(pixels)
