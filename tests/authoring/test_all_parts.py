@@ -18,6 +18,12 @@ def clip(folder):
     return tiny_clip.random_clip()
 
 
+def hf_clip(folder):
+    import tiny_hf
+
+    return tiny_hf.saved("clip")[0]
+
+
 def timm(folder):
     import timm
     from timm.models._hub import save_for_hf
@@ -59,7 +65,14 @@ def glove(folder):
     return folder / "vectors.txt"
 
 
-SMALL_WEIGHTS = {"open-clip": clip, "timm": timm, "hf": hf, "sentence": sentence, "glove": glove}
+SMALL_WEIGHTS = {
+    "open-clip": clip,
+    "hf-clip": hf_clip,
+    "timm": timm,
+    "hf": hf,
+    "sentence": sentence,
+    "glove": glove,
+}
 """By family, what writes a local NAME for FAMILY:NAME."""
 
 

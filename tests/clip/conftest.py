@@ -7,10 +7,11 @@ import tiny_clip
 
 @pytest.fixture(scope="session")
 def open_backbone():
-    def make(model, name="open-clip", image_size=None, **options):
+    def make(model, name="open-clip", image_size=None, image_height=None, **options):
         cls = czsl.get_part("backbone", name)
         options |= {} if model is None else {"model": str(model)}
-        return cls(cls.Options(**options), czsl.BackboneContext(image_size=image_size))
+        context = czsl.BackboneContext(image_size=image_size, image_height=image_height)
+        return cls(cls.Options(**options), context)
 
     return make
 

@@ -88,3 +88,16 @@ def test_the_digest_covers_the_text_tower(open_backbone, backbone, tmp_path):
     model, *_ = tiny_clip.reference(tiny_clip.random_clip())
     model.text_projection.data[0, 0] += 1
     assert open_backbone(tiny_clip.save(tmp_path, model)).digest != backbone.digest
+
+
+def test_an_oblong_photo_gives_open_clips_features_and_maps(open_backbone):
+    backbone = open_backbone(tiny_clip.random_clip(), image_size=48, image_height=24)
+    model, *_ = tiny_clip.reference(tiny_clip.random_clip(), force_image_size=(24, 48))
+    state = backbone.stem(photos := torch.randn(2, 3, 24, 48))
+    theirs = model.visual.forward_intermediates(photos)
+    for index, expected in enumerate(theirs["image_intermediates"]):
+        state = backbone.run_block(index, state)
+        assert_close(backbone.to_map(state), expected)
+    assert_close(backbone.project(backbone.finish(state)[0]), theirs["image_features"])
+    with pytest.raises(UserError, match="--image-size 48x24 or 48x32"):
+        open_backbone(tiny_clip.random_clip(), image_size=48, image_height=30)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import open_clip
-from open_clip.model import resize_pos_embed
+import torch
+import torch.nn.functional as F
 from open_clip.transformer import ResidualAttentionBlock
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from czsl_clip.attention import SplitAttention
 from czsl_clip.loading import load
+from czsl_clip.patches import asked_shape, patch_map
 from czsl_clip.text_tower import ClipText
 from czsl_core import Backbone, BackboneContext, LocalPath, Preprocessing, UserError
 
@@ -55,13 +57,14 @@ class Clip(Backbone):
         _ = self.digest  # Of the weights as published, before any is resampled or split.
 
         if context.image_size is not None:
-            _resample_positions(model, context.image_size)
+            _resample_positions(model, asked_shape(context, self.visual.patch_size[0]))
         for block in self.visual.transformer.resblocks:
             if isinstance(block, ResidualAttentionBlock):
                 block.attn = SplitAttention(block.attn)
         given = source.preprocessing
         self.preprocessing = Preprocessing(
-            size=self.visual.image_size[0],
+            size=self.visual.image_size[1],
+            height=context.image_height,
             mean=tuple(given.get("mean") or open_clip.OPENAI_DATASET_MEAN),
             std=tuple(given.get("std") or open_clip.OPENAI_DATASET_STD),
             resize="squash" if given.get("resize_mode") == "squash" else "crop",
@@ -82,6 +85,9 @@ class Clip(Backbone):
 
     def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
         return self.visual._pool(state)[0], self.visual.ln_post(state)
+
+    def to_map(self, state: Tensor) -> Tensor:
+        return patch_map(state, self.visual.grid_size)
 
     def project(self, features: Tensor) -> Tensor:
         return features @ self.visual.proj
@@ -128,18 +134,14 @@ class ViTB32(Clip):
     registered_as, model_name = "clip-vitb32", "ViT-B-32/openai"
 
 
-def _resample_positions(model: Any, size: int) -> None:
+def _resample_positions(model: Any, shape: tuple[int, int]) -> None:
+    """Interpolate as open_clip does. Its own function skips a grid with as many cells as before."""
     visual = model.visual
-    patch = visual.patch_size[0]
-    if size % patch:
-        below = size - size % patch
-        sizes = f"{below} or {below + patch}" if below else patch
-        raise UserError(
-            f"This backbone cuts photos into patches of {patch} px, and would lose the edge of "
-            f"{size} px. Use --image-size {sizes}."
-        )
-    visual.image_size, visual.grid_size = (size, size), (size // patch, size // patch)
-    state = {"visual.positional_embedding": visual.positional_embedding.detach()}
-    resize_pos_embed(state, model)
-    positions = state["visual.positional_embedding"].contiguous()
-    visual.positional_embedding = nn.Parameter(positions, requires_grad=False)
+    grid = tuple(side // visual.patch_size[0] for side in shape)
+    if grid != tuple(visual.grid_size):
+        positions = visual.positional_embedding.detach()
+        cells = patch_map(positions[None], visual.grid_size)
+        cells = F.interpolate(cells, grid, mode="bicubic", antialias=True)
+        positions = torch.cat([positions[:1], cells[0].flatten(1).T])
+        visual.positional_embedding = nn.Parameter(positions, requires_grad=False)
+    visual.image_size, visual.grid_size = shape, grid

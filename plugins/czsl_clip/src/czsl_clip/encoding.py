@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from czsl_clip import prefix_tree
+from czsl_clip.causal_text import CausalText
+from czsl_clip.hf_text import SiglipText
 from czsl_clip.prefix_tree import GAP, Ids
-from czsl_clip.text_tower import ClipText
 from czsl_core import TextTower
 
 CHUNK_TOKENS = 2048
@@ -23,14 +24,15 @@ def encode(tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int) -
     encoded = vectors.new_empty(len(prompts), tower.width)
     if not len(prompts):
         return encoded
-    if isinstance(tower, ClipText):
+    if isinstance(tower, CausalText):
         start = np.full((len(prompts), 1), len(vectors))
         prompts = np.hstack([start, prompts, start + 1])
         vectors = torch.cat([vectors, tower.marks()])
         chunks = prefix_tree.chunks(prompts, chunk_tokens)
         run = partial(_shared, tower, prompts)
-    else:  # Another plugin's tower need not be causal.
-        chunks = _of_one_length(prompts, chunk_tokens)
+    else:
+        padded = tower.padded_length if isinstance(tower, SiglipText) else 0
+        chunks = _of_one_length(prompts, chunk_tokens, padded)
         run = partial(_whole, tower, prompts)
     if len(chunks) > 1 and vectors.requires_grad:
         run = partial(checkpoint, run, use_reentrant=False)
@@ -39,7 +41,7 @@ def encode(tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int) -
     return encoded
 
 
-def _shared(tower: ClipText, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
+def _shared(tower: CausalText, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
     chunk = prefix_tree.pack(prompts[rows])
     positions, ancestors, ends = (
         torch.as_tensor(each, device=vectors.device)
@@ -56,12 +58,12 @@ def _whole(tower: TextTower, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor
     return tower(_look_up(vectors, chosen[chosen != GAP].reshape(len(rows), -1)))
 
 
-def _of_one_length(prompts: Ids, chunk_tokens: int) -> list[Ids]:
+def _of_one_length(prompts: Ids, chunk_tokens: int, padded: int) -> list[Ids]:
     lengths = (prompts != GAP).sum(1)
     chunks: list[Ids] = []
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
-        size = max(1, chunk_tokens // (length + 2))
+        size = max(1, chunk_tokens // max(length + 2, padded))
         chunks += np.split(rows, range(size, len(rows), size))
     return chunks
 

@@ -8,7 +8,8 @@ from typing import Any
 import open_clip
 import torch
 
-from czsl_clip.sources import CONFIG, Source, Unavailable, first_line, locate
+from czsl_clip import openai_archive
+from czsl_clip.sources import CONFIG, Source, Unavailable, first_line, locate, outline
 from czsl_core import UserError
 
 
@@ -33,17 +34,29 @@ def load(
             f"{family}:FOLDER, or as a file for a named architecture, with --set {option}=FILE."
         ) from error
     model = _build(name, source.config)
-    if file is not None:
+    if file is not None and openai_archive.is_torchscript(file):
+        _load_archive(model, file, name, source)
+    elif file is not None:
         try:
             open_clip.load_checkpoint(model, str(file), strict=True, weights_only=True)
         except Exception as error:  # Each format fails in its own way.
             raise UserError(
                 f"{file} does not hold open_clip's weights for '{name}' ({type(error).__name__}). "
-                "It is damaged, of another architecture, or in another format, such as OpenAI's "
-                "TorchScript archive or transformers' layout. Use open_clip_model.safetensors "
-                "from the model's repository."
+                "It is damaged, of another architecture, or in another format. Use "
+                "open_clip_model.safetensors from the model's repository or, for transformers' "
+                "layout, --backbone hf-clip:FOLDER."
             ) from error
     return model.eval().requires_grad_(False), source
+
+
+def _load_archive(model: Any, file: Path, name: str, source: Source) -> None:
+    own = f"{openai_archive.architecture_of(file)}/openai"
+    if outline(locate(own).config) != outline(source.config):
+        raise UserError(
+            f"{file} holds OpenAI's {own}, and '{name}' has other sizes or another activation. "
+            f"Use --backbone open-clip:{file}."
+        )
+    model.load_state_dict(openai_archive.state_dict_of(file))
 
 
 def _build(name: str, config: Mapping[str, Any]) -> Any:
@@ -65,7 +78,7 @@ def _unsupported(source: Source) -> str | None:
     if not (isinstance(vision, dict) and isinstance(text, dict)):
         return "it lacks an image tower or a text tower"
     if text.get("no_causal_mask") or text.get("hf_model_name"):
-        return "its text tower is not causal, so prompts cannot share their prefix"
+        return "its text tower is not causal (for a SigLIP, use --backbone hf-clip:NAME)"
     if (
         set(source.config) & {"multimodal_cfg", "genlip_cfg"}
         or text.get("embed_cls")

@@ -26,6 +26,31 @@ def czsl_register() -> Iterator[Registration]:
         traits=(TEXT_TOWER,),
     )
     yield Registration(
+        "backbone",
+        "siglip-b16",
+        "czsl_clip.hf_backbone:SiglipB16",
+        "Google's SigLIP ViT-B/16 (google/siglip-base-patch16-224).",
+        traits=(TEXT_TOWER,),
+        default_labels="residual-prompt",
+        untrained_recipe="zero-shot",
+    )
+    yield Registration(
+        "backbone",
+        "hf-clip",
+        "czsl_clip.hf_backbone:HfClip",
+        "A CLIP or a SigLIP in transformers' format, by hub name or local folder.",
+        argument="model",
+        traits=(TEXT_TOWER,),
+        default_labels="residual-prompt",
+        untrained_recipe="zero-shot",
+    )
+    yield Registration(
+        "labels",
+        "residual-prompt",
+        "czsl_clip.residual_prompt:ResidualPrompt",
+        "Written prompts, encoded once, plus one learnable vector per attribute and object.",
+    )
+    yield Registration(
         "labels",
         "soft-prompt",
         "czsl_clip.soft_prompt:SoftPrompt",

@@ -1,5 +1,6 @@
 """Compositional soft prompts: each attribute and object is one learnable token."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_clip import wording
+from czsl_clip.hf_text import SiglipText
 from czsl_clip.prompts import Prompts
 from czsl_core import Context, LabelEmbeddings, WordTable, WordVectors, mix
 
@@ -54,6 +56,14 @@ class SoftPrompt(Prompts):
             self.templates = nn.Parameter(templates)
         else:
             self.templates = nn.Buffer(templates, persistent=False)
+
+    def on_train_start(self) -> None:
+        if isinstance(self.tower, SiglipText):
+            logging.getLogger(__name__).warning(
+                "This text tower is not causal, so every step runs it on %d tokens for each "
+                "label. --labels residual-prompt runs it once.",
+                self.tower.padded_length,
+            )
 
     def primitives(self) -> tuple[Tensor, Tensor]:
         attributes, objects = self._vectors()

@@ -11,7 +11,7 @@ from typing import Any
 
 import open_clip
 
-from czsl_clip import hub
+from czsl_clip import hub, openai_archive
 from czsl_core import UserError
 
 CONFIG = "open_clip_config.json"
@@ -43,7 +43,7 @@ def locate(name: str, weights: Path | None = None) -> Source:
     if not (weights / CONFIG).is_file():
         return replace(_named(name), weights=partial(_weights_in, weights))
     source = _described_by(weights / CONFIG, partial(_weights_in, weights))
-    if _is_architecture(name) and _outline(_named(name).config) != _outline(source.config):
+    if _is_architecture(name) and outline(_named(name).config) != outline(source.config):
         raise UserError(
             f"{weights} holds another architecture than {name}. Name the folder itself as the "
             f"model: open-clip:{weights}."
@@ -62,9 +62,17 @@ def _is_architecture(name: str) -> bool:
 def _named(name: str) -> Source:
     path = Path(name).expanduser()
     if path.is_dir():
+        if (path / "config.json").is_file() and not (path / CONFIG).is_file():
+            raise UserError(
+                f"{path} has no {CONFIG}. If it is in transformers' format, use --backbone "
+                f"hf-clip:{path}."
+            )
         if not (path / CONFIG).is_file():
             raise Unavailable(f"{path} has no {CONFIG}, so its architecture is unknown.")
         return _described_by(path / CONFIG, partial(_weights_in, path))
+    if path.is_file() and openai_archive.is_torchscript(path):
+        source = _built_in(openai_archive.architecture_of(path), "openai")
+        return replace(source, weights=lambda: path)
     if path.is_file():
         raise Unavailable(f"{path} is a file, and a weights file does not name its architecture.")
     if _is_architecture(name):
@@ -138,7 +146,7 @@ def _weights_in(path: Path) -> Path:
     return files[0]
 
 
-def _outline(config: Mapping[str, Any]) -> tuple[Any, ...]:
+def outline(config: Mapping[str, Any]) -> tuple[Any, ...]:
     """What tells two architectures apart, the activation included: no weight's shape shows it."""
     vision = config.get("vision_cfg", {})
     sizes = (vision.get(key) for key in ("image_size", "patch_size", "width", "layers"))

@@ -1,5 +1,6 @@
 """Prompts with the names written out, as in CLIP's zero-shot classifier."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from czsl_clip import wording
+from czsl_clip.prefix_tree import Ids
 from czsl_clip.prompts import Prompts
 from czsl_core import Context
+
+_FEW_PAIRS = 2048
+"""Up to this many, all of A × O is encoded on first use, as the open world will need it anyway."""
 
 
 class TextPrompt(Prompts):
@@ -25,6 +30,7 @@ class TextPrompt(Prompts):
         self.vectors = nn.Buffer(vectors, persistent=False)
         (self._template,), self._attributes, self._objects = tables
         self._kept: dict[str, Tensor] = {}
+        self._last_scored = torch.empty(0, 2)
 
     def primitives(self) -> tuple[Tensor, Tensor]:
         return (
@@ -33,23 +39,30 @@ class TextPrompt(Prompts):
         )
 
     def pairs(self, pairs: Tensor) -> Tensor:
+        counts = len(self._attributes), len(self._objects)
+        if math.prod(counts) <= _FEW_PAIRS:
+            grid = torch.cartesian_prod(*(torch.arange(count) for count in counts))
+            table = self._once("all", lambda: self._pairs(grid))
+            return table.index_select(0, pairs[:, 0] * counts[1] + pairs[:, 1])
         pairs = pairs.cpu()
+        if torch.equal(pairs, self.context.seen_pairs):
+            return self._once("seen", lambda: self._pairs(pairs))
+        if self.training:
+            return self._pairs(pairs)
+        if not torch.equal(pairs, self._last_scored):  # Each epoch is validated on the same pairs.
+            self._kept.pop("scored", None)
+            self._last_scored = pairs.clone()
+        return self._once("scored", lambda: self._pairs(pairs))
+
+    def _pairs(self, pairs: Tensor) -> Tensor:
         attributes, objects = pairs.numpy().T
+        return self._prompts(self._attributes[attributes], self._objects[objects])
 
-        def encode() -> Tensor:
-            return self._prompts(self._attributes[attributes], self._objects[objects])
-
-        return (
-            self._once("seen", encode) if torch.equal(pairs, self.context.seen_pairs) else encode()
-        )
-
-    def _prompts(self, *names: Any) -> Tensor:
+    def _prompts(self, *names: Ids) -> Tensor:
         return self._encode(self.vectors, wording.after(self._template, *names))
 
     def _once(self, key: str, encode: Callable[[], Tensor]) -> Tensor:
-        """Every training step asks for the same labels, and they never change."""
-        if not self.training:
-            return encode()
         if key not in self._kept:
             self._kept[key] = encode()
-        return self._kept[key].to(self.vectors.device)
+        self._kept[key] = self._kept[key].to(self.vectors.device)
+        return self._kept[key]

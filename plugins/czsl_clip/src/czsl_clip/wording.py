@@ -8,6 +8,7 @@ import torch
 from pydantic import AfterValidator
 from torch import Tensor
 
+from czsl_clip.hf_text import SiglipText
 from czsl_clip.prefix_tree import GAP, Ids
 from czsl_core import TextTower, UserError
 
@@ -25,7 +26,9 @@ Template = Annotated[str, AfterValidator(_no_placeholder)]
 
 def tokenize(tower: TextTower, names: Sequence[str]) -> list[list[int]]:
     """The tokens of each name."""
-    tokens = [tower.tokenize(name) for name in names]
+    # SigLIP 2's tokenizer spells a word otherwise when it follows a space.
+    space = " " if isinstance(tower, SiglipText) else ""
+    tokens = [tower.tokenize(space + name) for name in names]
     for name, ids in zip(names, tokens, strict=True):
         if not ids:
             raise UserError(f"The text tower finds no word in the name '{name}'. Rename it.")
