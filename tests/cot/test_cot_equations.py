@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from pytest import approx
 
-from czsl_core import Progress
+from czsl_core import Progress, UserError
 from czsl_core.testing.tiny import TinyCnn, TinyVit
 from czsl_cot.sampler import MinoritySampler
 from kit import build
@@ -189,3 +189,32 @@ def test_appendix_b_schedule_counts_from_the_start():
     maa = build("cot", {"augmenter.maa": schedule})[0].parts["augmenter/maa"]
     found = [maa.probability(Progress(epoch=e, epochs=36, fraction=e / 36)) for e in range(15, 36)]
     assert found == approx([0.3] * 5 + [0.4] * 5 + [0.5] * 5 + [0.6] * 5 + [0.7])
+
+
+@pytest.mark.parametrize("primitives", ["mix", "partners"])
+def test_the_authors_pair_loss_on_the_unmixed_partners(primitives):
+    s = symbols({"augmenter.maa": {"start": 0, "primitives": primitives, "partner_pairs": True}})
+    step, partners = s.objective.step, s.piece.partners["maa"]
+    _, unmixed = s.model.parts["augmenter/maa"].augment(step, partners)
+    terms = s.model.parts["loss/cross-entropy"].virtual(step, unmixed)
+    s_y = [g(s, s.w_o[o], s.w_a[a]) for a, o in s.seen]
+    both = zip(step.embed(partners.inputs).composed, partners.labels.tolist(), strict=True)
+    expected = [cross_entropy(p_x, s_y, s.seen.index(y), TAU_C) for p_x, y in both]
+    assert terms["composed"].tolist() == approx(expected, rel=1e-4)
+    assert ("attribute" in terms) == (primitives == "partners")
+
+
+def test_the_authors_two_layer_composer():
+    s = symbols({"composer.cot-linear.layers": 2})
+    first, second = (m for m in s.model.composer.modules() if isinstance(m, torch.nn.Linear))
+    torch.testing.assert_close(s.p_x, second(first(torch.cat([s.p_o, s.p_a], 1)).relu()))
+
+
+def test_the_authors_final_norm_on_the_maps():
+    s = symbols({"encoder.cot-experts.final_norm": True}, backbone=TinyVit)
+    maps, norm = s.objective.step.features.maps, s.model.tower.backbone.norm
+    for depth in maps:
+        maps[depth] = norm(maps[depth].movedim(1, -1)).movedim(-1, 1)
+    torch.testing.assert_close(s.p_a[0], attribute_expert(s, 0, s.p_o[0]))
+    with pytest.raises(UserError, match="final_norm needs a transformer"):
+        symbols({"encoder.cot-experts.final_norm": True})

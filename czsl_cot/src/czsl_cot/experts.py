@@ -1,12 +1,22 @@
 """The object expert and the attribute expert, Eq. 1 and 7."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import Context, Embeddings, Features, Head, Needs, PrimitiveEncoder, UserError
+from czsl_core import (
+    Backbone,
+    Context,
+    Embeddings,
+    Features,
+    Head,
+    Needs,
+    PrimitiveEncoder,
+    UserError,
+)
 from czsl_cot.attention import GuidedAttention
 from czsl_cot.paper import PAPER
 
@@ -32,6 +42,11 @@ class Experts(PrimitiveEncoder):
             "the unattended maps, or nothing.",
         )
         attention: bool = Field(True, description="Off, the maps are only averaged.")
+        final_norm: bool = Field(
+            False,
+            description="Pass each map through a transformer's last LayerNorm, as the authors' "
+            "code does.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -42,6 +57,11 @@ class Experts(PrimitiveEncoder):
             raise UserError(
                 f"encoder.cot-experts.depths has {self.depths[-1]}, and the backbone has {blocks} "
                 "blocks."
+            )
+        if options.final_norm and not _has_final_norm(context.backbone):
+            raise UserError(
+                "encoder.cot-experts.final_norm needs a transformer of one width, such as "
+                "--backbone vit-b16. Set it to false for this backbone."
             )
         if "attribute" not in context.embeddings:
             self.depths = []
@@ -59,6 +79,7 @@ class Experts(PrimitiveEncoder):
         return Needs(depths=tuple(self.depths), grid=self.options.grid)
 
     def forward(self, features: Features) -> Embeddings:
+        features = self._normed(features)
         object_ = None if self.object_expert is None else self.object_expert(features.pooled)
         if self.attribute_expert is None:
             return Embeddings(object=object_)
@@ -75,12 +96,22 @@ class Experts(PrimitiveEncoder):
         """By depth, Eq. 4's A_s [B, rows, columns]. Empty where attention is off."""
         if not self.attentions:
             return {}
-        guide = self._guide(features, self(features).object)
+        object_, features = self(features).object, self._normed(features)
+        guide = self._guide(features, object_)
         attentions: list[GuidedAttention] = list(self.attentions)  # type: ignore[arg-type]
         return {
             depth: attention.spatial_attention(features.maps[depth], guide)
             for depth, attention in zip(self.depths, attentions, strict=True)
         }
+
+    def _normed(self, features: Features) -> Features:
+        if not self.options.final_norm:
+            return features
+        finish, maps = self.context.backbone.finish, features.maps
+        normed = {
+            d: finish(maps[d].flatten(2).mT)[1].mT.reshape(maps[d].shape) for d in self.depths
+        }
+        return replace(features, maps=normed)
 
     def _unattended(self, features: Features) -> Tensor:
         assert self.attribute_expert is not None
@@ -93,3 +124,11 @@ class Experts(PrimitiveEncoder):
         if self.options.guidance == "object" and object_ is not None:
             return object_
         return features.pooled[:, :0]
+
+
+def _has_final_norm(backbone: Backbone) -> bool:
+    try:
+        backbone.sublayer(0, "attention")
+    except UserError:
+        return False
+    return set(backbone.channels) == {backbone.token_width}

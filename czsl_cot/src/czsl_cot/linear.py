@@ -1,9 +1,12 @@
 """The composition embedding, Eq. 9."""
 
+from typing import cast
+
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import Composer, Context
+from czsl_core import Composer, Context, mlp
 from czsl_cot.paper import PAPER
 
 
@@ -12,14 +15,24 @@ class Linear(Composer):
 
     paper = PAPER
 
-    def __init__(self, options: Composer.Options, context: Context) -> None:
+    class Options(Composer.Options):
+        layers: int = Field(
+            1,
+            ge=1,
+            le=16,
+            description="Linear layers, with ReLUs between. The authors' code has 2.",
+        )
+
+    def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        self.layer = nn.Linear(2 * context.width, context.width)
+        network = mlp(2 * context.width, context.width, context.width, options.layers)
+        self.layer, self.rest = cast(nn.Linear, network[0]), network[1:]
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         """Also broadcasts [R, 1, W] with [C, W]."""
         for_object, for_attribute = self.layer.weight.chunk(2, dim=1)
-        return F.linear(attributes, for_attribute, self.layer.bias) + F.linear(objects, for_object)
+        first = F.linear(attributes, for_attribute, self.layer.bias) + F.linear(objects, for_object)
+        return self.rest(first)
 
     def grid(self, attributes: Tensor, objects: Tensor) -> Tensor:
         return self(attributes[:, None], objects)

@@ -28,6 +28,10 @@ class Maa(Augmenter):
         primitives: Literal["mix", "partners"] = Field(
             "mix", description="What the attribute and object losses are put on."
         )
+        partner_pairs: bool = Field(
+            False,
+            description="The unmixed partners get the pair loss too, as in the authors' code.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -48,11 +52,9 @@ class Maa(Augmenter):
         rows, others = partners.rows, step.embed(partners.inputs)
         share = torch.rand(len(rows), device=rows.device)
         mixed = step.embeddings.apply(lambda each: each.index_select(0, rows)).mix(others, share)
-        unmixed = []
+        unmixed: tuple[str, ...] = PAIR_PATHS if self.options.partner_pairs else ()
         if self.options.primitives == "partners":
-            primitives = others.only("attribute", "object")
-            mixed = mixed.only(*PAIR_PATHS)
-            unmixed = [VirtualSamples(embeddings=primitives, labels=partners.labels)]
+            unmixed, mixed = (*unmixed, "attribute", "object"), mixed.only(*PAIR_PATHS)
         blend = VirtualSamples(
             embeddings=mixed,
             labels=step.labels[rows],
@@ -60,4 +62,5 @@ class Maa(Augmenter):
             share=share,
             blend=True,
         )
-        return [blend, *unmixed]
+        real = VirtualSamples(embeddings=others.only(*unmixed), labels=partners.labels)
+        return [blend, real] if unmixed else [blend]

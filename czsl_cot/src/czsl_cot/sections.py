@@ -26,7 +26,7 @@ class AttentionMaps(Section):
             return
         page.text(
             "The attribute expert's spatial attention at each depth of the backbone, and the "
-            "product of the depths, over the square that the backbone sees. Each object is shown "
+            "product of the depths, over the photo as the backbone sees it. Each object is shown "
             "with two attributes, in photos drawn at random. Every map is stretched from its "
             "lowest value (dark) to its highest (bright), which stand under it: where those are "
             "close, the attention is nearly even, however vivid the picture."
