@@ -1,6 +1,7 @@
 """DeFA's Eq. 1 to 16, each against a transcription in the paper's own symbols."""
 
 import itertools
+import math
 from collections import Counter
 from statistics import fmean
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from pytest import approx
 
 import czsl_core
 from czsl_core.testing.tiny import TinyCnn, TinyVit
+from czsl_defa.projectors import _Attention
 from kit import build
 from literal import cos, cross_entropy, one_step, pair_label
 
@@ -192,3 +194,37 @@ def test_attention_projectors_read_the_tokens(backbone):
     changed = czsl_core.Features(pooled=features.pooled, tokens=torch.randn_like(features.tokens))
     for path, before in objective.step.embeddings.present().items():
         assert not torch.allclose(model.encode(changed)[path], before)
+
+
+def test_eq_6_in_raprs_form():
+    s = symbols(SETTINGS | {"loss.disentangle.form": "probability"})
+    expected = fmean(
+        math.exp(-cross_entropy(s.v["a"][i], s.t["o"], o, TAU))
+        + math.exp(-cross_entropy(s.v["o"][i], s.t["a"], a, TAU))
+        for i, (a, o) in enumerate(s.labels)
+    )
+    assert s.terms["disentangle"] == approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("stop", [True, False])
+def test_eq_8s_target_takes_a_gradient_unless_it_is_stopped(stop):
+    with torch.enable_grad():
+        model, _, objective = one_step("defa", {"loss.reconstruct.stop_gradient": stop})
+        step = objective.step
+        both = [step.embeddings[path].requires_grad_() for path in ("composed", "direct")]
+        loss = model.parts["loss/reconstruct"](step)["reconstruct"].sum()
+        to_composed, to_direct = torch.autograd.grad(loss, both, allow_unused=True)
+    assert to_composed.any() and (to_direct is None) == stop
+
+
+@pytest.mark.parametrize("token_width", [12, 7])
+def test_the_attention_projector_is_torchs_attention(token_width):
+    backbone = SimpleNamespace(width=12, token_width=token_width)
+    block = _Attention(SimpleNamespace(backbone=backbone, aligned=False), heads=3)
+    for weight in block.parameters():
+        weight.add_(0.3 * torch.randn_like(weight))
+    pooled, tokens = torch.randn(4, 12), 3 * torch.randn(4, 5, token_width) + 1
+    keys = block.token_norm(tokens)
+    expected = pooled + block.attention(block.query_norm(pooled)[:, None], keys, keys)[0][:, 0]
+    found = block(pooled, torch.nn.functional.layer_norm(tokens, [token_width]))
+    torch.testing.assert_close(found, expected)

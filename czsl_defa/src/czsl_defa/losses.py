@@ -1,23 +1,41 @@
 """What keeps the fusion network's inputs apart and its output true, Eq. 6 and 8."""
 
+from typing import Literal
+
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor
 
-from czsl_core import Loss, Step
+from czsl_core import Embeddings, Loss, Step
 from czsl_defa.paper import PAPER
 
 
 class Disentangle(Loss):
-    """Eq. 6: cos(v^a, T^o) + cos(v^o, T^a) with each photo's own labels → [B]. Its weight is λ2."""
+    """Eq. 6, with each photo's own labels → [B]. Its weight is λ2.
+
+    As printed, it is cos(v^a, T^o) + cos(v^o, T^a). In RAPR's form it is p(o | v^a) + p(a | v^o),
+    where p is the softmax of the logits among all objects or all attributes.
+    """
 
     paper = PAPER
     reads = ("attribute", "object")
 
+    class Options(Loss.Options):
+        form: Literal["cosine", "probability"] = Field(
+            "cosine", description="Eq. 6 as printed, or as in the code of RAPR, which it cites."
+        )
+
     def forward(self, step: Step) -> dict[str, Tensor]:
-        attributes = step.label_embeddings("attribute")[step.attribute_ids]
-        objects = step.label_embeddings("object")[step.object_ids]
-        one_way = F.cosine_similarity(step.embeddings["attribute"], objects)
-        return {"disentangle": one_way + F.cosine_similarity(step.embeddings["object"], attributes)}
+        one_way = self._leak(step, step.embeddings["attribute"], "object")
+        return {"disentangle": one_way + self._leak(step, step.embeddings["object"], "attribute")}
+
+    def _leak(self, step: Step, features: Tensor, path: str) -> Tensor:
+        """How well the other primitive's features [B, W] tell the true label of `path` → [B]."""
+        labels, targets = step.label_embeddings(path), step.targets(path)
+        if self.options.form == "cosine":
+            return F.cosine_similarity(features, labels[targets])
+        images = Embeddings(**{path: features}, extras=step.embeddings.extras)
+        return step.compare(path, images, labels).softmax(1).gather(1, targets[:, None])[:, 0]
 
 
 class Reconstruct(Loss):
@@ -26,6 +44,12 @@ class Reconstruct(Loss):
     paper = PAPER
     reads = ("composed", "direct")
 
+    class Options(Loss.Options):
+        stop_gradient: bool = Field(
+            False, description="The direct feature is a fixed target, and is not pulled in turn."
+        )
+
     def forward(self, step: Step) -> dict[str, Tensor]:
-        cosine = F.cosine_similarity(step.embeddings["composed"], step.embeddings["direct"])
-        return {"reconstruct": -cosine}
+        target = step.embeddings["direct"]
+        target = target.detach() if self.options.stop_gradient else target
+        return {"reconstruct": -F.cosine_similarity(step.embeddings["composed"], target)}

@@ -2,6 +2,8 @@
 
 import math
 
+import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -48,7 +50,9 @@ class AttentionProjectors(MlpProjectors):
         return Needs(tokens=True)
 
     def forward(self, features: Features) -> Embeddings:
-        attended = {p: block(features.pooled, features.tokens) for p, block in self.blocks.items()}
+        assert features.tokens is not None
+        tokens = F.layer_norm(features.tokens, features.tokens.shape[-1:])
+        attended = {path: block(features.pooled, tokens) for path, block in self.blocks.items()}
         return Embeddings(**{path: head(attended[path]) for path, head in self.heads.items()})
 
 
@@ -64,5 +68,20 @@ class _Attention(nn.Module):
             start_at_zero(self.attention.out_proj)
 
     def forward(self, pooled: Tensor, tokens: Tensor) -> Tensor:
-        query, tokens = self.query_norm(pooled)[:, None], self.token_norm(tokens)
-        return pooled + self.attention(query, tokens, tokens, need_weights=False)[0][:, 0]
+        """Return `pooled` [B, D] plus its attention to standardised `tokens` [B, T, D'].
+
+        With one query, the keys' matrix can go on that query and the values' on its weighted
+        means, so no matrix meets all T tokens. The same holds for `token_norm`'s scale and shift.
+        """
+        layer, norm, heads = self.attention, self.token_norm, self.attention.num_heads
+        if layer.in_proj_weight is None:
+            matrices = layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight
+        else:
+            matrices = layer.in_proj_weight.chunk(3)
+        to_query, to_key, to_value = (each.unflatten(0, (heads, -1)) for each in matrices)
+        query_bias, _, value_bias = layer.in_proj_bias.reshape(3, heads, -1)
+        queries = torch.einsum("bd,hkd->bhk", self.query_norm(pooled), to_query) + query_bias
+        probes = torch.einsum("bhk,hkd->bhd", queries * layer.head_dim**-0.5, to_key) * norm.weight
+        means = (probes @ tokens.mT).softmax(2) @ tokens * norm.weight + norm.bias
+        values = torch.einsum("bhd,hkd->bhk", means, to_value) + value_bias
+        return pooled + layer.out_proj(values.flatten(1))
