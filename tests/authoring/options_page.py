@@ -82,6 +82,8 @@ def values(annotation):
         return " or ".join(values(each) for each in arguments if each is not NoneType)
     if origin in (tuple, list):
         return f"list of {values(arguments[0])}"
+    if origin is dict:
+        return f"table of {values(arguments[1])}"
     return WORDS.get(annotation) or annotation.__name__
 
 

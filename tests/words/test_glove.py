@@ -120,3 +120,13 @@ def test_real_glove_rows(vectors, shared):
     )
     assert found.shape == (2, 300)
     torch.testing.assert_close(found, torch.stack([(ripe + leather) / 2, suede]))
+
+
+def test_a_stand_in_is_used_for_a_name_or_a_word_that_the_file_lacks(vectors, tmp_path):
+    (tmp_path / "vectors.txt").write_text(CLEAN)
+    stand_ins = {"Nubuck": "Navy_Blue", "dark teal": "navy", "red": "blue"}
+    names = ["nubuck", "nubuck shirt", "dark teal", "red"]
+    found = vectors("glove", names, path=tmp_path / "vectors.txt", stand_ins=stand_ins)
+    assert found.tolist() == [[1, 1], pytest.approx([11 / 3, 11 / 3]), [0.5, -1], [1, 2]]
+    with pytest.raises(UserError, match=r"'selfie'.*words\.glove\.stand_ins\.NAME=WORD"):
+        vectors("glove", ["selfie"], path=tmp_path / "vectors.txt", stand_ins={"selfie": "x"})

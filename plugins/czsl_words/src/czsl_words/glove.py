@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import torch
-from pydantic import Field
+from pydantic import Field, field_validator
 from torch import Tensor
 
-from czsl_core import LocalPath, UserError, WordSource
+from czsl_core import LocalPath, UserError, WordSource, plain_name
 from czsl_words.hub import download
 from czsl_words.vector_file import read_vectors
 
@@ -32,19 +32,34 @@ class Glove(WordSource):
         member: str | None = Field(
             None, description="The file to read in a zip. Unset, its only one or its 300d one."
         )
+        stand_ins: dict[str, str] = Field(
+            {},
+            description="The words to look up for a name, or for a word of one, that the file "
+            'lacks, as in `nubuck = "grainy leather"`.',
+        )
+
+        @field_validator("stand_ins")
+        @classmethod
+        def _in_plain_form(cls, given: dict[str, str]) -> dict[str, str]:
+            plain = {plain_name(name): plain_name(words) for name, words in given.items()}
+            if not all(plain) or not all(plain.values()):
+                raise ValueError('each name needs one or more words, as in selfie = "photo"')
+            return plain
 
     def vectors(self, names: Sequence[str]) -> Tensor:
         path = self.options.path or download(REPOSITORY, ARCHIVE, [], _ADVICE) / ARCHIVE
-        whole = {word for name in names for word in name.split()}
+        stand_ins = self.options.stand_ins
+        whole = {word for text in (*names, *stand_ins.values()) for word in text.split()}
         wanted = whole | {piece for word in whole for piece in _pieces(word)}
         table = read_vectors(path, self.options.member, wanted)
 
-        words = {name: _words(name, table) for name in names}
+        words = {name: _with_stand_ins(name, stand_ins, table) for name in names}
         known = {name: [word for word in words[name] if word in table] for name in words}
         if unknown := [name for name in known if not known[name]]:
             raise UserError(
-                f"{path} has no word of these names: {_listed(unknown)}. Rename them, add a line "
-                "for each word to the file, or use --words sentence, which takes any name."
+                f"{path} has no word of these names: {_listed(unknown)}. Give each a word to "
+                "stand in for it, with --set words.glove.stand_ins.NAME=WORD, or use --words "
+                "sentence, which takes any name."
             )
         if partly := [name for name in known if known[name] != words[name]]:
             logging.getLogger(__name__).warning(
@@ -61,6 +76,15 @@ def _pieces(word: str) -> list[str]:
 
 def _words(name: str, known: Container[str]) -> list[str]:
     return [each for word in name.split() for each in ([word] if word in known else _pieces(word))]
+
+
+def _with_stand_ins(name: str, stand_ins: Mapping[str, str], known: Container[str]) -> list[str]:
+    """A stand-in is used only where the file lacks a word, so a fuller file keeps its own."""
+    words = _words(name, known)
+    if name in stand_ins and not (words and all(word in known for word in words)):
+        return _words(stand_ins[name], known)
+    texts = (word if word in known else stand_ins.get(word, word) for word in words)
+    return _words(" ".join(texts), known)
 
 
 def _listed(names: list[str]) -> str:
