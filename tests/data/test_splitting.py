@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from hypothesis import given, reject
+from hypothesis import example, given, reject
 from hypothesis import strategies as st
 
 from czsl_core.data.settings import DataSettings
@@ -18,6 +18,7 @@ def pairs_by_split(labels, splits):
 
 
 @given(seed=st.integers(0, 10**6), share=st.floats(0.05, 0.9), tied=st.floats(0, 0.6))
+@example(seed=414, share=0.5, tied=0.59375)
 def test_a_drawn_split_is_compositional_and_keeps_tied_photos_together(seed, share, tied):
     random = np.random.default_rng(seed)
     labels = grid(5, 6, random.geometric(0.2, 30) * (random.random(30) < 0.8))

@@ -117,6 +117,9 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
             if draft.training_photos - size < fewest_photos:
                 continue
             emptied = draft.emptied_by(draft.load_of(bundles))
+            sides = {draft.sides[b] for gone in emptied for b in draft.bundles_with[gone]}
+            if sides - {TRAIN, side}:
+                continue  # A pair that leaves with these photos would be unseen on both sides.
             lost = Counter(each for gone in emptied for each in draft.primitives[gone])
             if all(draft.seen_with[each] - count >= partners for each, count in lost.items()):
                 draft.move(bundles, side)
