@@ -20,6 +20,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CZSL_CACHE") or user_cache_path("czsl")).expanduser().absolute()
 
 
+def real_path(path: Path) -> Path:
+    """Return `path.resolve()`, which before Python 3.13 raises on a link to itself."""
+    return Path(os.path.realpath(path))
+
+
+def refuse_undecodable(what: str, text: str) -> None:
+    """Refuse a name whose bytes are not UTF-8, since TOML and safetensors cannot hold it."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{what} {text!r} has a name that is not UTF-8. Rename it.") from error
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary path to write to, which replaces `path` once it is whole and on disk."""

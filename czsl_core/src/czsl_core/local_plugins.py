@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from czsl_core.errors import UserError, first_line
+from czsl_core.files import real_path
 from czsl_core.hooks import PLUGIN_API, Registration, hookimpl
 from czsl_core.registry import Entry, declared_api, refuse_newer_api, registry
 
@@ -27,7 +28,7 @@ def add_plugins(plugins: Iterable[Plugin]) -> None:
             add_class(plugin)
             continue
         path = Path(plugin).expanduser().absolute()
-        if (other := files.setdefault(package_of(path), path)).resolve() != path.resolve():
+        if real_path(other := files.setdefault(package_of(path), path)) != real_path(path):
             raise UserError(f"{other} and {path} would be one plugin. Rename one of them.")
         add_file(path)
 

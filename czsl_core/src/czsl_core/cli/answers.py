@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from czsl_core.cli.flags import json_flag, print_json, together
+from czsl_core.cli.output import echo
 from czsl_core.console import results
 from czsl_core.errors import UserError
 
@@ -54,7 +55,7 @@ def _as_csv(answers: Sequence["Answer"]) -> None:
             for rank, each in enumerate(answer.predictions, 1)
         ] or [(answer.image, "", "", "", "", "", answer.error)]
     header = ("image", "rank", "attribute", "object", "score", "seen", "error")
-    click.echo(csv_text(header, rows), nl=False)
+    echo(csv_text(header, rows), nl=False)
 
 
 def _as_table(answers: Sequence["Answer"]) -> None:

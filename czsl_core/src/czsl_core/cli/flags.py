@@ -1,11 +1,13 @@
 """Flags that several commands share, and the printing of results."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from czsl_core.console import say
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,13 +25,28 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
+
+def _last_column(ctx: click.Context, param: click.Parameter, names: Sequence[str]) -> str | None:
+    if dropped := [f"'{name}'" for name in dict.fromkeys(names) if name != names[-1]]:
+        say(
+            f"Warning: {param.opts[0]} takes one column. Using '{names[-1]}', and dropping "
+            f"{', '.join(dropped)}."
+        )
+    return names[-1] if names else None
+
+
+def _column_flag(role: str, text: str) -> Callable[[F], F]:
+    flag = f"--{role}-column"
+    return click.option(flag, metavar="C", multiple=True, callback=_last_column, help=text)
+
+
 # Each is named after its field of `DataSettings`, and is None when not given.
 data_flags = together(
-    click.option("--image-column", metavar="C", help="The table's column of photo paths."),
-    click.option("--attribute-column", metavar="C", help="The table's column of attributes."),
-    click.option("--object-column", metavar="C", help="The table's column of objects."),
-    click.option("--split-column", metavar="C", help="The table's column of train, val, test."),
-    click.option("--group-column", metavar="C", help="Rows with one value stay in one split."),
+    _column_flag("image", "The table's column of photo paths."),
+    _column_flag("attribute", "The table's column of attributes."),
+    _column_flag("object", "The table's column of objects."),
+    _column_flag("split", "The table's column of train, val, test."),
+    _column_flag("group", "Rows with one value stay in one split."),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the table."),
     click.option("--encoding", metavar="NAME", help="Of a table that is not Unicode: cp1252."),
     click.option("--data-format", "format", metavar="F", help="Read the data in this format."),

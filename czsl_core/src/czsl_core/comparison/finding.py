@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from czsl_core.errors import UserError
+from czsl_core.files import real_path
 from czsl_core.runs.folder import RunFolder
 from czsl_core.sweeps.record import read_record
 
@@ -28,7 +29,7 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[Found], list[str]]:
         if not runs:
             raise UserError(f"There is no finished run in {path}.")
         for run in runs:
-            found.setdefault(run.resolve(), Found(_name(run), RunFolder.of_finished_run(run)))
+            found.setdefault(real_path(run), Found(_name(run), RunFolder.of_finished_run(run)))
     return list(found.values()), list(dict.fromkeys(notes))
 
 
@@ -60,7 +61,7 @@ def _finished_under(path: Path, notes: list[str], depth: int) -> Iterator[Path]:
 
 def _name(run: Path) -> str:
     """What its sweep calls it, or else its folder's name."""
-    run = run.resolve()
+    run = real_path(run)
     sweep = run.parent.parent
     names = {sweep / entry.folder: entry.name for entry in read_record(sweep) if entry.folder}
     return names.get(run, run.name)

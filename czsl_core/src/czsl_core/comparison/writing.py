@@ -1,7 +1,6 @@
 """Tables in the terminal, in Markdown and in LaTeX. Names and labels stay text in each."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -9,7 +8,7 @@ from rich.cells import cell_len
 from rich.table import Table as RichTable
 
 from czsl_core.comparison.tables import Table
-from czsl_core.console import results
+from czsl_core.console import printable, results
 
 _LATEX = str.maketrans(
     {
@@ -88,8 +87,7 @@ def latex(tables: Sequence[Table], notes: Iterable[str]) -> str:
 
 def _printable(text: str) -> str:
     """Line breaks and terminal codes are spelt out."""
-    unprintable = ("Cc", "Cs", "Zl", "Zp")
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unprintable else c for c in text)
+    return printable(text, keep="")
 
 
 def _markdown(text: str) -> str:

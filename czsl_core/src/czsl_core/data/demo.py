@@ -5,12 +5,12 @@ import random
 import shutil
 from pathlib import Path
 
-from filelock import FileLock
 from PIL import Image, ImageDraw
 
 from czsl_core.data.new_folder import new_folder
 from czsl_core.errors import UserError
 from czsl_core.files import cache_folder
+from czsl_core.locks import locked
 
 COLOURS = {
     "red": (215, 40, 40),
@@ -41,7 +41,7 @@ def table() -> Path:
     if not _is_whole(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_suffix(".lock")):
+            with locked(folder.with_suffix(".lock"), wait=True):
                 if not _is_whole(folder):
                     shutil.rmtree(folder, ignore_errors=True)
                     with new_folder(folder) as partial:

@@ -13,6 +13,7 @@ from czsl_core.data.formats import DataFormat, Records
 from czsl_core.data.health import absent_from_training, divided, obstacles
 from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, did_you_mean, listed
+from czsl_core.files import refuse_undecodable
 from czsl_core.registry import registry
 
 _TABLE_SETTINGS = ("image", "attribute", "object", "split", "group")
@@ -56,6 +57,8 @@ def read_records(settings: DataSettings) -> Records:
     records = keep(records, list(map(bool, records.images)), "without a photo's path")
     if not records.images:
         raise UserError(f"{path} has no labelled photos. {_left_out(records.left_out)}".strip())
+    for label in {*records.attributes, *records.objects}:
+        refuse_undecodable("The folder of", label)
     if settings.resplit:
         records = replace(records, splits=None, listed_pairs={})
     defaults = DataSettings()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from czsl_core.errors import UserError
-from czsl_core.files import PARTIAL_SUFFIX
+from czsl_core.files import PARTIAL_SUFFIX, real_path
 
 
 def refuse_taken(folder: Path) -> None:
@@ -18,7 +18,7 @@ def refuse_taken(folder: Path) -> None:
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """Give a temporary folder to fill, which becomes `folder` unless an error is raised."""
-    folder = folder.resolve()
+    folder = real_path(folder)
     partial = folder.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
     try:
         refuse_taken(folder)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from czsl_core.errors import UserError, first_line
+from czsl_core.files import real_path
 
 MAX_PIXELS = 120_000_000
 
@@ -36,7 +38,7 @@ def find_photos(paths: Iterable[Path | str]) -> list[Path]:
 
 
 def _photos_under(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    real = folder.resolve()
+    real = real_path(folder)
     if real in above:  # A link to a folder that is being searched.
         return
     try:
@@ -47,7 +49,7 @@ def _photos_under(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         path = folder / entry.name
         if is_junk(entry.name):
             continue
-        if entry.is_dir():
+        if path.is_dir():  # Unlike the entry's, this is false for a link to itself.
             yield from _photos_under(path, above | {real})
         elif path.suffix.lower() in SUFFIXES:
             yield path
@@ -63,12 +65,16 @@ class BadPhoto(UserError):
 
 
 MISSING = "there is no such file"
+_SHELL_PIPES = ("/dev/stdin", "/dev/fd/", "/proc/self/fd/")
 _TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, which is the limit"
 
 
 @contextmanager
 def _reading(path: Path | str) -> Iterator[None]:
     try:
+        # Opening a named pipe waits for a writer. The shell's own pipes have one.
+        if not (stat.S_ISREG(Path(path).stat().st_mode) or str(path).startswith(_SHELL_PIPES)):
+            raise BadPhoto(path, "it is not a file")
         yield
     except (BadPhoto, MemoryError):
         raise

@@ -5,7 +5,6 @@ from typing import Any
 
 from rich import box
 from rich.table import Table
-from rich.text import Text
 
 from czsl_core.console import results
 from czsl_core.data.dataset import SPLITS
@@ -19,7 +18,7 @@ _ORIGINS = {
 
 
 def _print(line: str) -> None:
-    results.print(Text(line), soft_wrap=True)
+    results.print(line, soft_wrap=True)
 
 
 def show_counts(counts: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from czsl_core.files import real_path
 from czsl_core.report.evidence import Evidence
 
 SPLIT_NAMES = {"val": "validation", "test": "test"}
@@ -35,7 +36,7 @@ def summary(evidence: Evidence) -> dict[str, Any]:
             "The figures were stored with the run, and still count them."
         )
     return {
-        "name": folder.path.resolve().name,
+        "name": real_path(folder.path).name,
         "parts": parts,
         "about": (
             f"{evidence.settings.get('data.path') or 'The demo set'}: "

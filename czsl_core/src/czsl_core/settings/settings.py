@@ -5,6 +5,7 @@ from typing import Any
 
 import tomli_w
 
+from czsl_core.files import refuse_undecodable
 from czsl_core.options import NONE, Options
 from czsl_core.registry import Entry
 from czsl_core.settings.schema import Tables
@@ -57,6 +58,8 @@ class Settings:
 
     def to_toml(self) -> str:
         """A recipe that gives these settings again."""
+        for key, value in self.flat().items():
+            refuse_undecodable(f"In {key},", str(value))
         versions: dict[str, dict[str, int]] = {}
         for choice in self.choices:
             versions.setdefault(choice.kind, {})[choice.name] = choice.cls.state_version

@@ -10,6 +10,7 @@ import jinja2
 
 from czsl_core.data.new_folder import new_folder
 from czsl_core.errors import UserError, did_you_mean
+from czsl_core.files import real_path
 from czsl_core.hooks import KINDS, PLUGIN_API
 from czsl_core.registry import registry
 
@@ -27,7 +28,7 @@ def write_plugin(folder: Path, kind: str) -> str:
         raise UserError(f"Unknown kind '{kind}'. {did_you_mean(kind, KINDS)}")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} already exists, and is not overwritten. Choose another name.")
-    package, name = _names(folder.resolve().name, kind)
+    package, name = _names(real_path(folder).name, kind)
     use = _USES.get(kind, f"czsl run --{kind} {{name}}").format(name=name)
     values = {"package": package, "name": name, "kind": kind, "use": use, "api": PLUGIN_API}
     if kind in ("recipe", "sweep"):

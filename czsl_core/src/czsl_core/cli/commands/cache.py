@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from czsl_core.cli.flags import json_flag, print_json
+from czsl_core.cli.output import echo
 from czsl_core.console import results, say
 from czsl_core.errors import UserError, did_you_mean
 from czsl_core.files import cache_folder
@@ -30,7 +32,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
         about = (str(each.get(name, "")) for name in ("backbone", "image_size", "precision"))
         table.add_row(each["key"][:8], *about, decimal(each["bytes"]))
     results.print(table)
-    click.echo(f"{decimal(sum(each['bytes'] for each in entries))} in {cache_folder()}")
+    echo(f"{decimal(sum(each['bytes'] for each in entries))} in {cache_folder()}")
 
 
 @command.command("clear")
@@ -52,9 +54,15 @@ def clear(key: str | None) -> None:
 
 def _folders() -> list[Path]:
     """Only those that czsl made, since CZSL_CACHE may name a folder that holds other things."""
-    return sorted(path.parent for path in cache_folder().glob("features/*/about.json"))
+    folders = cache_folder().glob(f"features/{'[0-9a-f]' * 24}")
+    return sorted(folder for folder in folders if folder.is_dir())
 
 
 def _describe(folder: Path) -> dict[str, Any]:
-    size = sum(path.stat().st_size for path in folder.glob("*/*"))
-    return {"key": folder.name, **json.loads((folder / "about.json").read_bytes()), "bytes": size}
+    about, size = {}, 0
+    with suppress(OSError, ValueError, TypeError):  # A run may have been killed before writing it.
+        about = dict(json.loads((folder / "about.json").read_bytes()))
+    for path in folder.glob("*/*"):
+        with suppress(OSError):  # A run may be renaming it.
+            size += path.stat().st_size
+    return {"key": folder.name, **about, "bytes": size}

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from czsl_core.cli.flags import PATH, json_flag, print_json
+from czsl_core.cli.output import echo
 from czsl_core.cli.run_flags import plugin_flag, set_flag
 from czsl_core.console import say
 from czsl_core.local_plugins import add_plugins, package_of
@@ -36,10 +37,10 @@ def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any
     for check, failure in outcomes(wanted):
         if not as_json:
             if not rows or rows[-1]["part"] != check.part:
-                click.echo(check.part)
-            click.echo(f"  {'FAIL' if failure else 'ok':<5} {check.name}")
+                echo(check.part)
+            echo(f"  {'FAIL' if failure else 'ok':<5} {check.name}")
             for line in str(failure or "").splitlines():
-                click.echo(f"        {line}")
+                echo(f"        {line}")
         message = None if failure is None else str(failure)
         rows.append({"part": check.part, "check": check.name, "failure": message})
     failed, unrun = sum(row["failure"] is not None for row in rows), len(wanted) - len(rows)

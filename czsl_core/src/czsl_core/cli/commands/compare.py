@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from czsl_core.cli.flags import PATH, json_flag, print_json
+from czsl_core.cli.output import echo
 from czsl_core.cli.run_flags import plugin_flag
 from czsl_core.console import say
 from czsl_core.errors import UserError
@@ -57,11 +58,11 @@ def command(runs: tuple[Path, ...], each: bool, plugins: tuple[Path, ...], **fla
     if forms == ["json"]:
         print_json(document)
     elif forms == ["csv"]:
-        click.echo((sheet.photos_csv if flags["photos"] else sheet.summary_csv)(document), nl=False)
+        echo((sheet.photos_csv if flags["photos"] else sheet.summary_csv)(document), nl=False)
         for note in document["notes"]:
             say(note)
     elif forms:
         write = writing.markdown if forms == ["markdown"] else writing.latex
-        click.echo(write(tables_of(document), document["notes"]), nl=False)
+        echo(write(tables_of(document), document["notes"]), nl=False)
     else:
         writing.show(tables_of(document), document["notes"])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from czsl_core.cli.flags import PATH, data_flags, json_flag, print_json
+from czsl_core.cli.output import echo
 from czsl_core.data.benchmarks import BENCHMARKS
 from czsl_core.errors import UserError, did_you_mean
 
@@ -98,7 +99,7 @@ def prepare(
         if as_json:
             print_json({"name": name, "sources": dict(benchmark.sources)})
         else:
-            click.echo(advice)
+            echo(advice)
         return
     out = out or Path(name)
     result = preparing.prepare(name, archives, out, allow_other_counts)

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from czsl_core.cli.flags import PATH
+from czsl_core.cli.output import echo
 from czsl_core.hooks import KINDS
 
 
@@ -15,4 +16,4 @@ def command(name: Path, kind: str) -> None:
     from czsl_core.templates.writing import write_plugin
 
     commands = write_plugin(name, kind)
-    click.echo(f"Wrote {name}. Next:\n\ncd {shlex.quote(str(name))}\n{commands}")
+    echo(f"Wrote {name}. Next:\n\ncd {shlex.quote(str(name))}\n{commands}")

@@ -2,6 +2,7 @@ import click
 
 from czsl_core.cli.flags import json_flag, print_json
 from czsl_core.cli.listing import describe, show_entries
+from czsl_core.cli.output import echo
 from czsl_core.registry import registry
 
 
@@ -24,4 +25,4 @@ def command(name: str | None, as_json: bool) -> None:
     if as_json:
         print_json(tables)
     else:
-        click.echo(path.read_text(encoding="utf-8-sig"), nl=False)
+        echo(path.read_text(encoding="utf-8-sig"), nl=False)

@@ -5,6 +5,7 @@ import click
 
 from czsl_core.cli.figures import show_metrics
 from czsl_core.cli.flags import PATH, json_flag, print_json
+from czsl_core.cli.output import echo
 from czsl_core.cli.run_flags import run_flags
 from czsl_core.console import messages, say
 
@@ -26,12 +27,12 @@ def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flag
         if as_json:
             print_json(settings.to_dict())
         else:
-            click.echo(settings.to_toml(), nl=False)
+            echo(settings.to_toml(), nl=False)
         return
     finished = api.run(out=out, resume=resume, **flags)
     if messages.quiet:  # Of many processes, one speaks.
         return
     (print_json if as_json else show_metrics)(finished.metrics)
     if not as_json and finished.settings.tables.data.path is None:
-        click.echo("These figures are of the built-in demo set.")
+        echo("These figures are of the built-in demo set.")
     say(f"The run is in {finished.path}")

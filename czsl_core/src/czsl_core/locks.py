@@ -1,0 +1,23 @@
+"""Locks between processes. Where a file system has none, the work goes on without."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool) -> Iterator[None]:
+    """Hold the lock `path`. Without `wait`, raise `filelock.Timeout` if another process has it."""
+    with ExitStack() as stack:
+        try:
+            # filelock's own fallback is a marker file, which a killed job would leave for ever.
+            stack.enter_context(FileLock(path, blocking=wait, fallback_to_soft=False))
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+        yield
