@@ -1,21 +1,24 @@
 """Putting photos in the cache, or deciding to go without it."""
 
-import math
+import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from rich.filesize import decimal
 from torch import Tensor
 
 from czsl_core.console import progress_bar, say
 from czsl_core.data.dataset import Dataset
 from czsl_core.features.ahead import ahead
+from czsl_core.features.identity import cache_identity, probe_pixels
 from czsl_core.features.sources import Cached, Files, Source, frozen_activations
 from czsl_core.features.store import Store, store_folder
 from czsl_core.files import write_json
+from czsl_core.locks import locked
 from czsl_core.model.tower import Tower
 from czsl_core.parts.records import PIXELS
 from czsl_core.runtime import Runtime
@@ -33,14 +36,18 @@ def source_of(
     if depth == PIXELS or not runtime.settings.cache:
         return files
     precision, (height, width) = runtime.settings.precision, tower.backbone.preprocessing.shape
-    folder = store_folder(f"{tower.identity} {precision} {runtime.device.type}")
-    blank = torch.zeros(1, height, width, 3, dtype=torch.uint8)
+    folder = store_folder(cache_identity(tower, runtime))
+    probe = frozen_activations(tower, probe_pixels(tower.backbone.preprocessing), depth, runtime)
+    # TF32 and 16-bit kernels differ from card to card.
+    tolerance = 1e-3 if precision == "fp32" and runtime.device.type != "cuda" else 3e-2
     stores = {
-        key: Store(folder / (f"state{depth}" if key == "state" else key), each.shape[1:])
-        for key, each in frozen_activations(tower, blank, depth, runtime).tensors.items()
+        key: Store(folder / (f"state{depth}" if key == "state" else key), each[0], tolerance)
+        for key, each in probe.tensors.items()
     }
-    digests = {dataset.digests[index] for index in ids.tolist()}
-    needed = sum(_bytes(store) * sum(d not in store for d in digests) for store in stores.values())
+    digests, needed = {dataset.digests[index] for index in ids.tolist()}, 0
+    for store in stores.values():
+        store.find(digests)
+        needed += store.row_bytes * sum(digest not in store for digest in digests)
     obstacle = _obstacle(folder, needed) if needed else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
         say(f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder.")
@@ -53,23 +60,23 @@ def source_of(
         _fill(files, stores, ids[runtime.rank :: runtime.processes])
         runtime.wait()
     if needed:  # With many processes, this is what other machines' disks hold and ours does not.
-        with _turn(folder):
+        with _turn(folder, digests):
             _fill(files, stores, ids)
-    cached = Cached(dataset, stores, depth, runtime)
-    total = len(ids) * sum(map(_bytes, stores.values()))
+    cached = Cached(files, stores)
+    total = len(ids) * _row_bytes(stores)
     if runtime.device.type == "cuda" and total < torch.cuda.mem_get_info(runtime.device)[0] / 4:
         cached.hold(ids)
     return cached
 
 
-def _bytes(store: Store) -> int:
-    return 2 * math.prod(store.shape)
+def _row_bytes(stores: Mapping[str, Store]) -> int:
+    return sum(store.row_bytes for store in stores.values())
 
 
 def _obstacle(folder: Path, needed: int) -> str | None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "lock").touch()
+        (folder / "used").touch()
         free = shutil.disk_usage(folder).free
     except OSError as error:
         return f"cannot write {folder} ({error.strerror})"
@@ -78,21 +85,23 @@ def _obstacle(folder: Path, needed: int) -> str | None:
     return None
 
 
-def _turn(folder: Path) -> FileLock:
-    """The lock only spares two runs the same work."""
-    lock = FileLock(folder / "lock")
-    try:
-        with lock.acquire(blocking=False):
-            return lock
-    except Timeout:
-        say("Waiting for another run that is filling the same cache.")
-        return lock
+@contextmanager
+def _turn(folder: Path, digests: set[str]) -> Iterator[None]:
+    """Wait only for a run on the same photos. The lock spares work, and guards nothing."""
+    path = folder / f"{hashlib.sha256(''.join(sorted(digests)).encode()).hexdigest()[:16]}.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path, wait=False))
+        except Timeout:
+            say("Waiting for another run that is passing the same photos through the backbone.")
+            stack.enter_context(locked(path, wait=True))
+        yield
 
 
 def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
     digests = files.dataset.digests
     for store in stores.values():
-        store.refresh()
+        store.find(digests[index] for index in ids.tolist())
     missing = {
         digests[i]: i for i in ids.tolist() if any(digests[i] not in s for s in stores.values())
     }
@@ -102,7 +111,7 @@ def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
     # Every batch is padded to one size, since the size picks the kernel, and so the rounding.
     size = 16 if files.runtime.device.type == "cpu" else 128
     batches = torch.tensor(list(missing.values())).split(size)
-    per_shard = min(_SHARD_PHOTOS, _SHARD_BYTES // sum(map(_bytes, stores.values())))
+    per_shard = min(_SHARD_PHOTOS, _SHARD_BYTES // _row_bytes(stores))
     keys: list[str] = []
     done: list[dict[str, Tensor]] = []
     with progress_bar("Features", len(missing)) as advance:

@@ -83,19 +83,13 @@ def frozen_activations(tower: Tower, pixels: Tensor, depth: int, runtime: Runtim
 class Cached(Source):
     """Reads what `filling.source_of` has stored. On CUDA it is kept on the device where it fits."""
 
-    def __init__(
-        self, dataset: Dataset, stores: Mapping[str, Store], depth: int, runtime: Runtime
-    ) -> None:
-        self.digests, self.stores, self.depth, self.runtime = (
-            dataset.digests,
-            stores,
-            depth,
-            runtime,
-        )
+    def __init__(self, files: Files, stores: Mapping[str, Store]) -> None:
+        self.files, self.stores = files, stores
+        self.digests, self.depth, self.runtime = files.dataset.digests, files.depth, files.runtime
         # On a CPU the copy is short, and a thread would only take a core from training.
-        self.workers = 0 if runtime.device.type == "cpu" else 2
+        self.workers = 0 if self.runtime.device.type == "cpu" else 2
         self._held: Raw = {}
-        self._rows = torch.full((len(dataset.digests),), -1)
+        self._rows = torch.full((len(self.digests),), -1)
 
     def hold(self, ids: Tensor) -> None:
         """Keep these photos on the device."""
@@ -109,10 +103,15 @@ class Cached(Source):
                 self._held[key][self._rows[chunk]] = values.to(self.runtime.device)
 
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
-        raw = {"rows": self._rows[ids]} if self._held else self._from_disk(ids)
+        try:
+            raw = {"rows": self._rows[ids]} if self._held else self._from_disk(ids)
+        except OSError:  # The cache has been cleared under the run.
+            return self.files.read(ids)
         return {key: self.runtime.pin(each) for key, each in raw.items()}
 
     def ready(self, raw: Raw) -> Activations:
+        if "pixels" in raw:
+            return self.files.ready(raw)
         raw = {key: self.runtime.move(each) for key, each in raw.items()}
         if self._held:
             raw = {key: held[raw["rows"]] for key, held in self._held.items()}

@@ -1,22 +1,29 @@
-"""The cache on disk: `features/KEY/TENSOR/SHARD.safetensors`, with a row per photo.
+"""The cache on disk: `features/KEY/TENSOR/CHECKSUM.safetensors`, with a row per photo.
 
-A shard is written once, whole, under a name of its own, so that writers never meet.
+A shard is written once, whole, and named by its content, so that writers never meet.
 """
 
 import hashlib
-import uuid
-from collections.abc import Sequence
+import json
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+import xxhash
+from numpy.typing import NDArray
+from safetensors.numpy import save
 from torch import Tensor
 
+from czsl_core.console import say
 from czsl_core.files import cache_folder, write_bytes
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when the same photo and backbone would give other activations."""
+_DIGEST_BYTES, _HEADER_LIMIT = 16, 4096
 
 
 def store_folder(identity: str) -> Path:
@@ -25,39 +32,86 @@ def store_folder(identity: str) -> Path:
 
 
 class Store:
-    """One tensor of one backbone, by the digest of each photo. Shards are mapped, not read."""
+    """One tensor of one backbone, by the digest of each photo.
 
-    def __init__(self, folder: Path, shape: Sequence[int]) -> None:
-        self.folder, self.shape = folder, tuple(shape)
-        self._opened: set[Path] = set()
-        self._rows: dict[str, tuple[Tensor, int]] = {}
-        self.refresh()
+    Each shard also holds the backbone's output for a fixed probe image. A shard is used only if
+    that matches today's, which exposes changes in code and libraries that no key can list.
+    Rows are read, not mapped, so a large cache takes no address space and no open files.
+    """
+
+    def __init__(self, folder: Path, probe: Tensor, tolerance: float) -> None:
+        """`tolerance` is the relative distance from `probe` that rounding can explain."""
+        self.folder, self.shape, self._tolerance = folder, tuple(probe.shape), tolerance
+        self.row_bytes = 2 * math.prod(self.shape)
+        self._probe = probe.half().cpu().contiguous().numpy()
+        self._rows: dict[str, tuple[Path, int]] = {}
 
     def __contains__(self, digest: str) -> bool:
         return digest in self._rows
 
-    def refresh(self) -> None:
-        """Take in the shards that other processes have written."""
-        for path in sorted(set(self.folder.glob("*.safetensors")) - self._opened):
-            self._open(path)
+    def find(self, digests: Iterable[str]) -> None:
+        """Look for these photos on disk. Only the shards that hold one are read and checked."""
+        wanted = {digest for digest in digests if digest not in self._rows}
+        for path in sorted(self.folder.glob("*.safetensors")):
+            if not wanted:
+                break
+            with suppress(OSError):  # Cleared meanwhile.
+                wanted -= self._open(path, wanted)
 
     def add(self, digests: Sequence[str], values: Tensor) -> None:
-        keys = torch.frombuffer(bytearray.fromhex("".join(digests)), dtype=torch.uint8)
-        path = self.folder / f"{uuid.uuid4().hex}.safetensors"
-        shard = {"digests": keys.reshape(len(digests), -1), "values": values.contiguous()}
-        write_bytes(path, save(shard))
-        self._open(path)
+        keys = np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(len(digests), -1)
+        shard = save({"digests": keys, "probe": self._probe, "values": values.contiguous().numpy()})
+        path = self.folder / f"{xxhash.xxh3_128_hexdigest(shard)}.safetensors"
+        write_bytes(path, shard)
+        with path.open("rb") as file:
+            self._rows |= self._index(path, file)
 
     def read(self, digests: Sequence[str]) -> Tensor:
-        return torch.stack([values[row] for values, row in map(self._rows.__getitem__, digests)])
+        """Return the photos' rows [N, *shape] in float16. Raise `OSError` if a shard is gone."""
+        rows = np.empty((len(digests), self.row_bytes), np.uint8)
+        by_shard: dict[Path, list[tuple[int, int]]] = {}
+        for index, digest in enumerate(digests):
+            path, offset = self._rows[digest]
+            by_shard.setdefault(path, []).append((offset, index))
+        for path, places in by_shard.items():
+            with path.open("rb", buffering=0) as file:
+                for offset, index in places:
+                    file.seek(offset)
+                    if file.readinto(rows[index].data) != self.row_bytes:
+                        raise OSError(f"{path} has been cut short")
+        return torch.from_numpy(rows.view(np.float16).reshape(len(digests), *self.shape))
 
-    def _open(self, path: Path) -> None:
-        self._opened.add(path)
-        try:
-            shard = load_file(path)
-            digests, values = shard["digests"].numpy(), shard["values"]
-        except (SafetensorError, OSError, KeyError):
-            return  # Cut short or cleared meanwhile. Its photos are worked out again.
-        if values.shape == (len(digests), *self.shape):
-            for row, digest in enumerate(digests):
-                self._rows.setdefault(digest.tobytes().hex(), (values, row))
+    def _open(self, path: Path, wanted: set[str]) -> set[str]:
+        """Take in a shard that is whole, is this backbone's and holds a wanted photo."""
+        with path.open("rb") as file, suppress(ValueError, LookupError, TypeError):
+            rows = self._index(path, file)
+            if wanted.isdisjoint(rows):
+                return set()
+            file.seek(0)
+            if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:  # type: ignore[arg-type]
+                self._rows = rows | self._rows
+                return set(rows)
+        say(f"A file in the cache is damaged, so its photos are worked out again: {path}")
+        path.unlink()
+        return set()
+
+    def _index(self, path: Path, file: BinaryIO) -> dict[str, tuple[Path, int]]:
+        """Return where each photo's row begins, or nothing if the probe is not today's."""
+        length = min(int.from_bytes(file.read(8), "little"), _HEADER_LIMIT)
+        header = json.loads(file.read(length))
+
+        def read(name: str, dtype: type) -> NDArray[np.generic]:
+            start, end = header[name]["data_offsets"]
+            file.seek(8 + length + start)
+            return np.frombuffer(file.read(end - start), dtype)
+
+        if tuple(header["probe"]["shape"]) != self.shape:
+            return {}
+        theirs, ours = read("probe", np.float16).astype(float), self._probe.ravel().astype(float)
+        if not np.linalg.norm(theirs - ours) <= self._tolerance * np.linalg.norm(ours):
+            return {}
+        first = 8 + length + header["values"]["data_offsets"][0]
+        return {
+            digest.tobytes().hex(): (path, first + row * self.row_bytes)
+            for row, digest in enumerate(read("digests", np.uint8).reshape(-1, _DIGEST_BYTES))
+        }
