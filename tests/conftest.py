@@ -23,3 +23,11 @@ def shared():
     if not os.environ.get("CZSL_TEST_DATA"):
         pytest.skip("CZSL_TEST_DATA does not name the folder of real data")
     return Path(os.environ["CZSL_TEST_DATA"])
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A stand-in for the hub's server. huggingface_hub's own code still reads its cache."""
+    from fake_hub import FakeHub
+
+    return FakeHub(monkeypatch, tmp_path / "hub")

@@ -2,46 +2,40 @@ import os
 import subprocess
 import sys
 
-import huggingface_hub
 import pytest
 
 from czsl_core import UserError, download
 
 
 @pytest.fixture
-def asked(tmp_path, monkeypatch):
-    """The requests to a stand-in hub, whose every repository holds a config and weights."""
-    requests = []
-
-    def snapshot_download(repository, allow_patterns):
-        requests.append(allow_patterns)
-        (tmp_path / repository).mkdir(parents=True, exist_ok=True)
-        for name in ("config.json", "model.safetensors"):
-            if any(name.endswith(pattern[1:]) for pattern in allow_patterns):
-                (tmp_path / repository / name).write_text("{}")
-        return str(tmp_path / repository)
-
-    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    return requests
+def published(hub, tmp_path):
+    (tmp_path / "model").mkdir()
+    for name in ("config.json", "vocab.json", "model.safetensors"):
+        (tmp_path / "model" / name).write_text("{}")
+    hub.repositories["lab/model"] = tmp_path / "model"
+    return hub
 
 
-def test_whole_files_are_used_again_and_others_are_asked_for(asked):
+def test_whole_files_are_used_again_and_others_are_asked_for(published):
     folder = download("lab/model", "*.json")
-    assert download("lab/model", "*.json") == folder and len(asked) == 1
+    assert download("lab/model", "*.json") == folder and len(published.asked) == 1
     download("lab/model", "*.json", "*.safetensors")
-    assert (folder / "model.safetensors").exists() and len(asked) == 2
     (folder / "model.safetensors").unlink()
     download("lab/model", "*.json", "*.safetensors")
-    assert (folder / "model.safetensors").exists() and len(asked) == 3
+    assert (folder / "model.safetensors").exists() and len(published.asked) == 3
 
 
-def test_a_failure_gives_the_reason_and_the_advice(asked, monkeypatch):
-    def refuse(*args, **keywords):
-        raise OSError("No route.\nA long story follows.")
+def test_a_partial_copy_met_offline_is_completed_later_at_its_own_revision(published):
+    folder = download("lab/model", "config.json")
+    published.down, published.latest = True, "c" * 40
+    assert not (download("lab/model", "*.json") / "vocab.json").exists()
+    published.down = False
+    assert download("lab/model", "*.json") == folder and (folder / "vocab.json").exists()
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
-    with pytest.raises(UserError, match=r"'lab/model' .* \(No route\)\. Give a copy\.$"):
+
+def test_a_failure_gives_the_reason_and_the_advice(published):
+    published.down = True
+    with pytest.raises(UserError, match=r"'lab/model' .* \(timed out\)\. Give a copy\.$"):
         download("lab/model", "*.json", advice="Give a copy.")
 
 

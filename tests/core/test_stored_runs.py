@@ -1,7 +1,7 @@
 """What each release stored still opens. Add a folder for a new format; never rewrite an old one.
 
-Each holds drawn photos, a tiny random backbone, a recipe, that recipe's finished run with its
-answer for one photo, and the same run stopped after an epoch.
+Each holds a recipe's finished run with its answer for one photo, and the same run stopped after an
+epoch. The first also holds the recipe, the drawn photos and the tiny random backbone of them all.
 """
 
 import json
@@ -20,8 +20,10 @@ from kit import czsl, czsl_json
 @pytest.fixture(params=range(1, FORMAT + 1))
 def moved(request, tmp_path, monkeypatch):
     """The flags that say where the backbone is now."""
-    stored = Path(__file__).parents[1] / f"stored/format-{request.param}"
-    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "stored"))
+    stored, own = Path(__file__).parents[1] / "stored", ("finished", "stopped", "answer.json")
+    shutil.copytree(stored / "format-1", tmp_path, dirs_exist_ok=True, ignore=lambda *_: own)
+    shutil.copytree(stored / f"format-{request.param}", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
     return ["--backbone", "timm:backbone", "--device", "cpu"]
 
 
@@ -44,6 +46,19 @@ def test_a_stopped_run_goes_on(moved):
     last = [RunFolder(Path(name)).history[-1] for name in ("stopped", "finished")]
     assert last[0]["epoch"] == 3
     assert last[0]["loss"]["total"] == approx(last[1]["loss"]["total"], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("score = 1.0", "score = 9.0"), ("grid = 2", ""), ('"cosine"\n\n', '"dot"\n\n')],
+)
+def test_an_edited_recipe_is_told_and_changes_no_answer(moved, old, new):
+    predict = ["predict", "finished", "photos/images/0000.png", *moved, "--json"]
+    before, recipe = czsl(*predict), Path("finished/recipe.toml")
+    recipe.write_text(recipe.read_text().replace(old, new, 1))
+    after = czsl(*predict)
+    assert after.stdout == before.stdout
+    assert "has been changed" in after.stderr and "changed" not in before.stderr
 
 
 def test_both_recipes_resolve(moved):

@@ -6,7 +6,6 @@ import pytest
 import torch
 from pytest import approx
 from safetensors.torch import load_file
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import czsl_core
 from czsl_core import Loss, UserError
@@ -144,11 +143,3 @@ def test_a_refused_run_leaves_no_folder(tmp_path):
     assert "gone" in refused("run", *small_flags(tmp_path / "gone"), "--out", tmp_path / "run")
     assert "CUDA" in refused("run", "--device", "cuda:99", "--out", tmp_path / "run")
     assert not list(tmp_path.iterdir())
-
-
-def test_tensorboard_gets_every_epoch(tmp_path):
-    run = train(tmp_path / "run", None, {"runtime.trackers": ["tensorboard"]})
-    events = EventAccumulator(str(run.path / "tensorboard/run")).Reload()
-    logged = [each.value for each in events.Scalars("val/auc")]
-    assert logged == approx([entry["val"]["auc"] for entry in run.history])
-    assert "loss/cross-entropy/object" in events.Tags()["scalars"]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from czsl_core.data.formats import Records as Records
     from czsl_core.data.settings import DataSettings as DataSettings
     from czsl_core.downloads import download as download
+    from czsl_core.downloads import local_model as local_model
     from czsl_core.errors import UserError as UserError
     from czsl_core.evaluation.given import score as score
     from czsl_core.evaluation.outcome import Outcome as Outcome
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from czsl_core.parts.labels import LabelEncoder as LabelEncoder
     from czsl_core.parts.layers import Head as Head
     from czsl_core.parts.layers import mlp as mlp
+    from czsl_core.parts.layers import pool_map as pool_map
     from czsl_core.parts.layers import start_at_zero as start_at_zero
     from czsl_core.parts.loss import Loss as Loss
     from czsl_core.parts.records import PAIR_PATHS as PAIR_PATHS
@@ -72,7 +74,7 @@ _MODULES = {
     "api": "load_run resolve run",
     "data.formats": "DataFormat Records",
     "data.settings": "DataSettings",
-    "downloads": "download",
+    "downloads": "download local_model",
     "errors": "UserError",
     "evaluation.given": "score",
     "evaluation.outcome": "Outcome",
@@ -87,7 +89,7 @@ _MODULES = {
     "parts.encoder": "PrimitiveEncoder",
     "parts.evaluator": "Evaluator ScoreBatch",
     "parts.labels": "LabelEncoder",
-    "parts.layers": "Head mlp start_at_zero",
+    "parts.layers": "Head mlp pool_map start_at_zero",
     "parts.loss": "Loss",
     "parts.records": (
         "PAIR_PATHS PATHS PIXELS Activations Candidates Embeddings "

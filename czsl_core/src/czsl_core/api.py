@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from czsl_core.errors import UserError
 from czsl_core.local_plugins import Plugin, add_plugins
+from czsl_core.process_state import restored_reporting
 from czsl_core.settings.flags import Flags, typed_layers
 from czsl_core.settings.layers import Layer
 from czsl_core.settings.recipes import find_file, read_recipe
@@ -13,11 +14,13 @@ from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
 
 if TYPE_CHECKING:
+    from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import Run
 
 Recipe = str | Path | Settings
 
 
+@restored_reporting()
 def resolve(
     recipe: Recipe | None = None,
     *,
@@ -29,6 +32,7 @@ def resolve(
     return resolve_layers(given_layers(recipe, overrides, plugins, flags))
 
 
+@restored_reporting()
 def run(
     recipe: Recipe | None = None,
     *,
@@ -55,8 +59,7 @@ def run(
     if resume and path is not None and (stored := RunFolder(path)).recipe.exists():
         settings = resumed_settings(stored, layers)
         if stored.finished:
-            stored.checkpoint.unlink(missing_ok=True)
-            return load_run(path, device=flags.get("device"))
+            return _finished(stored, settings, layers, flags.get("device"))
     elif resume and not layers:
         raise UserError(f"There is no run in {path} to go on with. Give its command again in full.")
     else:
@@ -65,6 +68,24 @@ def run(
     return Run(folder, [_layer_of(settings)], model)
 
 
+def _finished(folder: "RunFolder", settings: Settings, given: list[Layer], device: Any) -> "Run":
+    """Open a finished run that is asked for again, if its data and its backbone are those named."""
+    from czsl_core.data.loading import load_dataset
+    from czsl_core.runs.provenance import check_data
+    from czsl_core.runs.stored import is_place
+
+    data, flat = settings.tables.data, settings.flat()
+    moved = flat["data.path"] != folder.info["settings"]["data.path"]
+    if any("data" in layer.values for layer in given) and (
+        moved or (data.path and data.path.exists())
+    ):
+        check_data(folder.dataset, load_dataset(data))
+    folder.checkpoint.unlink(missing_ok=True)
+    places = {k: v for k, v in flat.items() if k.startswith("backbone.") and is_place(k)}
+    return load_run(folder.path, backbone=flat["parts.backbone"], device=device, overrides=places)
+
+
+@restored_reporting()
 def load_run(
     path: str | Path,
     *,
@@ -78,10 +99,10 @@ def load_run(
 
     `backbone` says where the same weights are now. No file is imported but those in `plugins`.
     """
+    from czsl_core.devices import choose_device
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import Run, refuse_other_keys
     from czsl_core.runs.stored import stored_layer
-    from czsl_core.runtime import choose_device
     from czsl_core.settings.schema import Runtime
     from czsl_core.settings.validation import validated
 

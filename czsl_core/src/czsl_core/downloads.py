@@ -1,8 +1,9 @@
-"""Files from the Hugging Face hub."""
+"""Finding a model: in a local folder, or on the Hugging Face hub."""
 
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -10,18 +11,34 @@ from czsl_core.errors import UserError, first_line
 from czsl_core.files import cache_folder, write_json
 
 
+def local_model(name: str, beside: Path = Path()) -> Path | None:
+    """Return the path that a model's name means, or None if it means a published model.
+
+    A name that starts with `/`, `.` or `~` is always a path, which need not exist. Any other is
+    one only if it leads, from `beside`, to a file or to a folder with a model's configuration. So a
+    run's folder or a clone of the authors' code does not hide the model that it is named after.
+    """
+    path = beside / Path(name).expanduser()
+    if Path(name).is_absolute() or name.startswith((".", "~")) or path.is_file():
+        return path
+    return path if any(path.glob("*config.json")) or (path / "modules.json").is_file() else None
+
+
 def download(repository: str, *patterns: str, advice: str = "") -> Path:
     """Fetch a model repository's files into the hub's cache, and return their folder.
 
-    Files that have arrived whole once are used again with no network. Otherwise huggingface_hub
-    asks the hub, and falls back on its cache if there is no answer.
+    A revision that is in that cache already is completed, and never replaced by a newer one.
+    Files that the hub has once confirmed as whole are used again with no network. Without the
+    hub, others are taken as they are found, so check for the ones that you need.
 
     Args:
         repository: Such as `google/siglip-base-patch16-224`.
         patterns: The files to fetch, such as `*.json`. A pattern may match none.
         advice: Added to the `UserError` if they cannot be had: how to give a local copy.
     """
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import constants, model_info, snapshot_download
+
+    from czsl_core.console import say
 
     key = json.dumps([constants.HF_HUB_CACHE, repository, patterns])
     receipt = cache_folder() / "downloads" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
@@ -30,15 +47,47 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
         if all(Path(place, name).is_file() for name in names):
             return Path(place)
     try:
-        folder = Path(snapshot_download(repository, allow_patterns=list(patterns)))
+        cached = Path(snapshot_download(repository, allow_patterns=[], local_files_only=True)).name
+    except (OSError, ValueError):
+        cached = None
+    try:
+        revision = model_info(repository, revision=cached).sha
+        say(f"Fetching {', '.join(patterns)} of {repository}.")
+        with _bars_on_a_terminal_only():
+            place = snapshot_download(
+                repository, revision=cached and revision, allow_patterns=list(patterns)
+            )
     except Exception as error:  # The hub's, its HTTP client's or the disk's.
+        with suppress(OSError, ValueError):
+            place = snapshot_download(
+                repository, allow_patterns=list(patterns), local_files_only=True
+            )
+            if any(any(Path(place).glob(pattern)) for pattern in patterns):
+                return Path(place)
         reason = first_line(error).rstrip(".")
+        if Path(repository).is_dir():
+            advice = f"The folder of that name holds no model's configuration. {advice}"
         raise UserError(
-            f"Cannot download '{repository}' from the Hugging Face hub ({reason}). {advice}".strip()
+            f"Cannot get {', '.join(patterns)} of '{repository}' from the Hugging Face hub "
+            f"({reason}). {advice}".strip()
         ) from error
-    names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+    found = (path.relative_to(place).as_posix() for path in Path(place).rglob("*"))
     with suppress(UserError):  # A cache that cannot be written costs one question to the hub.
-        write_json(
-            receipt, [str(folder), [n for n in names if any(fnmatch(n, p) for p in patterns)]]
-        )
-    return folder
+        write_json(receipt, [place, [n for n in found if any(fnmatch(n, p) for p in patterns)]])
+    return Path(place)
+
+
+@contextmanager
+def _bars_on_a_terminal_only() -> Iterator[None]:
+    from huggingface_hub import utils
+
+    from czsl_core.console import messages
+
+    hide = not messages.is_terminal and not utils.are_progress_bars_disabled()
+    if hide:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if hide:
+            utils.enable_progress_bars()

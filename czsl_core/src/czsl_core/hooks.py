@@ -59,6 +59,9 @@ class Registration:
     """The label encoder of a run on this backbone that names none."""
     untrained_recipe: str | None = None
     """The recipe of a run on this backbone that has 0 epochs, and chooses no parts or paths."""
+    locate: Callable[[str, Path], Path | None] | None = None
+    """The path that a family's VALUE means from a folder, or None for a name, as `local_model`
+    gives it. Without this, VALUE is a path wherever one exists."""
 
 
 def register_files(package: Path) -> list[Registration]:

@@ -12,7 +12,12 @@ import pluggy
 
 from czsl_core import hooks
 from czsl_core.errors import UserError, did_you_mean, first_line
+from czsl_core.files import real_path
 from czsl_core.hooks import KINDS, PLUGIN_API, Registration
+
+_SHIPPED = {
+    f"czsl_{n}" for n in ("core", "defa", "cot", "vision", "words", "clip", "baselines", "best")
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Entry:
     @property
     def usage(self) -> str:
         return f"{self.name}:NAME" if self.registration.argument else self.name
+
+    def path_of(self, value: str, beside: Path = Path()) -> Path | None:
+        """Return the file or folder that the VALUE of `NAME:VALUE` means, if it means one."""
+        locate = self.registration.locate
+        path = locate(value, beside) if locate else beside / Path(value).expanduser()
+        return path if path and path.exists() else None
 
     def load(self) -> Any:
         """The registered class, or the path of a recipe or sweep."""
@@ -138,9 +149,23 @@ class Registry:
         entry = found[0]
         if value and not entry.registration.argument:
             raise UserError(f"The {kind} '{name}' takes nothing after a colon.")
-        if value and Path(value).expanduser().exists():
-            value = str(Path(value).expanduser().absolute())
+        if value and (path := entry.path_of(value)):
+            value = str(path.absolute())
         return replace(entry, value=value or None)
+
+    def as_meant_by(self, package: str, kind: str, spec: str) -> str:
+        """Add PACKAGE/ to a name that several claim, where `package` uses it.
+
+        A package means its own part or else czsl's, whatever has been installed beside them.
+        """
+        claims = {entry.package for entry in self.named(kind, spec.partition(":")[0])}
+        meant = claims & {package} or claims & _SHIPPED
+        return f"{meant.pop()}/{spec}" if len(claims) > 1 and len(meant) == 1 else spec
+
+    def package_of(self, file: Path) -> str | None:
+        """Return the package that registers a recipe's or a sweep's file."""
+        files = (e for e in self.entries if isinstance(e.registration.target, Path))
+        return next((e.package for e in files if real_path(e.load()) == real_path(file)), None)
 
     def spell(self, entry: Entry) -> str:
         """The shortest text for which `find` gives this entry."""

@@ -2,15 +2,23 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
+from torch.nn.parallel import DistributedDataParallel
 
 from czsl_core.console import messages
+from czsl_core.devices import choose_device
 from czsl_core.errors import UserError
+from czsl_core.process_state import (
+    deterministic,
+    matmul_precision,
+    restored_generators,
+    restored_reporting,
+)
 from czsl_core.settings.schema import Runtime as RuntimeSettings
 
 T = TypeVar("T")
@@ -22,19 +30,13 @@ class Runtime:
     def __init__(self, settings: RuntimeSettings) -> None:
         self.settings = settings
         self.device = choose_device(settings)
-        many = int(os.environ.get("WORLD_SIZE", "1")) > 1
-        # accelerate fixes its device and precision once per process, and a sweep changes both.
-        # So it is left the processes and the trackers, and torch is given the rest directly.
-        self.accelerator = Accelerator(
-            cpu=many and self.device.type == "cpu",
-            device_placement=False,
-            mixed_precision="no",
-            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
-        )
-        if many and self.device.type == "cuda":
-            self.device = self.accelerator.device
-        self.rank: int = self.accelerator.process_index
-        self.processes: int = self.accelerator.num_processes
+        self.rank, self.processes = 0, 1
+        # Not an Accelerator, whose precision is fixed once per process, and may be the caller's.
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            self._group = PartialState(cpu=self.device.type == "cpu")
+            self.rank, self.processes = self._group.process_index, self._group.num_processes
+            if self.device.type == "cuda":
+                self.device = self._group.device
         self.workers = settings.workers or min(os.cpu_count() or 1, 16)
         messages.quiet = messages.quiet or not self.is_main
 
@@ -50,13 +52,21 @@ class Runtime:
 
     def gather(self, items: list[T]) -> list[T]:
         """Every process's items, in the order of the processes."""
-        return gather_object(items)
+        return gather_object(items) if self.processes > 1 else items
 
     def from_main(self, item: T) -> T:
-        return broadcast_object_list([item])[0]
+        return broadcast_object_list([item])[0] if self.processes > 1 else item
 
     def wait(self) -> None:
-        self.accelerator.wait_for_everyone()
+        if self.processes > 1:
+            self._group.wait_for_everyone()
+
+    def share_gradients(self, module: torch.nn.Module) -> Any:
+        """Return the module, wrapped so that the processes average its gradients."""
+        if self.processes == 1:
+            return module
+        cards = [self.device] if self.device.type == "cuda" else None
+        return DistributedDataParallel(module, cards, find_unused_parameters=True)
 
     def pin(self, tensor: torch.Tensor) -> torch.Tensor:
         """On CUDA, page-lock a CPU tensor so that its copy does not hold up the step."""
@@ -67,42 +77,26 @@ class Runtime:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Exact repeats on a CPU, TF32 on CUDA, and advice when memory runs out."""
-        determinism = torch.get_deterministic_debug_mode()
-        matmul = torch.get_float32_matmul_precision()
-        if self.device.type == "cpu":
-            torch.set_deterministic_debug_mode("warn")
-            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        elif self.device.type == "cuda":
-            torch.set_float32_matmul_precision("high")
+        """Repeat exactly on a CPU, use TF32 on CUDA, and give advice when memory runs out.
+
+        The caller's generators, precision flags, warning filters and root logger are put back.
+        """
         try:
-            yield
+            with (
+                restored_generators(self.device),
+                restored_reporting(),
+                matmul_precision("high" if self.device.type == "cuda" else "highest"),
+                deterministic() if self.device.type == "cpu" else nullcontext(),
+            ):
+                yield
         except (RuntimeError, MemoryError) as error:
             # Only CUDA has an exception of its own for this.
             words = ("out of memory", "can't allocate memory")
             if isinstance(error, RuntimeError) and not any(w in str(error) for w in words):
                 raise
             raise UserError(
-                f"Out of memory on {self.device}. These help: --set train.accumulate=4, --set "
-                "runtime.checkpointing=true, --precision bf16, a smaller --image-size or "
-                "train.batch_size, and fewer tuning.blocks."
+                f"Out of memory on {self.device}. These help, and --resume takes them: --set "
+                "train.accumulate=4, --set runtime.checkpointing=true and --precision bf16. A new "
+                "run can also have a smaller --image-size or train.batch_size, or fewer "
+                "tuning.blocks."
             ) from error
-        finally:
-            torch.set_deterministic_debug_mode(determinism)
-            torch.set_float32_matmul_precision(matmul)
-
-
-def choose_device(settings: RuntimeSettings) -> torch.device:
-    name, cards = settings.device, torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if name == "auto":
-        name = "cuda" if cards else "mps" if torch.backends.mps.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= cards:
-        raise UserError(
-            f"The device '{name}' is not there: torch finds {cards} CUDA devices. Use --device cpu."
-        )
-    if device.type == "mps" and not torch.backends.mps.is_available():
-        raise UserError("The device 'mps' is not there: it needs a Mac. Use --device cpu.")
-    if device.type == "cpu" and settings.precision == "fp16":
-        raise UserError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
-    return device

@@ -91,7 +91,9 @@ class Examiner:
                     summary["threshold"] = results.threshold
                 for key, evaluator in evaluators.items():
                     if name in evaluator.worlds:
-                        summary[key] = evaluator.summarize(outcome, rows[name, key])
+                        taken = key in summary or key in ("interval", "threshold")
+                        place = f"evaluator/{key}" if taken else key
+                        summary[place] = evaluator.summarize(outcome, rows[name, key])
         return results
 
     def _mask(self, split: str) -> Tensor:

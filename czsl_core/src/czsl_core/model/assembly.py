@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from accelerate.utils import set_seed
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
@@ -18,6 +17,7 @@ from czsl_core.parts.base import Context, PathWeights
 from czsl_core.parts.evaluator import Evaluator
 from czsl_core.parts.records import PATHS
 from czsl_core.parts.words import WordVectors
+from czsl_core.process_state import seed_generators
 from czsl_core.settings.settings import Choice, Settings
 
 _AFTER_LABELS = ("encoder", "composer", "scorer", "augmenter", "loss", "debiaser")
@@ -30,7 +30,7 @@ def part_key(choice: Choice) -> str:
 
 def build_backbone(settings: Settings) -> Backbone:
     choice, tuning = settings.of_kind("backbone")[0], settings.tables.tuning
-    set_seed(0)  # What a backbone draws is no part of the run: it is neither stored nor trained.
+    seed_generators(0)  # What a backbone draws is no part of the run: it is not stored or trained.
     width, height, resize = tuning.image_size, None, tuning.resize
     if isinstance(width, str):
         width, height = map(int, width.split("x"))
@@ -76,10 +76,14 @@ def look_up_words(settings: Settings, dataset: Dataset, backbone: Backbone) -> W
 
 
 def assemble(
-    settings: Settings, dataset: Dataset, backbone: Backbone, words: WordVectors | None
+    settings: Settings,
+    dataset: Dataset,
+    backbone: Backbone,
+    words: WordVectors | None,
+    one_grid: bool = False,
 ) -> Model:
-    """A fresh model on the CPU."""
-    set_seed(settings.tables.train.seed)
+    """A fresh model on the CPU. With `one_grid`, as in format 1, all parts get the finest grid."""
+    seed_generators(settings.tables.train.seed)
     choice = settings.of_kind("labels")[0]
     words = words if choice.cls.uses_words else None
     first = replace(_context(settings, dataset, backbone, math.nan), words=words)
@@ -95,7 +99,12 @@ def assemble(
         if part_key(choice) in parts:
             raise UserError(f"One run cannot hold two {choice.kind}s named '{choice.entry.name}'.")
         parts[part_key(choice)] = _build(choice, context, dataset)
-    tower = Tower(backbone, [part.needs() for part in parts.values()], settings.tables)
+    encoder_first = sorted(parts.values(), key=lambda part: part.kind != "encoder")
+    needs = [part.needs() for part in encoder_first]
+    if one_grid:
+        finest = max((n.grid for n in needs if n.depths), key=lambda g: g or math.inf, default=None)
+        needs = [replace(each, grid=finest) for each in needs]
+    tower = Tower(backbone, needs, settings.tables)
     return Model(tower, parts, context).eval()
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from czsl_core.errors import UserError, listed
+from czsl_core.model.stored_names import under_module_names
 from czsl_core.model.tower import Tower
 from czsl_core.parts.base import Context, Part
 from czsl_core.parts.composer import Composer
@@ -16,6 +17,7 @@ from czsl_core.parts.labels import LabelEncoder
 from czsl_core.parts.layers import Head
 from czsl_core.parts.records import Activations, Candidates, Embeddings, Features, LabelEmbeddings
 from czsl_core.parts.scorer import Scorer
+from czsl_core.process_state import matmul_precision
 
 _PAIRS_AT_ONCE = 8192
 
@@ -97,20 +99,20 @@ class Model(nn.Module):
                 table[rows] = self.labels.pairs(pairs[rows])
         attributes, objects = self.labels.primitives()
         labels = LabelEmbeddings(attribute=attributes.float(), object=objects.float(), pair=table)
-        with torch.autocast(pairs.device.type, enabled=False):
+        with torch.autocast(pairs.device.type, enabled=False), matmul_precision("highest"):
             return self.scorer.prepare(Candidates(pairs=pairs, labels=labels))
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
-        with torch.autocast(candidates.pairs.device.type, enabled=False):
+        """Score in full float32: 16 bits or TF32 would tie and reorder close candidates."""
+        device = candidates.pairs.device
+        with torch.autocast(device.type, enabled=False), matmul_precision("highest"):
             return self.scorer.score(images, candidates)
 
     def state(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of all but the frozen backbone."""
-        return {
-            f"{prefix}/{key}": tensor.to("cpu", copy=True).contiguous()
-            for prefix, tensors in self._states()
-            for key, tensor in tensors.items()
-        }
+        renamed = {f"backbone/{k}": f"backbone/{n}" for k, n in self.tower.stored_names.items()}
+        state = {f"{p}/{key}": t for p, tensors in self._states() for key, t in tensors.items()}
+        return {renamed.get(k, k): t.to("cpu", copy=True).contiguous() for k, t in state.items()}
 
     def load_state(self, state: Mapping[str, Tensor], versions: Mapping[str, int]) -> None:
         """`versions` holds the `state_version` under which each part was stored."""
@@ -122,6 +124,8 @@ class Model(nn.Module):
             module, version = modules[prefix], versions.get(prefix)
             if isinstance(module, Part) and version not in (None, module.state_version):
                 own = module.migrate_state(own, version or 0)
+            if prefix == "backbone":
+                own = under_module_names(own, self.tower.stored_names)
             unfit = sorted(own.keys() ^ current.keys())
             unfit += [key for key in own if key in current and own[key].shape != current[key].shape]
             if unfit:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from czsl_core.errors import UserError
+from czsl_core.model.stored_names import stored_names
 from czsl_core.model.tuning import tune
 from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.layers import pool_map
 from czsl_core.parts.records import PIXELS, Activations, Features, Needs
 from czsl_core.settings.schema import Tables
 
@@ -23,6 +24,7 @@ def as_stored(tensor: Tensor) -> Tensor:
 
 class Tower(nn.Module):
     def __init__(self, backbone: Backbone, needs: Sequence[Needs], tables: Tables) -> None:
+        """Where `needs` ask for one depth on several grids, the first is the default."""
         super().__init__()
         self.backbone = backbone
         self.finished = len(backbone.blocks) + 1
@@ -32,13 +34,15 @@ class Tower(nn.Module):
             raise UserError(
                 f"A part reads the depths {depths}, and this backbone has 0 to {self.finished - 1}."
             )
-        grids = [each.grid for each in needs if each.depths]
-        self.grid = max(grid or 0 for grid in grids) if grids and all(grids) else None
-        self.maps = {depth: f"map{depth}-{self.grid or 'whole'}" for depth in depths}
+        self.grids = {
+            depth: list(dict.fromkeys(each.grid for each in needs if depth in each.depths))
+            for depth in depths
+        }
         self.tokens = any(each.tokens for each in needs)
         self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"
         """All that decides the frozen output. It is read before LoRA changes the modules."""
         tuned_from, self._tuned = tune(backbone, tables.tuning)
+        self.stored_names = stored_names(backbone, tables.tuning)
         attached = self.finished if backbone.attached_at is None else backbone.attached_at
         self.frozen_depth = min(tuned_from, attached)
         """The deepest activations that training does not change."""
@@ -72,21 +76,28 @@ class Tower(nn.Module):
                 tensors |= {"tokens": tokens} if self.tokens else {}
             else:
                 tensors["state"] = state = self._run(reached, state)
-                if reached in self.maps:
-                    tensors[self.maps[reached]] = self._pooled(self.backbone.to_map(state))
+                for grid in self.grids.get(reached, ()):
+                    tensors[_map_key(reached, grid)] = _pooled(self.backbone.to_map(state), grid)
             if reached == self.frozen_depth:
                 tensors = {key: as_stored(each).float() for key, each in tensors.items()}
         return Activations(max(depth, inputs.depth), tensors)
 
-    def features(self, inputs: Activations) -> Features:
+    def features(self, inputs: Activations, needs: Needs | None = None) -> Features:
+        """Finish the backbone's pass. The maps that `needs` names are on its own grid."""
         tensors = self.advance(inputs, self.finished).tensors
-        maps = {depth: tensors[key] for depth, key in self.maps.items()}
+        grids = {depth: asked[0] for depth, asked in self.grids.items()}
+        if needs:
+            grids |= {d: needs.grid for d in needs.depths if needs.grid in self.grids[d]}
+        maps = {depth: tensors[_map_key(depth, grid)] for depth, grid in grids.items()}
         return Features(pooled=tensors["pooled"], maps=maps, tokens=tensors.get("tokens"))
 
     def normalised(self, pixels: Tensor) -> Activations:
         """Bytes [B, H, W, 3] → the activations at `PIXELS`, laid out with the channels last."""
         wanted = self.backbone.preprocessing
-        mean, std = torch.tensor([wanted.mean, wanted.std]).to(pixels.device, non_blocking=True)
+        mean, std = torch.tensor([wanted.mean, wanted.std]).to(
+            pixels.device,
+            non_blocking=pixels.is_cuda,  # MPS would read the source after it is freed.
+        )
         state = pixels.float().div_(255).sub_(mean).div_(std).permute(0, 3, 1, 2)
         return Activations(PIXELS, {"state": state})
 
@@ -97,8 +108,12 @@ class Tower(nn.Module):
             return checkpoint(self.backbone.run_block, depth - 1, state, use_reentrant=False)
         return self.backbone.run_block(depth - 1, state)
 
-    def _pooled(self, cells: Tensor) -> Tensor:
-        if self.grid is None or max(cells.shape[2:]) <= self.grid:
-            return cells
-        rows, columns = (min(side, self.grid) for side in cells.shape[2:])
-        return F.adaptive_avg_pool2d(cells, (rows, columns))
+
+def _map_key(depth: int, grid: int | None) -> str:
+    return f"map{depth}-{grid or 'whole'}"
+
+
+def _pooled(cells: Tensor, grid: int | None) -> Tensor:
+    if grid is None or max(cells.shape[2:]) <= grid:
+        return cells
+    return pool_map(cells, min(cells.shape[2], grid), min(cells.shape[3], grid))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -78,6 +78,8 @@ class Backbone(Part):
 
     kind = "backbone"
     preprocessing: Preprocessing
+    stable_names: ClassVar[bool] = True
+    """False where a library may rename the modules. czsl then names what it stores."""
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
         super().__init__(options, context)  # type: ignore[arg-type]

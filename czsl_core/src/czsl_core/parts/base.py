@@ -79,6 +79,8 @@ class Part(nn.Module, ABC):
     """The kind and name of each part that the run must have, itself or as a subclass."""
     uses_held_out_pairs: ClassVar[bool] = False
     """Asks for `context.held_out_pairs`. The run records that they were given."""
+    memory_options: ClassVar[tuple[str, ...]] = ()
+    """Options that trade memory for time and change no result, so that a resume may change them."""
     state_version: ClassVar[int] = 1
     """Raise it when options or tensors are renamed, and write the two `migrate_` methods."""
 

@@ -1,6 +1,7 @@
 """Layers that many parts are made of."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from czsl_core.parts.base import Context
@@ -24,6 +25,14 @@ def start_at_zero(layer: nn.Module) -> None:
     with torch.no_grad():
         for parameter in layer.parameters():
             parameter.zero_()
+
+
+def pool_map(cells: Tensor, rows: int, columns: int) -> Tensor:
+    """Average a map [B, C, H, W] to [B, C, rows, columns], on any device."""
+    if cells.is_mps and (cells.shape[2] % rows or cells.shape[3] % columns):
+        # MPS pools only to a grid that divides the map.
+        return F.adaptive_avg_pool2d(cells.cpu(), (rows, columns)).to(cells.device)
+    return F.adaptive_avg_pool2d(cells, (rows, columns))
 
 
 class Head(nn.Module):

@@ -9,6 +9,7 @@ from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Progres
 
 if TYPE_CHECKING:
     from czsl_core.model.model import Model
+    from czsl_core.parts.base import Part
     from czsl_core.parts.composer import Composer
     from czsl_core.parts.labels import LabelEncoder
 
@@ -26,7 +27,9 @@ class Step:
         self.labels = labels
         """[B, 2] attribute and object ids."""
         self.progress = progress
-        self.features = model.features(inputs)
+        self._finished = model.tower.advance(inputs, model.tower.finished)
+        self.features = model.features(self._finished)
+        """The backbone's output, with the maps on the grid that the part being called asked for."""
         self.embeddings = model.encode(self.features)
         self.extras: dict[str, Any] = {}
         """For parts to pass things on: augmenters run first, then losses, then `after_step`."""
@@ -80,6 +83,10 @@ class Step:
     def embed(self, inputs: Activations) -> Embeddings:
         """Run the rest of the backbone, the encoder and the composer."""
         return self._model.embed(inputs)
+
+    def _seen_by(self, part: "Part") -> "Step":
+        self.features = self._model.tower.features(self._finished, part.needs())
+        return self
 
     @cached_property
     def _primitives(self) -> tuple[Tensor, Tensor]:

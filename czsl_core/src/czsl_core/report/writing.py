@@ -15,6 +15,7 @@ from czsl_core.data.photos import BadPhoto
 from czsl_core.errors import UserError, first_line
 from czsl_core.files import write_text
 from czsl_core.local_plugins import Plugin, add_plugins
+from czsl_core.process_state import restored_reporting
 from czsl_core.registry import Entry, registry
 from czsl_core.report.evidence import Evidence
 from czsl_core.report.moved import with_photos_in
@@ -46,6 +47,7 @@ class _Draft:
     problem: str | None = None
 
 
+@restored_reporting()
 def write_report(
     run: str | Path,
     out: str | Path | None = None,

@@ -1,5 +1,6 @@
 """The files of a run. docs/runs.md describes them. Reading them needs no plugin and no backbone."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from safetensors.torch import save
 from torch import Tensor
 
+from czsl_core.console import say
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.errors import UserError, first_line
 from czsl_core.evaluation.examiner import Results
@@ -18,7 +20,13 @@ from czsl_core.files import write_bytes, write_json
 from czsl_core.parts.words import WordVectors
 from czsl_core.tensor_files import read_tensors
 
-FORMAT = 1
+FORMAT = 2
+_SEALED = (
+    "split.json",
+    "metrics.json",
+    *(f"{n}.safetensors" for n in ("words", "weights", "outcomes")),
+)
+"""A finished run holds their checksums."""
 
 
 class RunFolder:
@@ -46,6 +54,11 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return (self.path / "metrics.json").is_file()
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether an epoch or the whole run has finished."""
+        return self.finished or self.checkpoint.exists()
 
     def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
         split = {
@@ -76,7 +89,12 @@ class RunFolder:
         }
         self._write_tensors("outcomes", outcomes)
         chosen = {"biases": results.biases, "feasibility_threshold": results.threshold}
-        self._write_info({**self.info, **info, **chosen})
+        checksums = {
+            name: _checksum(results.metrics if name == "metrics.json" else self._content(name))
+            for name in _SEALED
+            if name == "metrics.json" or (self.path / name).exists()
+        }
+        self._write_info({**self.info, **info, **chosen, "checksums": checksums})
         write_json(self.path / "metrics.json", results.metrics)  # Last: it marks the run finished.
         self.checkpoint.unlink(missing_ok=True)
 
@@ -139,10 +157,36 @@ class RunFolder:
         write_bytes(self.path / f"{name}.safetensors", save(dict(tensors)))
 
     def _read_tensors(self, name: str) -> dict[str, Tensor]:
+        self._checked(f"{name}.safetensors")
         return read_tensors(self.path / f"{name}.safetensors")[0]
 
     def _read_json(self, name: str) -> Any:
+        return self._checked(name) if name in _SEALED else self._content(name)
+
+    def _checked(self, name: str) -> Any:
+        content, stored = self._content(name), self.info.get("checksums", {}).get(name)
+        if stored and self.finished and stored != _checksum(content):
+            change = f"{self.path / name} has been changed or damaged since the run finished."
+            if name != "metrics.json":
+                raise UserError(
+                    f"{change} Put the run's own back, or train again: czsl run --recipe "
+                    f"{self.recipe}"
+                )
+            say(f"Warning: {change} `czsl evaluate` gives the run's own figures.")
+        return content
+
+    def _content(self, name: str) -> Any:
         try:
-            return json.loads((self.path / name).read_bytes())
+            content = (self.path / name).read_bytes()
+            return json.loads(content) if name.endswith(".json") else content
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name}: {first_line(error)}") from error
+
+
+def _checksum(content: Any) -> str:
+    """JSON counts by its values, whatever its line endings, and the photos' `root` may move."""
+    if isinstance(content, dict):
+        content = {key: value for key, value in content.items() if key != "root"}
+    if not isinstance(content, bytes):
+        content = json.dumps(json.loads(json.dumps(content)), sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from czsl_core.console import say
 from czsl_core.data.dataset import Dataset
@@ -16,11 +16,13 @@ from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
 from czsl_core.evaluation.examiner import Examiner
 from czsl_core.features.filling import source_of
-from czsl_core.files import PARTIAL_SUFFIX, write_text
+from czsl_core.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
+from czsl_core.locks import locked
 from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
 from czsl_core.model.model import Model
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.provenance import check_backbone, check_data, describe, state_versions
+from czsl_core.runs.stored import arithmetic_changes
 from czsl_core.runtime import Runtime
 from czsl_core.settings.settings import Settings
 from czsl_core.training.checkpoint import Checkpoint
@@ -52,7 +54,7 @@ def make_run(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFol
 
 
 def _carry_out(settings: Settings, folder: RunFolder, runtime: Runtime) -> Model:
-    tables, begun = settings.tables, folder.begun
+    tables, begun = settings.tables, folder.holds_work
     dataset = load_dataset(tables.data)
     if begun:
         check_data(folder.dataset, dataset)
@@ -70,6 +72,10 @@ def _carry_out(settings: Settings, folder: RunFolder, runtime: Runtime) -> Model
         model.load_state(state.weights, state.versions)
     info = describe(settings, backbone)
     state.versions = state_versions(info)
+    if begun:
+        info["earlier_settings"] = folder.info.get("earlier_settings", [])
+        if changed := arithmetic_changes(folder.info["settings"], settings):
+            info["earlier_settings"].append({"until_epoch": len(state.history), **changed})
     runtime.wait()
     if runtime.is_main:
         write_text(folder.recipe, settings.to_toml())  # Again, since the data may have moved.
@@ -78,18 +84,19 @@ def _carry_out(settings: Settings, folder: RunFolder, runtime: Runtime) -> Model
 
     splits = ["val", "test"] if tables.evaluation.test else ["val"]
     examiner = examiner_of(model, dataset, splits, settings, runtime)
-    if tables.train.epochs:
-        with tracked(settings, folder.path) as log:
+    with tracked(settings, folder.path, runtime.is_main) as log:
 
-            def after_epoch(state: Checkpoint) -> None:
-                if runtime.is_main:
-                    state.write(folder.checkpoint)
-                    folder.write_history(state.history)
-                log(state.history[-1])
+        def after_epoch(state: Checkpoint) -> None:
+            if runtime.is_main:
+                state.write(folder.checkpoint)
+                folder.write_history(state.history)
+            log({key: state.history[-1][key] for key in ("loss", "val")}, len(state.history))
 
+        if tables.train.epochs:
             Trainer(examiner, tables).train(state, after_epoch)
-        model.load_state(state.best, {})
-    results = examiner.examine(splits, evaluators, words)
+            model.load_state(state.best, {})
+        results = examiner.examine(splits, evaluators, words)
+        log(results.metrics, len(state.history))
     if runtime.is_main:
         folder.write_history(state.history)
         facts = {
@@ -115,11 +122,13 @@ def examiner_of(
 @contextmanager
 def _claim(settings: Settings, out: Path | None, resume: bool) -> Iterator[Path]:
     """Lock the folder and store the recipe. A new run that is refused leaves nothing behind."""
+    lock, recipe = ExitStack(), settings.to_toml()
+    refuse_undecodable("The folder", str(out or ""))
     try:
         path = out or _new_folder()
         existed = out is not None and path.exists()
         path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / _LOCK, blocking=False).acquire()
+        lock.enter_context(locked(path / _LOCK, wait=False))
     except Timeout as error:
         raise UserError(f"Another czsl is writing to {path} now.") from error
     except OSError as error:
@@ -133,8 +142,9 @@ def _claim(settings: Settings, out: Path | None, resume: bool) -> Iterator[Path]
                 fresh = True
             for each in partial:
                 each.unlink()
-            if not folder.begun:
-                write_text(folder.recipe, settings.to_toml())
+            if not folder.holds_work:  # Nothing is lost by starting anew, with any settings.
+                (path / "run.json").unlink(missing_ok=True)
+                write_text(folder.recipe, recipe)
             yield path
     except UserError:
         if fresh and not folder.checkpoint.exists():

@@ -1,5 +1,6 @@
 """Other photos than a run's own, labelled with the run's ids."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -13,14 +14,24 @@ from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, listed
 from czsl_core.names import plain_name
 
+_DRAWING = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
 
-def other_data(own: Dataset, settings: DataSettings) -> tuple[Dataset, list[str]]:
+
+def other_data(
+    own: Dataset, settings: DataSettings, typed: Container[str]
+) -> tuple[Dataset, list[str]]:
     """The dataset, and its splits to score. The seen pairs stay those that the run trained on.
 
-    Data with no split is all test data, unless it is the run's own photos in another place.
+    The run's own photos, in any place, keep the run's split. Others keep the split that they come
+    with, but for the settings that are `typed` now, and without one are all test data.
     """
+    _, checked = checked_records(settings.model_copy(update={"resplit": True}))
+    is_own = set(checked.digests.values()) == set(own.digests)
+    if not is_own:
+        defaults = {key: getattr(DataSettings(), key) for key in _DRAWING if key not in typed}
+        settings = settings.model_copy(update=defaults)
     records, checked = checked_records(settings)
-    if records.splits is None and set(checked.digests.values()) != set(own.digests):
+    if records.splits is None and not is_own:
         records = replace(records, splits=["test"] * len(records.images))
     found = dataset_of(records, checked, settings)
     ids = (

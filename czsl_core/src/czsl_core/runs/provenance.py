@@ -1,6 +1,7 @@
 """Where a run's parts came from, and whether what is here now is the same."""
 
 import platform
+import sys
 from importlib import metadata
 from typing import Any
 
@@ -15,6 +16,7 @@ from czsl_core.runs.folder import RunFolder
 from czsl_core.settings.settings import Settings
 
 _LIBRARIES = ("torch", "torchvision", "pillow", "accelerate", "safetensors", "numpy")
+_MODEL_LIBRARIES = ("transformers", "timm", "open_clip", "peft")
 
 
 def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
@@ -31,6 +33,8 @@ def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
         for choice in settings.choices
     ]
     versions = {name: metadata.version(name) for name in _LIBRARIES}
+    loaded = (sys.modules[name] for name in _MODEL_LIBRARIES if name in sys.modules)
+    versions |= {module.__name__: getattr(module, "__version__", "") for module in loaded}
     return {
         "parts": parts,
         "settings": settings.flat(),

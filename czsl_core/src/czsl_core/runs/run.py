@@ -15,6 +15,7 @@ from czsl_core.evaluation.feasibility import feasibility
 from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
 from czsl_core.model.model import Model
 from czsl_core.names import plain_name
+from czsl_core.process_state import restored_reporting
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.making import examiner_of
 from czsl_core.runs.other_data import other_data
@@ -24,7 +25,7 @@ from czsl_core.runtime import Runtime
 from czsl_core.settings.flags import Named, typed_layers
 from czsl_core.settings.layers import Layer
 from czsl_core.settings.resolve import resolve_layers
-from czsl_core.settings.settings import Settings
+from czsl_core.settings.settings import Settings, flatten
 
 Pair = str | tuple[str, str]
 """As "red handbags", or ("red", "handbags")."""
@@ -37,12 +38,13 @@ class Run:
         self._folder, self._layers = folder, layers
         self.settings: Settings = resolve_layers(layers)
         self._runtime = Runtime(self.settings.tables.runtime)
-        if model is None:
-            backbone = build_backbone(self.settings)
-            check_backbone(folder, backbone)
-            model = assemble(self.settings, folder.dataset, backbone, folder.words)
-            model.load_state(folder.weights(), state_versions(folder.info))
-        self._model = model.to(self._runtime.device).eval()
+        with self._runtime.working():
+            if model is None:
+                backbone, one_grid = build_backbone(self.settings), folder.info["format"] == 1
+                check_backbone(folder, backbone)
+                model = assemble(self.settings, folder.dataset, backbone, folder.words, one_grid)
+                model.load_state(folder.weights(), state_versions(folder.info))
+            self._model = model.to(self._runtime.device).eval()
 
     @property
     def path(self) -> Path:
@@ -72,6 +74,7 @@ class Run:
             return {self.settings.of_kind(kind)[0].entry.name: self._model.tower.backbone}
         return self._model.of_kind(kind)
 
+    @restored_reporting()
     def evaluate(
         self,
         data: str | Path | None = None,
@@ -101,7 +104,10 @@ class Run:
         flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
         given = typed_layers({**flags, "feasibility": feasibility}, overrides)
         settings = resolve_layers([*self._layers, *given])
-        dataset, splits = other_data(own, settings.tables.data) if data else (own, ["val", "test"])
+        dataset, splits = own, ["val", "test"]
+        if data:
+            typed = {key.removeprefix("data.") for key in flatten(overrides)}
+            dataset, splits = other_data(own, settings.tables.data, typed)
         if not settings.tables.evaluation.test:
             splits = [split for split in splits if split != "test"] or splits
         vectors = None if words else self._folder.words

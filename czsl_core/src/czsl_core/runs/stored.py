@@ -1,18 +1,27 @@
 """A stored run's settings, under what the user gives now."""
 
-from czsl_core.errors import UserError
+from typing import Any
+
+from czsl_core.console import say
+from czsl_core.errors import UserError, listed
+from czsl_core.options import NONE
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.provenance import own_names
-from czsl_core.settings.layers import Layer
+from czsl_core.settings.layers import Layer, nest
 from czsl_core.settings.recipes import read_recipe
 from czsl_core.settings.resolve import resolve_layers
-from czsl_core.settings.settings import Settings
+from czsl_core.settings.settings import Settings, flatten
+
+_ARITHMETIC = ("runtime.precision", "train.accumulate")
+_FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 
 
 def stored_layer(folder: RunFolder) -> Layer:
     """Each part is named with its package, lest one installed since claim the same name."""
     names = own_names(folder) if folder.begun else {}
     tables = read_recipe(folder.recipe)[-1]
+    if folder.begun:
+        tables = _as_trained(folder, tables)
 
     def in_full(kind: str, spec: str) -> str:
         name, colon, value = spec.partition(":")
@@ -25,16 +34,38 @@ def stored_layer(folder: RunFolder) -> Layer:
     return Layer(tables)
 
 
+def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
+    """Return the recipe without any edit that would give other answers under the run's name."""
+    trained = {k: NONE if v is None else v for k, v in folder.info["settings"].items()}
+    now = flatten({name: table for name, table in recipe.items() if name != "versions"})
+    edits = [
+        f"{key} was {trained.get(key, 'unset')}, and is {now.get(key, 'unset')}"
+        for key in trained | now
+        if trained.get(key) != now.get(key) and not is_place(key)
+    ]
+    if not edits:
+        return recipe
+    say(
+        f"Warning: {folder.recipe} has been changed since the run was trained: {listed(edits, 5)}. "
+        f"Using the settings that it was trained with. To train with the new ones: czsl run "
+        f"--recipe {folder.recipe}"
+    )
+    places = {key: value for key, value in now.items() if is_place(key)}
+    return nest(trained | places) | {"versions": recipe.get("versions", {})}
+
+
 def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
-    """Only what leaves the figures alone may change."""
+    """Refuse a change to what the run's stored work means. Until it has some, all may change."""
     stored = stored_layer(folder)
     settings = resolve_layers([stored, *given])
+    if not folder.holds_work:
+        return settings
     before, now = resolve_layers([stored]).flat(), settings.flat()
+    free = set() if folder.finished else _free_while_training(settings)
     changes = [
-        f"{key} was {before.get(key, 'unset')}, not {now.get(key, 'unset')}"
-        for key in before | now
-        if before.get(key) != now.get(key) and not _may_change(key)
-        if key in before and key in now
+        f"{key} was {before[key]}, not {now[key]}"
+        for key in before
+        if key in now and before[key] != now[key] and not is_place(key) and key not in free
     ]
     if changes:
         raise UserError(
@@ -44,10 +75,25 @@ def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
     return settings
 
 
-def _may_change(key: str) -> bool:
-    """The data and the backbone's weights may move: their content is checked when they load."""
+def arithmetic_changes(before: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """Return the earlier values of the settings that a resume changed in the arithmetic."""
+    now = settings.flat()
+    return {key: before[key] for key in _ARITHMETIC if before[key] != now[key]}
+
+
+def _free_while_training(settings: Settings) -> set[str]:
+    return {
+        *_ARITHMETIC,
+        "parts.evaluator",
+        *(f"evaluation.{name}" for name in _FINAL_EVALUATION),
+        *(f"{c.kind}.{c.name}.{name}" for c in settings.choices for name in c.cls.memory_options),
+    }
+
+
+def is_place(key: str) -> bool:
+    """Whether a setting says only where things are or run. What is there is checked as it loads."""
     if key.startswith("runtime."):
         return key != "runtime.precision"
     if key.startswith("backbone."):
-        return key.endswith((".weights", ".name"))
+        return key.endswith((".weights", ".name", ".model"))
     return key in ("data.path", "parts.backbone")

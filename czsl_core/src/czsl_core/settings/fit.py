@@ -96,8 +96,8 @@ def _check_backbone(settings: Settings) -> None:
 def _check_required_parts(settings: Settings) -> None:
     for choice in settings.choices:
         for kind, name in choice.cls.requires_parts if choice.active else ():
-            own = f"{choice.entry.package}/{name}"
-            wanted = registry().find(kind, own if registry().named(kind, own) else name).load()
+            meant = registry().as_meant_by(choice.entry.package, kind, name)
+            wanted = registry().find(kind, meant).load()
             if not any(issubclass(each.cls, wanted) for each in settings.of_kind(kind)):
                 raise UserError(f"The {choice.kind} '{choice.name}' needs --{kind} {name}.")
 

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core.errors import UserError
+from czsl_core.files import real_path
 from czsl_core.registry import registry
+from czsl_core.settings.schema import PART_KINDS
 from czsl_core.settings.settings import RECIPE_FORMAT
 
 
@@ -39,7 +41,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
     """The recipe's tables, after those of the recipes that it extends."""
-    path = path.resolve()
+    path = real_path(path)
     if path in children:
         raise UserError(f"The recipe {path} extends itself.")
     tables = read_toml(path)
@@ -48,11 +50,34 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, A
         raise UserError(
             f"{path} has format {version}, and this czsl reads up to {RECIPE_FORMAT}. Upgrade czsl."
         )
+    if package := registry().package_of(path):
+        tables = with_packages(tables, package)
     anchor_paths(tables, path.parent)
     if "extends" not in tables:
         return [tables]
     parent = find_file("recipe", str(tables.pop("extends")), path.parent)
     return [*read_recipe(parent, (*children, path)), tables]
+
+
+def with_packages(tables: dict[str, Any], package: str) -> dict[str, Any]:
+    """Return a packaged recipe's or sweep's tables, with each name that several claim in full."""
+
+    def meant(kind: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [meant(kind, each) for each in value]
+        return registry().as_meant_by(package, kind, value) if isinstance(value, str) else value
+
+    def entry(key: str, value: Any) -> Any:
+        if key == "variants" and isinstance(value, dict):
+            return {name: entry("grid", each) for name, each in value.items()}
+        if key in ("parts", "grid") and isinstance(value, dict):
+            return with_packages(value, package)
+        if key in PART_KINDS and isinstance(value, dict):
+            return {meant(key, name): options for name, options in value.items()}
+        kind = "recipe" if key == "extends" else key
+        return meant(kind, value) if kind in (*PART_KINDS, "recipe") else value
+
+    return {key: entry(key, value) for key, value in tables.items()}
 
 
 def anchor_paths(tables: dict[str, Any], folder: Path) -> None:
@@ -62,5 +87,7 @@ def anchor_paths(tables: dict[str, Any], folder: Path) -> None:
         data["path"] = str(folder / Path(data["path"]).expanduser())
     for kind, spec in parts.items() if isinstance(parts, dict) else ():
         name, _, value = str(spec).partition(":")
-        if isinstance(spec, str) and value and (folder / value).exists():
-            tables["parts"][kind] = f"{name}:{folder / value}"
+        if isinstance(spec, str) and value and kind in PART_KINDS:
+            for entry in registry().named(kind, name)[:1]:
+                if path := entry.path_of(value, folder):
+                    tables["parts"][kind] = f"{name}:{path}"

@@ -9,16 +9,17 @@ from czsl_core.parts.base import Part
 from czsl_core.registry import Entry, registry
 from czsl_core.settings import fit
 from czsl_core.settings.layers import Layer, OptionsTable, combine, merge
-from czsl_core.settings.recipes import find_file, read_recipe
+from czsl_core.settings.recipes import find_file, read_recipe, with_packages
 from czsl_core.settings.schema import PART_KINDS, Parts, Tables
 from czsl_core.settings.settings import Choice, Settings
 from czsl_core.settings.validation import validated
 
 
 def resolve_layers(layers: list[Layer]) -> Settings:
-    common, option_tables = combine(layers)
+    defaults = with_packages({"parts": Parts().model_dump(mode="json")}, "czsl_core")
+    common, option_tables = combine([Layer(defaults), *layers])
     tables = validated(Tables, common)
-    if recipe := _untrained_recipe(common, tables, option_tables):
+    if recipe := _untrained_recipe(combine(layers)[0], tables, option_tables):
         return resolve_layers([*map(Layer, read_recipe(find_file("recipe", recipe))), *layers])
     typed: dict[str, Any] = {}
     for layer in layers:
@@ -42,7 +43,9 @@ def _untrained_recipe(
     kinds = {*given.get("parts", {}), *(table.kind for table in option_tables)}
     if tables.train.epochs or "paths" in given or kinds - {"backbone", "words", "evaluator"}:
         return None
-    return registry().find("backbone", tables.parts.backbone).registration.untrained_recipe
+    backbone = registry().find("backbone", tables.parts.backbone)
+    recipe = backbone.registration.untrained_recipe
+    return recipe and registry().as_meant_by(backbone.package, "recipe", recipe)
 
 
 def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choice]:
@@ -59,11 +62,13 @@ def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choic
         return choices[-1]
 
     parts = tables.parts
-    backbone = choose("backbone", parts.backbone).entry.registration
-    usual = "soft-prompt" if TEXT_TOWER in backbone.traits else "word-mlp"
-    labels = choose("labels", parts.labels or backbone.default_labels or usual)
+    backbone, meant = choose("backbone", parts.backbone).entry, registry().as_meant_by
+    usual = "soft-prompt" if TEXT_TOWER in backbone.registration.traits else "word-mlp"
+    own = backbone.registration.default_labels
+    default = meant(backbone.package if own else "czsl_core", "labels", own or usual)
+    labels = choose("labels", parts.labels or default)
     if labels.cls.uses_words or tables.evaluation.feasibility:
-        choose("words", parts.words or "sentence")
+        choose("words", parts.words or meant("czsl_core", "words", "sentence"))
     choose("evaluator", "czsl_core/gzsl")
     for kind in PART_KINDS:
         named = None if kind in ("backbone", "labels", "words") else getattr(parts, kind)
@@ -71,8 +76,7 @@ def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choic
             choose(kind, spec)
     for choice in choices:  # It grows: a loss that is brought may bring another.
         for spec in choice.cls.brings_losses:
-            own = f"{choice.entry.package}/{spec}"
-            choose("loss", own if registry().named("loss", own) else spec)
+            choose("loss", meant(choice.entry.package, "loss", spec))
     return sorted(choices, key=lambda choice: PART_KINDS.index(choice.kind))
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core.errors import UserError
+from czsl_core.files import real_path
+from czsl_core.registry import registry
 from czsl_core.settings.layers import parse_assignment
-from czsl_core.settings.recipes import read_toml
+from czsl_core.settings.recipes import read_toml, with_packages
 from czsl_core.settings.settings import flatten
 
 FORMAT = 1
@@ -33,12 +35,14 @@ class Description:
 
 
 def read_sweep(path: Path) -> Description:
-    tables, folder = read_toml(path), path.resolve().parent
+    tables, folder = read_toml(path), real_path(path).parent
     version = tables.pop("format", FORMAT)
     if not isinstance(version, int) or version > FORMAT:
         raise UserError(
             f"{path} has format {version}, and this czsl reads up to {FORMAT}. Upgrade czsl."
         )
+    if package := registry().package_of(path):
+        tables = with_packages(tables, package)
     variants = tables.pop("variants", {})
     if "variant" in tables or not (
         isinstance(variants, dict)

@@ -2,14 +2,13 @@
 
 import gc
 import os
-import shutil
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from czsl_core.console import say
 from czsl_core.data.dataset import Dataset
@@ -17,6 +16,7 @@ from czsl_core.data.loading import load_dataset
 from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, first_line
 from czsl_core.files import write_text
+from czsl_core.locks import locked
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.making import make_run
 from czsl_core.runs.provenance import check_data
@@ -35,7 +35,7 @@ def survey(runs: list[Planned], out: Path | None) -> list[Entry]:
             entries.append(Entry(run.name, None, None, "skipped", run.reason))
             continue
         folder = RunFolder(out / run.folder) if out else None
-        if folder and _holds_work(folder):
+        if folder and folder.holds_work:
             try:
                 resumed_settings(folder, [Layer(run.settings.to_dict())])
             except UserError as error:
@@ -69,10 +69,6 @@ def carry_out(runs: list[Planned], out: Path) -> list[Entry]:
     return entries
 
 
-def _holds_work(folder: RunFolder) -> bool:
-    return folder.finished or folder.checkpoint.exists()
-
-
 def _check_data(runs: list[Planned], out: Path) -> None:
     """Bad data is told once, and runs made on other data are not taken for this sweep's."""
     datasets: dict[DataSettings, Dataset] = {}
@@ -82,7 +78,7 @@ def _check_data(runs: list[Planned], out: Path) -> None:
         data, folder = run.settings.tables.data, RunFolder(out / run.folder)
         if data not in datasets:
             datasets[data] = load_dataset(data)
-        if _holds_work(folder):
+        if folder.holds_work:
             try:
                 check_data(folder.dataset, datasets[data])
             except UserError as error:
@@ -91,11 +87,12 @@ def _check_data(runs: list[Planned], out: Path) -> None:
 
 @contextmanager
 def _claim(out: Path) -> Iterator[None]:
+    lock = ExitStack()
     try:
         out.mkdir(parents=True, exist_ok=True)
         if not (out / FILE).exists() and any(not p.name.startswith(".") for p in out.iterdir()):
             raise UserError(f"{out} is not empty, and holds no sweep. Choose another --out.")
-        lock = FileLock(out / ".lock", blocking=False).acquire()
+        lock.enter_context(locked(out / ".lock", wait=False))
     except Timeout as error:
         raise UserError(f"Another czsl is writing to {out} now.") from error
     except OSError as error:
@@ -106,13 +103,9 @@ def _claim(out: Path) -> Iterator[None]:
 
 def _attempt(settings: Settings, path: Path) -> str:
     """Why the run failed, or nothing."""
-    log, folder = path.with_name(f"{path.name}.error.txt"), RunFolder(path)
+    log = path.with_name(f"{path.name}.error.txt")
     try:
         log.unlink(missing_ok=True)
-        if folder.recipe.exists() and not _holds_work(folder):
-            # It stopped within its first epoch, so its settings are still free to change.
-            with FileLock(path / ".lock", blocking=False):
-                shutil.rmtree(path)
         make_run(settings, path, resume=True)
     except UserError as error:
         return str(error)

@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
+from czsl_core.devices import choose_device
 from czsl_core.errors import UserError, did_you_mean, first_line
 from czsl_core.local_plugins import entry_of
 from czsl_core.registry import Entry, registry
-from czsl_core.runtime import choose_device
 from czsl_core.settings.flags import Named
 from czsl_core.settings.schema import PART_KINDS, Runtime
 from czsl_core.settings.validation import validated

@@ -20,6 +20,9 @@ from czsl_core.parts.records import Activations, Progress
 from czsl_core.runtime import Runtime
 from czsl_core.settings.schema import Tables
 
+_DRAWS = 200
+"""Tries for partners from an augmenter that acts on only some steps."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Piece:
@@ -80,6 +83,18 @@ class Batches:
         plans = list(self._plan(epoch))
         for plan, raws in zip(plans, ahead(self._read, plans, workers), strict=True):
             yield self._ready(plan, raws)
+
+    def heaviest(self) -> Piece:
+        """Return a piece of the run's last step, in which each augmenter acts if it ever does."""
+        epochs, pieces = self.settings.epochs, self.runtime.processes * self.settings.accumulate
+        ids = torch.randperm(len(self.photos))[: math.ceil(len(self.photos) / self.steps / pieces)]
+        progress = Progress(epoch=epochs - 1, epochs=epochs, fraction=1 - 1 / (self.steps * epochs))
+        partners = {}
+        for name, augmenter in self.augmenters.items():
+            draws = (augmenter.partners(self.labels[ids], progress) for _ in range(_DRAWS))
+            partners[name] = next((draw for draw in draws if draw is not None), None)
+        plan = _Plan(ids, partners, progress, 1, True)
+        return self._ready(plan, self._read(plan))
 
     def _plan(self, epoch: int) -> Iterator[_Plan]:
         runtime, total = self.runtime, self.steps * self.settings.epochs

@@ -50,12 +50,13 @@ class Objective(nn.Module):
                 inputs=self.step.advance(partners.inputs, level),
                 own_inputs=self.step.advance(partners.own_inputs, level),
             )
-        return [each for each in augmenter.augment(self.step, partners) if len(each.labels)]
+        samples = augmenter.augment(self.step._seen_by(augmenter), partners)
+        return [each for each in samples if len(each.labels)]
 
     def _real_terms(self, step: Step) -> Iterator[Term]:
         weights = None if self.augmenters else self._sample_weights(step.labels)
         for name, loss in self.losses.items():
-            for term, values in loss(step).items():
+            for term, values in loss(step._seen_by(loss)).items():
                 weight = loss.options.weight * loss.term_weight(term)
                 yield name if term == name else f"{name}/{term}", weight, _mean(values, weights)
 
@@ -65,7 +66,7 @@ class Objective(nn.Module):
             others = self._sample_weights(samples.partner_labels)
             weights = weights if others is None else mix(weights, others, samples.share)
         for loss in self.losses.values():
-            for term, values in loss.virtual(step, samples).items():
+            for term, values in loss.virtual(step._seen_by(loss), samples).items():
                 weight = self.augmenters[name].options.weight * loss.options.weight
                 weight *= samples.path_weights.get(term, loss.term_weight(term))
                 yield f"{name}/{term}", weight, _mean(values, weights)

@@ -36,7 +36,8 @@ def parameter_groups(model: Model, tables: Tables) -> list[dict[str, Any]]:
 
 def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Optimizer:
     if train.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, weight_decay=train.weight_decay, fused=True)
+        # Fused, its momentum would stay uninitialised when fp16 skips the first step.
+        return torch.optim.SGD(groups, momentum=0.9, weight_decay=train.weight_decay)
     adam = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
     return adam(groups, weight_decay=train.weight_decay, fused=True)
 

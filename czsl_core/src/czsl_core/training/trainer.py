@@ -6,12 +6,12 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from accelerate.utils import set_seed
 
 from czsl_core.console import progress_bar, say
 from czsl_core.errors import UserError
 from czsl_core.evaluation.examiner import Examiner
 from czsl_core.parts.records import Progress
+from czsl_core.process_state import restored_generators, seed_generators
 from czsl_core.settings.schema import Tables
 from czsl_core.training.batches import Batches, epoch_seed
 from czsl_core.training.checkpoint import Checkpoint
@@ -33,7 +33,9 @@ class Trainer:
         )
         self.batches = Batches(self.model, examiner.dataset, tables, self.runtime)
         self.objective = Objective(self.model)
-        self.shared = self.runtime.accelerator.prepare_model(self.objective, False)
+        self.shared = self.runtime.share_gradients(self.objective)
+        # Only a backbone that learns keeps enough activations for a second pass to matter.
+        self._rehearsed = self.model.tower.frozen_depth == self.model.tower.finished
 
     def train(self, state: Checkpoint, after_epoch: Callable[[Checkpoint], None]) -> None:
         """Go on from `state`, whose weights the model has, and keep `state` up to date."""
@@ -62,14 +64,15 @@ class Trainer:
 
     def _epoch(self, epoch: int) -> dict[str, float]:
         epochs, steps = self.settings.epochs, self.batches.steps
-        set_seed(epoch_seed(self.settings.seed, epoch, self.runtime.rank))
+        seed = epoch_seed(self.settings.seed, epoch, self.runtime.rank)
+        seed_generators(seed, self.runtime.device)
         parts, log = self.model.train().all_parts(), TermLog(epoch, self.runtime)
         for part in parts:
             part.on_epoch_start(Progress(epoch=epoch, epochs=epochs, fraction=epoch / epochs))
         with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
             for piece in self.batches.epoch(epoch):
-                accelerator = self.runtime.accelerator
-                with nullcontext() if piece.ends_step else accelerator.no_sync(self.shared):
+                syncs = piece.ends_step or self.runtime.processes == 1
+                with nullcontext() if syncs else self.shared.no_sync():
                     with self.runtime.autocast():
                         loss = self.shared(piece)
                     log.add(self.objective.terms, loss)
@@ -78,12 +81,30 @@ class Trainer:
                     self._move(rate_factor(self.settings, piece.progress.fraction, epochs * steps))
                     with torch.no_grad():
                         for part in parts:
-                            part.after_step(self.objective.step)
+                            part.after_step(self.objective.step._seen_by(part))
                     self.optimizer.zero_grad()
                     advance(1)
+                    if not self._rehearsed:
+                        self._rehearse_peak()
         if self.runtime.processes > 1:  # Running statistics differ until the next forward pass.
             self.model.load_state(self.runtime.from_main(self.model.state()), {})
         return log.means()
+
+    def _rehearse_peak(self) -> None:
+        """Make a pass with every augmenter at work, and keep nothing of it.
+
+        Memory that would run out when a late augmenter starts runs out now.
+        """
+        self._rehearsed = True
+        if not self.batches.augmenters:
+            return
+        state = self.model.state()
+        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+        with restored_generators(self.runtime.device):
+            with self.runtime.autocast():
+                loss = Objective(self.model)(self.batches.heaviest())
+            torch.autograd.grad(loss, weights, allow_unused=True)
+        self.model.load_state(state, {})
 
     def _move(self, factor: float) -> None:
         groups = self.optimizer.param_groups

@@ -21,6 +21,7 @@ class Product(Scorer):
     """
 
     paper = f"{RED_WINE}; {TROIKA}"
+    memory_options = ("traction_chunk",)
 
     class Options(Scorer.Options):
         measure: Literal["cosine", "dot"] = Field("cosine", description="How embeddings compare.")

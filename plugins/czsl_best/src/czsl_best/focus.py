@@ -7,7 +7,16 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import Context, Embeddings, Features, Needs, PrimitiveEncoder, UserError, mlp
+from czsl_core import (
+    Context,
+    Embeddings,
+    Features,
+    Needs,
+    PrimitiveEncoder,
+    UserError,
+    mlp,
+    pool_map,
+)
 
 Depths = tuple[Annotated[int, Field(ge=0)], ...] | None
 
@@ -134,4 +143,4 @@ class _Standard(nn.BatchNorm1d):
 
 def _pooled(cells: Tensor, side: int) -> Tensor:
     """Exactly `side` cells a side: a smaller map's are repeated."""
-    return cells if cells.shape[2:] == (side, side) else F.adaptive_avg_pool2d(cells, side)
+    return cells if cells.shape[2:] == (side, side) else pool_map(cells, side, side)

@@ -1,0 +1,62 @@
+"""Choosing the device, and saying why a GPU that is there cannot be used."""
+
+import os
+import subprocess
+from functools import cache
+
+import torch
+
+from czsl_core.console import say
+from czsl_core.errors import UserError
+from czsl_core.settings.schema import Runtime
+
+
+def choose_device(settings: Runtime) -> torch.device:
+    name, cards = settings.device, torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if name == "auto":
+        name = "cuda" if cards else "mps" if torch.backends.mps.is_available() else "cpu"
+        if name == "cpu":
+            _warn_of_idle_gpu()
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= cards:
+        cure = "" if cards else _idle_gpu()
+        raise UserError(
+            f"The device '{name}' is not there: torch finds {cards} CUDA devices. "
+            f"{cure or 'Use --device cpu.'}"
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise UserError("The device 'mps' is not there: it needs a Mac. Use --device cpu.")
+    if device.type == "cpu" and settings.precision == "fp16":
+        raise UserError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
+    return device
+
+
+@cache
+def _warn_of_idle_gpu() -> None:
+    if cure := _idle_gpu():
+        say(f"Warning: running on the CPU. {cure} --device cpu silences this.")
+
+
+def _idle_gpu() -> str:
+    """Return the cause and the cure, if NVIDIA's driver lists a card that torch does not."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
+        return ""
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    if b"mismatch" in listing:
+        return "NVIDIA's driver has been updated, and needs a restart of the machine."
+    if not listing.startswith(b"GPU"):
+        return ""
+    where = "as https://pytorch.org/get-started/locally describes"
+    if torch.version.cuda is None:
+        return (
+            f"There is an NVIDIA GPU, and torch {torch.__version__} is built without CUDA. "
+            f"Install a CUDA build of torch and torchvision, {where}."
+        )
+    return (
+        f"There is an NVIDIA GPU, and torch, built for CUDA {torch.version.cuda}, cannot use it. "
+        "If `nvidia-smi` shows an older CUDA version, update the driver or install the torch "
+        f"build for that version, {where}."
+    )

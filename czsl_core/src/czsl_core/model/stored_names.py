@@ -1,0 +1,56 @@
+"""Names for a tuned backbone's tensors that outlast a library's renaming of its modules."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from czsl_core.parts.backbone import Backbone
+from czsl_core.settings.schema import Tuning
+
+_FORMAT_1_ADAPTER = re.compile(
+    r".*?\.(\d+)\..*\b(?:(q|k|v|o)(?:uery|ey|alue|_proj|ut_proj|utput\.dense))\.(lora_[AB])\..*"
+)
+_ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
+
+
+def stored_names(backbone: Backbone, tuning: Tuning) -> dict[str, str]:
+    """Map `state_dict` keys to stored names, before any training. Other keys keep their own.
+
+    An adapter is named by its block and role. A pretrained tensor is named by its pretrained
+    value and, among equal ones, by its turn.
+    """
+    if backbone.stable_names or tuning.mode == "frozen":
+        return {}
+    state = backbone.state_dict(keep_vars=True)
+    if tuning.mode == "lora":
+        adapters = {
+            id(weight): f"block{index + 1}.{role}.{found[0]}"
+            for index in range(len(backbone.blocks))
+            for role, layer in backbone.attention_layers(index).items()
+            for name, weight in layer.named_parameters()
+            if (found := re.search("lora_[AB]", name))
+        }
+        return {key: adapters[id(each)] for key, each in state.items() if id(each) in adapters}
+    names, turns = {}, Counter[str]()
+    for key, tensor in {id(each): (k, each) for k, each in reversed(state.items())}.values():
+        content = tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy().data
+        digest = hashlib.sha256(content).hexdigest()[:16]
+        names[key] = f"pretrained-{digest}.{turns[digest]}"
+        turns[digest] += 1
+    return names
+
+
+def under_module_names(stored: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
+    """Undo `stored_names`. Runs of format 1 hold the module names of their day's library."""
+    keys = {name: key for key, name in names.items()}
+
+    def today(name: str) -> str:
+        if name not in names and (old := _FORMAT_1_ADAPTER.fullmatch(name)):
+            return keys.get(f"block{int(old[1]) + 1}.{_ROLES[old[2]]}.{old[3]}", name)
+        return keys.get(name, name)
+
+    return {today(name): tensor for name, tensor in stored.items()}

@@ -1,0 +1,84 @@
+"""The process-wide state that czsl sets while it works, and gives back to its caller."""
+
+import logging
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+CPU = torch.device("cpu")
+
+
+def seed_generators(seed: int, device: torch.device = CPU) -> None:
+    """Seed Python's, NumPy's and torch's generators. Of accelerators, seed only `device`."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        state = torch.Generator(device).manual_seed(seed).get_state()
+        torch.get_device_module(device).set_rng_state(state, device)
+
+
+@contextmanager
+def restored_generators(device: torch.device = CPU) -> Iterator[None]:
+    """Put back, on leaving, every generator that `seed_generators` seeds."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    module = None if device.type == "cpu" else torch.get_device_module(device)
+    accelerator = module and module.get_rng_state(device)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+        if module:
+            module.set_rng_state(accelerator, device)
+
+
+@contextmanager
+def restored_reporting() -> Iterator[None]:
+    """Put back the warning filters and the root logger, which libraries change as they load."""
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    try:
+        with warnings.catch_warnings():
+            yield
+    finally:
+        root.handlers[:] = handlers
+        root.setLevel(level)
+
+
+@contextmanager
+def deterministic() -> Iterator[None]:
+    """Use torch's deterministic algorithms, without its slow filling of new memory."""
+    memory: Any = torch.utils.deterministic
+    mode, fills = torch.get_deterministic_debug_mode(), memory.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode("warn")
+    memory.fill_uninitialized_memory = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        memory.fill_uninitialized_memory = fills
+
+
+@contextmanager
+def matmul_precision(level: str) -> Iterator[None]:
+    """Multiply float32 matrices at `level`: "highest", or "high" for TF32."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    before, legacy = [each.fp32_precision for each in backends], "highest"
+    with suppress(RuntimeError):  # torch refuses to say, once the caller has set `fp32_precision`.
+        legacy = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(level)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(legacy)
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = "none"  # Which follows the wider setting, as it may have done.
+            if backend.fp32_precision != precision:
+                backend.fp32_precision = precision
