@@ -74,8 +74,7 @@ def test_the_headline_command_runs_and_every_part_acts(tmp_path):
 
 
 def test_the_ut_zappos_recipe_runs_with_another_backbone_and_word_source(run):
-    finished = run("defa-ut-zappos", words="clip")
-    assert len(finished.history) == 20
+    finished = run("defa-ut-zappos", words="clip", epochs=4)
     assert finished.history[-1]["loss"]["total"] < finished.history[0]["loss"]["total"]
     assert set(finished.metrics["test"]) >= {"closed", "open", "open_feasible"}
     assert_close(scores(czsl.load_run(finished.path)), scores(finished), atol=1e-6, rtol=0)

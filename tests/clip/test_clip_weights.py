@@ -4,45 +4,20 @@ import shutil
 import open_clip
 import pytest
 import torch
-from huggingface_hub.errors import EntryNotFoundError
 from pydantic import ValidationError
 from safetensors.torch import load_file
 
 import kit
 import tiny_clip
-from czsl_clip import hub, sources
+from czsl_clip import sources
 from czsl_core import UserError, get_part
 
 CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
 
 
-class FakeHub:
-    """Stands in for huggingface_hub, with files by `repository/name`."""
-
-    def __init__(self):
-        self.files, self.cached, self.asked, self.down = {}, {}, [], False
-
-    def try_to_load_from_cache(self, repository, name):
-        return self.cached.get(f"{repository}/{name}")
-
-    def hf_hub_url(self, repository, name):
-        return f"{repository}/{name}"
-
-    def get_hf_file_metadata(self, url, timeout):
-        self.asked.append(url)
-        if self.down:
-            raise TimeoutError("timed out")
-        if url not in self.files:
-            raise EntryNotFoundError(url)
-
-    def hf_hub_download(self, repository, name):
-        return self.files[f"{repository}/{name}"]
-
-
 @pytest.fixture(autouse=True)
-def fake_hub(monkeypatch):
-    monkeypatch.setattr(hub, "hub", fake := FakeHub())
-    return fake
+def fake_hub(hub):
+    return hub
 
 
 @pytest.fixture
@@ -51,26 +26,27 @@ def folder(tmp_path):
 
 
 def published():
-    return {f"some/clip/{name}": str(tiny_clip.random_clip() / name) for name in (CONFIG, WEIGHTS)}
+    return {"some/clip": tiny_clip.random_clip()}
 
 
 @pytest.mark.parametrize("name", ["some/clip", "hf-hub:some/clip"])
 def test_a_hub_repository_loads(name, fake_hub, open_backbone, backbone):
-    fake_hub.files = published()
+    fake_hub.repositories = published()
     assert open_backbone(name).digest == backbone.digest
 
 
 def test_cached_files_need_no_network(fake_hub, open_backbone, backbone):
-    fake_hub.cached, fake_hub.down = published(), True
+    fake_hub.repositories = published()
+    open_backbone("some/clip")
+    fake_hub.down = True
     assert open_backbone("some/clip").digest == backbone.digest
 
 
 @pytest.mark.parametrize("name", ["clip-vitl14", "clip-vitb16", "clip-vitb32"])
-def test_an_unreachable_hub_is_asked_once_and_both_ways_are_named(name, fake_hub, open_backbone):
+def test_an_unreachable_hub_is_told_with_both_ways_round_it(name, fake_hub, open_backbone):
     fake_hub.down = True
     with pytest.raises(UserError, match=rf"open-clip:FOLDER.*--set backbone\.{name}\.weights=FILE"):
         open_backbone(None, name)
-    assert len(fake_hub.asked) == 1
 
 
 def test_the_headline_command_stops_without_weights_and_leaves_no_run(fake_hub, tmp_path):

@@ -160,3 +160,41 @@ def test_missing_weights_and_other_models_are_refused(folder, open_backbone):
         open_backbone(folder)
     with pytest.raises(czsl.UserError, match="is no folder"):
         open_backbone(folder / "config.json", "hf-clip")
+
+
+@pytest.mark.parametrize("mode", ["lora", "full"])
+@pytest.mark.parametrize("family", ["hf", "hf-clip"])
+def test_a_tuned_run_outlives_a_renaming_of_the_librarys_modules(
+    mode, family, tmp_path, monkeypatch
+):
+    spec = f"{family}:{tiny_hf.saved('clip')[0]}"
+    tuning = {"tuning.mode": mode, "tuning.blocks": 2}
+    finished = kit.train(tmp_path, None, tuning, backbone=spec, labels="word-mlp", epochs=1)
+    expected, tower = scores(finished), finished._model.tower
+    of_format_1 = {f"backbone/{k}": t.clone() for k, t in tower.tuned_state().items()}
+    of_format_1 |= {k: t for k, t in finished._model.state().items() if "backbone/" not in k}
+    old = czsl.load_run(tmp_path, device="cpu")
+    old._model.load_state({k: 0 * t for k, t in of_format_1.items()}, {})
+    old._model.load_state(of_format_1, {})
+    assert_close(scores(old), expected)
+
+    from transformers import PreTrainedModel
+
+    load = PreTrainedModel.from_pretrained.__func__
+
+    def renamed(*arguments, **keywords):
+        model, report = load(*arguments, **keywords)
+        for layer in [each for each in model.modules() if "self_attn" in each._modules]:
+            layer._modules = {
+                k.replace("self_attn", "attention"): m for k, m in layer._modules.items()
+            }
+            vars(layer)["self_attn"] = layer.attention
+        return model, report
+
+    monkeypatch.setattr(PreTrainedModel, "from_pretrained", classmethod(renamed))
+    reopened = czsl.load_run(tmp_path, device="cpu")
+    assert any(".attention." in key for key in reopened._model.tower.tuned_state())
+    assert_close(scores(reopened), expected)
+    if mode == "lora":
+        reopened._model.load_state(of_format_1, {})
+        assert_close(scores(reopened), expected)

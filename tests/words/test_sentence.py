@@ -73,3 +73,15 @@ def test_a_wrong_folder_is_named(vectors, tmp_path):
         vectors("sentence", NAMES, name=str(tmp_path / "nowhere"))
     with pytest.raises(UserError, match="Cannot load a sentence encoder"):
         vectors("sentence", NAMES, name=str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json", "tokenizer_config.json"],
+)
+def test_a_partly_downloaded_encoder_is_refused(name, encoder, vectors, hub_cache):
+    place = hub_cache("sentence-transformers/all-MiniLM-L6-v2")
+    shutil.copytree(encoder[0], place, dirs_exist_ok=True)
+    (place / name).unlink()
+    with pytest.raises(UserError, match=f"lacks {name[:8]}"):
+        vectors("sentence", ["red", "blue"])

@@ -24,6 +24,7 @@ class HfDual(Backbone):
     attention-pooling head, and lies in the joint space already.
     """
 
+    stable_names = False
     registered_as: ClassVar[str]
     model_name: ClassVar[str]
 

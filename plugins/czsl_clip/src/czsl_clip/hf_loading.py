@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from PIL.Image import Resampling
 
-from czsl_core import Preprocessing, UserError, download
+from czsl_core import Preprocessing, UserError, download, local_model
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -32,12 +32,11 @@ def load(name: str, weights: Path | None, *, random_weights: bool, option: str) 
         f"Give a local copy with --set {option}=FOLDER, as `save_pretrained` of the model and of "
         "its processor writes it."
     )
-    place = weights or Path(name).expanduser()
-    is_local = weights is not None or place.exists() or place.is_absolute() or name[0] == "."
-    if is_local and not place.is_dir():
+    place = weights or local_model(name)
+    if place and not place.is_dir():
         raise UserError(f"{place} is no folder. {advice}")
-    folder = place if is_local else download(name, *_SMALL_FILES, advice=advice)
-    shown = place if is_local else name
+    folder = place or download(name, *_SMALL_FILES, advice=advice)
+    shown = place or name
     _check_files(folder, shown)
 
     import transformers as hf
@@ -62,7 +61,7 @@ def load(name: str, weights: Path | None, *, random_weights: bool, option: str) 
             if random_weights:
                 model = hf.AutoModel.from_config(config, dtype=torch.float32)
             else:
-                model = _with_weights(folder if is_local else _fetch_weights(name, advice), shown)
+                model = _with_weights(place or _fetch_weights(name, advice), shown)
     return Pretrained(model.eval().requires_grad_(False), tokenizer, preprocessing)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from czsl_core import TEXT_TOWER, Registration, hookimpl, register_files
+from czsl_core import TEXT_TOWER, Registration, hookimpl, local_model, register_files
 
 _BACKBONES = (
     ("clip-vitl14", "ViTL14", "OpenAI's CLIP ViT-L/14, the backbone of DeFA's results."),
@@ -23,6 +23,7 @@ def czsl_register() -> Iterator[Registration]:
         "czsl_clip.backbone:OpenClip",
         "An open_clip model: ARCHITECTURE/TAG, a hub repository or a local folder.",
         argument="model",
+        locate=local_model,
         traits=(TEXT_TOWER,),
     )
     yield Registration(
@@ -40,6 +41,7 @@ def czsl_register() -> Iterator[Registration]:
         "czsl_clip.hf_backbone:HfClip",
         "A CLIP or a SigLIP in transformers' format, by hub name or local folder.",
         argument="model",
+        locate=local_model,
         traits=(TEXT_TOWER,),
         default_labels="residual-prompt",
         untrained_recipe="zero-shot",
@@ -68,5 +70,6 @@ def czsl_register() -> Iterator[Registration]:
         "czsl_clip.words:ClipWords",
         "Names encoded by the backbone's text tower, or by that of an open_clip model.",
         argument="model",
+        locate=local_model,
     )
     yield from register_files(Path(__file__).parent)

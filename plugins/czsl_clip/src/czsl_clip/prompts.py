@@ -16,6 +16,7 @@ class Prompts(LabelEncoder):
 
     requires = (TEXT_TOWER,)
     aligned = True
+    memory_options = ("chunk_tokens",)
 
     class Options(LabelEncoder.Options):
         template: Template = Field(TEMPLATE, description="The words before the names.")

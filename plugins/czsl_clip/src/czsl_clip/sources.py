@@ -11,8 +11,8 @@ from typing import Any
 
 import open_clip
 
-from czsl_clip import hub, openai_archive
-from czsl_core import UserError
+from czsl_clip import openai_archive
+from czsl_core import UserError, download, local_model
 
 CONFIG = "open_clip_config.json"
 WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
@@ -60,8 +60,8 @@ def _is_architecture(name: str) -> bool:
 
 
 def _named(name: str) -> Source:
-    path = Path(name).expanduser()
-    if path.is_dir():
+    path = local_model(name)
+    if path and path.is_dir():
         if (path / "config.json").is_file() and not (path / CONFIG).is_file():
             raise UserError(
                 f"{path} has no {CONFIG}. If it is in transformers' format, use --backbone "
@@ -70,10 +70,10 @@ def _named(name: str) -> Source:
         if not (path / CONFIG).is_file():
             raise Unavailable(f"{path} has no {CONFIG}, so its architecture is unknown.")
         return _described_by(path / CONFIG, partial(_weights_in, path))
-    if path.is_file() and openai_archive.is_torchscript(path):
+    if path and path.is_file() and openai_archive.is_torchscript(path):
         source = _built_in(openai_archive.architecture_of(path), "openai")
         return replace(source, weights=lambda: path)
-    if path.is_file():
+    if path and path.is_file():
         raise Unavailable(f"{path} is a file, and a weights file does not name its architecture.")
     if _is_architecture(name):
         return _built_in(*name.partition("/")[::2])
@@ -113,12 +113,15 @@ def _built_in(architecture: str, tag: str) -> Source:
 
 
 def _fetch(repository: str, *names: str) -> Path:
-    try:
-        return hub.download(repository, *names)
-    except Exception as error:  # The hub's, its HTTP client's or the disk's.
-        raise Unavailable(
-            f"Cannot download {repository} from the Hugging Face hub ({first_line(error)})."
-        ) from error
+    """Return the first of these files that the repository has, or that is cached."""
+    failures = []
+    for name in names:
+        try:
+            if (file := download(repository, name) / name).is_file():
+                return file
+        except UserError as error:
+            failures.append(str(error))
+    raise Unavailable(failures[0] if failures else f"{repository} has no {names[0]}.")
 
 
 def _described_by(file: Path, weights: Callable[[], Path]) -> Source:

@@ -27,7 +27,7 @@ _NOT_ARCHITECTURE = (
 class HfBackbone(LibraryBackbone):
     """The global feature is the model's pooled output, or a ViT's class token."""
 
-    family = "hf"
+    family, stable_names = "hf", False
 
     def _load(self, source: Source) -> tuple[Any, Preprocessing]:
         config = hf_loading.read_config(source)

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub as hub
-
-from czsl_core import UserError
+from czsl_core import UserError, download, local_model
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-ANSWER_SECONDS = 5
 
 
 def reason(error: BaseException) -> str:
@@ -42,29 +39,20 @@ class Source:
 
     def local(self, filename: str) -> Path | None:
         """The file, if a folder that the user gave has it."""
-        folders = [self.weights, Path(self.name).expanduser()]
+        folders = [self.weights, local_model(self.name)]
         return next((f / filename for f in folders if f and (f / filename).is_file()), None)
 
     def file(self, filename: str) -> Path:
         """The file from the user's folders, the hub's cache or the hub, in that order."""
         if found := self.local(filename):
             return found
-        path = Path(self.name).expanduser()
-        if path.is_dir():
+        if (path := local_model(self.name)) and path.is_dir():
             raise UserError(f"The folder {path} has no {filename}. {self.advice}")
-        if path.is_absolute() or self.name.startswith("."):
+        if path:
             raise UserError(f"There is no folder {path}. {self.advice}")
-        try:
-            if isinstance(cached := hub.try_to_load_from_cache(self.name, filename), str):
-                return Path(cached)
-            # Asked once, with no retry: a download tries a hub that is down for minutes.
-            hub.get_hf_file_metadata(hub.hf_hub_url(self.name, filename), timeout=ANSWER_SECONDS)
-            return Path(hub.hf_hub_download(self.name, filename))
-        except Exception as error:
-            raise UserError(
-                f"Cannot get {filename} of '{self.name}' from the Hugging Face hub "
-                f"({reason(error)}). {self.advice}"
-            ) from error
+        if not (found := download(self.name, filename, advice=self.advice) / filename).is_file():
+            raise UserError(f"'{self.name}' has no {filename} on the hub. {self.advice}")
+        return found
 
     def json(self, filename: str) -> dict[str, Any]:
         path = self.file(filename)
@@ -75,13 +63,13 @@ class Source:
 
     def weight_files(self) -> list[Path]:
         """One safetensors file, or the shards of one."""
-        place = self.weights or Path(self.name).expanduser()
-        if place.is_dir():
+        place = self.weights or local_model(self.name)
+        if place and place.is_dir():
             found = sorted(place.glob(WEIGHTS)) or sorted(place.glob("model-*-of-*.safetensors"))
             if not found:
                 raise UserError(f"The folder {place} has no {WEIGHTS}. {_ONLY_SAFETENSORS}")
             return found
-        if self.weights is None:
+        if self.weights is None or place is None:
             return [self.file(WEIGHTS)]
         if place.suffix != ".safetensors":
             raise UserError(f"{place} is not a .safetensors file. {_ONLY_SAFETENSORS}")

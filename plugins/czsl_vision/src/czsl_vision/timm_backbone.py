@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from czsl_core import Preprocessing, UserError
 from czsl_vision import tracing
 from czsl_vision.library_backbone import LibraryBackbone
+from czsl_vision.plugin import timm_folder
 from czsl_vision.source import CONFIG, Source, reason
 
 
@@ -79,7 +80,7 @@ def _locate(source: Source) -> tuple[str, Source, Any]:
     name = source.name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     bare = name.removeprefix("timm/")
     listed = None
-    if "/" not in bare and not Path(name).is_dir():
+    if "/" not in bare and not timm_folder(name):
         listed = _listed(bare)
         name = (listed.hf_hub_id or f"timm/{bare}").rstrip("/")
     source = replace(source, name=name)

@@ -8,8 +8,7 @@ import torch
 from pydantic import Field, field_validator
 from torch import Tensor
 
-from czsl_core import LocalPath, UserError, WordSource, plain_name
-from czsl_words.hub import download
+from czsl_core import LocalPath, UserError, WordSource, download, plain_name
 from czsl_words.vector_file import read_vectors
 
 REPOSITORY, ARCHIVE = "stanfordnlp/glove", "glove.6B.zip"
@@ -47,7 +46,7 @@ class Glove(WordSource):
             return plain
 
     def vectors(self, names: Sequence[str]) -> Tensor:
-        path = self.options.path or download(REPOSITORY, ARCHIVE, [], _ADVICE) / ARCHIVE
+        path = self.options.path or download(REPOSITORY, ARCHIVE, advice=_ADVICE) / ARCHIVE
         stand_ins = self.options.stand_ins
         whole = {word for text in (*names, *stand_ins.values()) for word in text.split()}
         wanted = whole | {piece for word in whole for piece in _pieces(word)}

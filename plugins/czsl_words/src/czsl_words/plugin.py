@@ -1,6 +1,6 @@
 """What czsl_words registers."""
 
-from czsl_core import Registration, hookimpl
+from czsl_core import Registration, hookimpl, local_model
 
 
 def _is_vector_file(value: str) -> bool:
@@ -16,6 +16,7 @@ def czsl_register() -> list[Registration]:
             "czsl_words.sentence:Sentence",
             "A sentence encoder, by hub name or local folder. Alone, all-MiniLM-L6-v2.",
             argument="name",
+            locate=local_model,
         ),
         Registration(
             "words",

@@ -1,20 +1,26 @@
 """Word vectors from a sentence encoder, which has one for any name."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from czsl_core import UserError, WordSource
-from czsl_words.hub import download
+from czsl_core import UserError, WordSource, download, local_model
 
 _ADVICE = "Give a local copy with --words sentence:FOLDER, or a GloVe file with --words FILE.txt."
 _MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
-_BESIDE_THE_WEIGHTS = ["*.json", "*.txt", "*.model", "[0-9]_*/model.safetensors"]
+_FILES = ("*.json", "*.txt", "*.model", "model.safetensors", "[0-9]_*/model.safetensors")
+_NEEDED = {
+    "Transformer": ("config.json", "sentence_*config.json", "tokenizer_config.json"),
+    "Pooling": ("config.json",),
+    "Dense": ("config.json", "model.safetensors"),
+}
+"""By the class of a module in modules.json, the files that decide its output."""
 
 
 class Sentence(WordSource):
@@ -38,12 +44,34 @@ class Sentence(WordSource):
 
     def _folder(self) -> Path:
         name = self.options.name
-        if (path := Path(name).expanduser()).is_dir():
-            return path
-        if path.is_absolute() or name.startswith("."):
-            raise UserError(f"There is no folder {path}. {_ADVICE}")
         repository = name if "/" in name else f"sentence-transformers/{name}"
-        return download(repository, "model.safetensors", _BESIDE_THE_WEIGHTS, _ADVICE)
+        path = local_model(name)
+        if path and not path.is_dir():
+            raise UserError(f"There is no folder {path}. {_ADVICE}")
+        folder = path or download(repository, *_FILES, advice=_ADVICE)
+        _check_whole(folder, is_theirs=not path and repository.startswith("sentence-transformers/"))
+        return folder
+
+
+def _check_whole(folder: Path, is_theirs: bool) -> None:
+    """Refuse a partial copy: the library would put its defaults in place of a missing file."""
+    listing = folder / "modules.json"
+    traces = is_theirs or any(folder.glob("*sentence*.json")) or any(folder.glob("[0-9]_*/"))
+    if not listing.is_file() and not traces:
+        logging.getLogger(__name__).warning(
+            "%s has no modules.json, so a name's vector is the plain mean of its tokens.", folder
+        )
+        return
+    needed = [listing.name]
+    with suppress(OSError, ValueError, LookupError, TypeError):  # The library reports bad content.
+        for module in json.loads(listing.read_bytes()):
+            files = _NEEDED.get(module["type"].rpartition(".")[2], ())
+            needed += [str(Path(module["path"], name)) for name in files]
+    if missing := [name for name in needed if not any(folder.glob(name))]:
+        raise UserError(
+            f"The sentence encoder in {folder} lacks {', '.join(missing)}, as after a broken "
+            f"download. Run again with the hub in reach. {_ADVICE}"
+        )
 
 
 def _encode(folder: Path, names: Sequence[str], seed: int) -> tuple[Tensor, bool]:
