@@ -35,7 +35,8 @@ class Fusion(Composer):
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         """Also broadcasts [R, 1, W] with [C, W]."""
         share = self.options.residual_weight
-        for_attribute, for_object = self.first.weight.chunk(2, dim=1)
+        # As views, the halves would get transposed gradients, which are slow to join.
+        for_attribute, for_object = (half.contiguous() for half in self.first.weight.chunk(2, 1))
         left = F.linear(attributes, for_attribute, self.first.bias)
         right = F.linear(objects, for_object)
         attributes, objects = (1 - share) * attributes, (1 - share) * objects
