@@ -33,6 +33,11 @@ def test_a_partial_copy_met_offline_is_completed_later_at_its_own_revision(publi
     assert download("lab/model", "*.json") == folder and (folder / "vocab.json").exists()
 
 
+def test_a_cached_file_that_is_named_in_full_needs_no_question(published):
+    folder = download("lab/model", "*.json")
+    assert download("lab/model", "vocab.json") == folder and len(published.asked) == 1
+
+
 def test_a_failure_gives_the_reason_and_the_advice(published):
     published.down = True
     with pytest.raises(UserError, match=r"'lab/model' .* \(timed out\)\. Give a copy\.$"):

@@ -28,8 +28,8 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
     """Fetch a model repository's files into the hub's cache, and return their folder.
 
     A revision that is in that cache already is completed, and never replaced by a newer one.
-    Files that the hub has once confirmed as whole are used again with no network. Without the
-    hub, others are taken as they are found, so check for the ones that you need.
+    Cached files need no network if they are named in full, or the hub has once confirmed the set.
+    Without the hub, a set is taken as it is found, so check for the files that you need.
 
     Args:
         repository: Such as `google/siglip-base-patch16-224`.
@@ -46,10 +46,12 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
         place, names = json.loads(receipt.read_bytes())
         if all(Path(place, name).is_file() for name in names):
             return Path(place)
-    try:
-        cached = Path(snapshot_download(repository, allow_patterns=[], local_files_only=True)).name
-    except (OSError, ValueError):
-        cached = None
+    cached = None
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot_download(repository, allow_patterns=[], local_files_only=True))
+        cached = folder.name
+        if all((folder / pattern).is_file() for pattern in patterns):
+            return folder
     try:
         revision = model_info(repository, revision=cached).sha
         say(f"Fetching {', '.join(patterns)} of {repository}.")
