@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import open_clip
 import torch
 import torch.nn.functional as F
 from open_clip.transformer import ResidualAttentionBlock
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_clip.attention import SplitAttention
 from czsl_clip.loading import load
 from czsl_clip.patches import asked_shape, patch_map
 from czsl_clip.text_tower import ClipText
-from czsl_core import Backbone, BackboneContext, LocalPath, Preprocessing, UserError
+from czsl_clip.weight_options import WeightOptions
+from czsl_core import Backbone, BackboneContext, Preprocessing, UserError
 
 
 class Clip(Backbone):
@@ -28,19 +29,8 @@ class Clip(Backbone):
     registered_as: ClassVar[str]
     model_name: ClassVar[str]
 
-    class Options(Backbone.Options):
-        weights: LocalPath | None = Field(
-            None, description="A local folder or weights file, in place of the download."
-        )
-        random_weights: bool = Field(
-            False, description="Build the architecture with no pretrained weights, to time it."
-        )
-
-        @model_validator(mode="after")
-        def _one_source(self) -> Self:
-            if self.weights and self.random_weights:
-                raise ValueError("give weights or random_weights, not both")
-            return self
+    class Options(WeightOptions):
+        pass
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
         super().__init__(options, context)

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_clip.hf_loading import load
 from czsl_clip.hf_text import HfClipText, HfText, SiglipText
 from czsl_clip.patches import asked_shape, patch_map
+from czsl_clip.weight_options import WeightOptions
 from czsl_core import Backbone, BackboneContext, LocalPath
 
 _ROLES = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
@@ -28,19 +29,10 @@ class HfDual(Backbone):
     registered_as: ClassVar[str]
     model_name: ClassVar[str]
 
-    class Options(Backbone.Options):
+    class Options(WeightOptions):
         weights: LocalPath | None = Field(
             None, description="A local folder with the whole model, in place of the download."
         )
-        random_weights: bool = Field(
-            False, description="Build the architecture with no pretrained weights, to time it."
-        )
-
-        @model_validator(mode="after")
-        def _one_source(self) -> Self:
-            if self.weights and self.random_weights:
-                raise ValueError("give weights or random_weights, not both")
-            return self
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
         super().__init__(options, context)
