@@ -88,7 +88,7 @@ class Store:
             if wanted.isdisjoint(rows):
                 return set()
             file.seek(0)
-            if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:
                 self._rows = rows | self._rows
                 return set(rows)
         say(f"A file in the cache is damaged, so its photos are worked out again: {path}")
