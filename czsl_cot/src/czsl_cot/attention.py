@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 
 class GuidedAttention(nn.Module):
-    """A map Z [B, D, H, W] and a guide p [B, G] → GAP(Z + A ⊙ Z) [B, D].
+    """Attends to a feature map Z [B, D, H, W], guided by p [B, G], and pools it to [B, D].
 
-    A = A_s × A_c, so GAP(Z + A ⊙ Z) = GAP(Z) + A_c ⊙ mean(A_s · Z). Neither A nor U = [p, Z] is
-    ever in memory.
+    The output is GAP(Z + A ⊙ Z), where A = A_s × A_c is spatial times channel attention. It equals
+    GAP(Z) + A_c ⊙ mean(A_s · Z), so neither A nor U = [p, Z] is ever held in memory.
     """
 
     def __init__(self, channels: int, guide_width: int) -> None:
@@ -17,7 +17,7 @@ class GuidedAttention(nn.Module):
         self.spatial = nn.Conv2d(1, 1, 3, padding=1)
 
     def spatial_attention(self, cells: Tensor, guide: Tensor) -> Tensor:
-        """Eq. 4: A_s [B, H, W], from U's mean over its channels."""
+        """Return the spatial attention A_s [B, H, W], from U's mean over its channels (Eq. 4)."""
         mean = (cells.sum(1) + guide.sum(1)[:, None, None]) / self.channel.in_features
         return self.spatial(mean[:, None])[:, 0].sigmoid()
 

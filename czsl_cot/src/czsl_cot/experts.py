@@ -22,7 +22,11 @@ from czsl_cot.paper import PAPER
 
 
 class Experts(PrimitiveEncoder):
-    """Eq. 1: p_o [B, W] from the global feature. Eq. 7: p_a [B, W] from maps, guided by p_o."""
+    """CoT's object and attribute experts, which each give an embedding [B, W].
+
+    The object embedding p_o comes from the global feature (Eq. 1). The attribute embedding p_a
+    comes from intermediate feature maps, with attention guided by p_o (Eq. 7).
+    """
 
     paper = PAPER
 
@@ -30,18 +34,23 @@ class Experts(PrimitiveEncoder):
         depths: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
             None,
             min_length=1,
-            description="The blocks whose maps are read; 0 is the stem. Unset, those at a quarter, "
-            "a half and three quarters of the backbone.",
+            description="The blocks whose feature maps the attribute expert reads; 0 is the stem. "
+            "If unset, those at a quarter, a half and three quarters of the backbone.",
         )
         grid: int | None = Field(
-            7, ge=1, description="Maps are pooled to this many cells a side. Unset, left whole."
+            7,
+            ge=1,
+            description="Feature maps are pooled to this many cells a side. If unset, they are not "
+            "pooled.",
         )
         guidance: Literal["object", "attribute", "none"] = Field(
             "object",
             description="What guides the attention: p_o, a first attribute embedding made from "
             "the unattended maps, or nothing.",
         )
-        attention: bool = Field(True, description="Off, the maps are only averaged.")
+        attention: bool = Field(
+            True, description="Whether to use attention. If false, the maps are only averaged."
+        )
         final_norm: bool = Field(
             False,
             description="Pass each map through a transformer's last LayerNorm, as the authors' "
@@ -93,7 +102,7 @@ class Experts(PrimitiveEncoder):
         return Embeddings(attribute=self.attribute_expert(torch.cat(pooled, 1)), object=object_)
 
     def spatial_attention(self, features: Features) -> dict[int, Tensor]:
-        """By depth, Eq. 4's A_s [B, rows, columns]. Empty where attention is off."""
+        """Return each depth's A_s [B, rows, columns] (Eq. 4), or {} if attention is off."""
         if not self.attentions:
             return {}
         object_, features = self(features).object, self._normed(features)

@@ -11,7 +11,10 @@ from czsl_cot.paper import PAPER
 
 
 class Linear(Composer):
-    """Eq. 9: E_c([p_o, p_a]), one fully connected layer, with [B, W] each → [B, W]."""
+    """Composes attribute and object embeddings, [B, W] each, into a pair embedding [B, W].
+
+    Eq. 9: E_c([p_o, p_a]), where E_c is by default one fully connected layer.
+    """
 
     paper = PAPER
 
@@ -20,7 +23,7 @@ class Linear(Composer):
             1,
             ge=1,
             le=16,
-            description="Linear layers, with ReLUs between. The authors' code has 2.",
+            description="The number of linear layers, with ReLUs between. The authors' code has 2.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -29,7 +32,7 @@ class Linear(Composer):
         self.layer, self.rest = cast(nn.Linear, network[0]), network[1:]
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
-        """Also broadcasts [R, 1, W] with [C, W]."""
+        """Compose [B, W] with [B, W] → [B, W], or broadcast [R, 1, W] with [C, W] → [R, C, W]."""
         for_object, for_attribute = self.layer.weight.chunk(2, dim=1)
         first = F.linear(attributes, for_attribute, self.layer.bias) + F.linear(objects, for_object)
         return self.rest(first)

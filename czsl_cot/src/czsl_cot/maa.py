@@ -12,25 +12,52 @@ from czsl_cot.sampler import MinoritySampler
 
 
 class Maa(Augmenter):
-    """Mixes each photo's embeddings with a partner's, by λ ~ U(0, 1) → up to B samples.
+    """Mixes each photo's embeddings with those of a partner that has the same object.
 
-    The target is the same blend of the two labels, ranked against the seen pairs.
+    The mixing weight is λ ~ U(0, 1), and a batch gives up to B mixed samples. The target is the
+    same blend of the two labels, ranked against the seen pairs.
     """
 
     paper = PAPER
 
     class Options(Augmenter.Options):
-        start: float = Field(0.2, ge=0, lt=1, description="The fraction of the run before it acts.")
-        probability: float = Field(1.0, gt=0, le=1, description="Of acting on a step, at first.")
-        increase: float = Field(0.0, ge=0, le=1, description="Added to that at each `every`.")
-        every: float = Field(0.1, gt=0, le=1, description="A fraction of the run, from `start`.")
-        exponent: float = Field(1.0, ge=-8, le=8, description="Of 1 / count in Eq. 14.")
+        start: float = Field(
+            0.2,
+            ge=0,
+            lt=1,
+            description="The fraction of the run that passes before augmentation starts.",
+        )
+        probability: float = Field(
+            1.0, gt=0, le=1, description="The initial probability of augmenting a step."
+        )
+        increase: float = Field(
+            0.0,
+            ge=0,
+            le=1,
+            description="How much that probability rises after each interval of `every`.",
+        )
+        every: float = Field(
+            0.1,
+            gt=0,
+            le=1,
+            description="The interval between rises of the probability, as a fraction of the run, "
+            "counted from `start`.",
+        )
+        exponent: float = Field(
+            1.0,
+            ge=-8,
+            le=8,
+            description="The exponent of 1 / count in the partner's sampling weight, Eq. 14.",
+        )
         primitives: Literal["mix", "partners"] = Field(
-            "mix", description="What the attribute and object losses are put on."
+            "mix",
+            description="Which samples get the attribute and object losses: the mixed ones or the "
+            "unmixed partners.",
         )
         partner_pairs: bool = Field(
             False,
-            description="The unmixed partners get the pair loss too, as in the authors' code.",
+            description="Whether the unmixed partners get the pair loss too, as in the authors' "
+            "code.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -38,7 +65,7 @@ class Maa(Augmenter):
         self.sampler = MinoritySampler(context, options.exponent)
 
     def probability(self, progress: Progress) -> float:
-        """Appendix B's schedule."""
+        """Return the probability of augmenting this step, by the schedule of Appendix B."""
         options = self.options
         rises = int(max(progress.fraction - options.start, 0) / options.every + 1e-9)
         return min(options.probability + options.increase * rises, 1)

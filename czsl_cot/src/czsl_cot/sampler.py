@@ -1,4 +1,4 @@
-"""Drawing a partner with the same object and, more often than not, a rare attribute: Eq. 14."""
+"""Sampling of partners that have the same object and, preferably, a rare attribute (Eq. 14)."""
 
 import torch
 from torch import Tensor
@@ -7,19 +7,26 @@ from czsl_core import Context
 
 
 class MinoritySampler:
-    """An attribute is drawn with probability ∝ 1 / count^exponent, and then one of its photos."""
+    """Draws for each photo a training photo with the same object and another attribute.
+
+    The attribute is drawn with probability ∝ 1 / count^exponent, where count is the number of its
+    photos with that object. One of those photos is then drawn uniformly.
+    """
 
     def __init__(self, context: Context, exponent: float) -> None:
         self.counts = counts = context.counts
         self.weights = torch.where(counts > 0, counts.double() ** -exponent, 0).T
-        """[O, A]"""
+        """The sampling weight [O, A] of each attribute, for each object."""
         attributes, objects = context.train_labels.T
         self.photos = (attributes * counts.shape[1] + objects).argsort(stable=True)
         self.first = (counts.flatten().cumsum(0) - counts.flatten()).reshape(counts.shape)
-        """[A, O] where each pair's photos begin in `photos`."""
+        """The index [A, O] at which each pair's photos begin in `photos`."""
 
     def draw(self, labels: Tensor) -> Tensor:
-        """[B, 2] → [B] training photos; -1 where the object has no other attribute."""
+        """Return a partner's index in the training set [B] for each of `labels` [B, 2].
+
+        The index is -1 where the object has no other attribute.
+        """
         weights = self.weights[labels[:, 1]].scatter_(1, labels[:, :1], 0.0)
         able = weights.sum(1) > 0
         partners = torch.full((len(labels),), -1)

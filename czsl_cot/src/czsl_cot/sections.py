@@ -1,4 +1,4 @@
-"""Figure 5: where the attribute expert looks."""
+"""The report section that shows where the attribute expert attends (Figure 5)."""
 
 import torch
 import torch.nn.functional as F
@@ -11,9 +11,10 @@ from czsl_cot.experts import Experts
 
 
 class AttentionMaps(Section):
-    """Eq. 4's A_s at each depth, and their product, over two photos of each featured object.
+    """Overlays the spatial attention A_s (Eq. 4) on two photos of each featured object.
 
-    It is in the report of any run whose `cot-experts` attend.
+    It shows each depth and the product of the depths. The section appears in the report of any run
+    that uses `cot-experts` with attention on.
     """
 
     title, order = "Attention maps", 85
@@ -54,13 +55,13 @@ class AttentionMaps(Section):
 
 
 def product(maps: list[Tensor]) -> Tensor:
-    """Appendix C.5: maps [H, W] of any sizes, multiplied at the size of the finest."""
+    """Multiply maps [H, W] of any sizes, after resizing them to the finest (Appendix C.5)."""
     size = max(each.shape for each in maps)
     return torch.stack([_resized(each, size) for each in maps]).prod(0)
 
 
 def overlay(photo: Image.Image, cells: Tensor) -> Image.Image:
-    """A map [H, W] in colour over the photo in grey. An even map gets the middle colour."""
+    """Draw a map [H, W] in colour over the photo in grey. A flat map gets the middle colour."""
     low, high = cells.min(), cells.max()
     levels = (cells - low) / (high - low) if high - low > 1e-6 * high else cells * 0 + 0.5
     heat = colormaps["inferno"](_resized(levels, photo.size[::-1]).numpy(), bytes=True)

@@ -10,26 +10,34 @@ from czsl_defa.paper import PAPER
 
 
 class Cartesian(Augmenter):
-    """Composes R photos' attributes with C photos' objects → R × C samples on the composed path.
+    """Composes R photos' attributes with C photos' objects into R × C virtual samples.
 
-    The grid is made of one forward pass's photos, so accumulation and more processes shrink it.
+    The samples are on the composed path. The grid is built from the photos of one forward pass, so
+    gradient accumulation and more processes shrink it.
     """
 
     paper = PAPER
     reads = ("composed",)
 
     class Options(Augmenter.Options):
-        weight: float = Field(0.1, ge=0, description="λ5 in Eq. 16.")
+        weight: float = Field(
+            0.1, ge=0, description="The weight of the Cartesian loss, λ5 in Eq. 16."
+        )
         size: int | None = Field(
-            48, ge=1, description="The most rows and columns of the grid. Unset, the whole batch."
+            48,
+            ge=1,
+            description="The maximum number of rows, and of columns, in the grid. If unset, the "
+            "whole batch is used.",
         )
         candidates: Literal["batch", "all"] = Field(
-            "batch", description="The grid's distinct pairs, as in Eq. 12, or all of A × O."
+            "batch",
+            description="The pairs that each sample is classified among: the grid's distinct "
+            "pairs, as in Eq. 12, or all of A × O.",
         )
 
     def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
         size = self.options.size or len(step.labels)
-        # From the two ends of the batch, so that a capped grid draws on more photos.
+        # Rows and columns come from opposite ends of the batch, so a capped grid uses more photos.
         attributes, objects = step.attribute_ids[:size], step.object_ids[-size:]
         grid = step.composer.grid(
             step.embeddings["attribute"][:size], step.embeddings["object"][-size:]

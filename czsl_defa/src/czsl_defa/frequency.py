@@ -8,7 +8,9 @@ from czsl_defa.paper import PAPER
 
 
 class Frequency(Debiaser):
-    """Eq. 14: μ·w(a, o) + (1 − μ)·(w(a) + w(o)), for pairs [V, 2] → [V].
+    """Frequency-aware loss weights [V] for pairs [V, 2].
+
+    Eq. 14: a pair's weight is μ·w(a, o) + (1 − μ)·(w(a) + w(o)).
 
     Eq. 13: each w is 1 / (count + 1)^ρ, scaled to a mean of 1 over A, O or all of A × O.
     """
@@ -17,8 +19,16 @@ class Frequency(Debiaser):
     table: Tensor
 
     class Options(Debiaser.Options):
-        strength: float = Field(0.5, ge=0, le=1, description="ρ in Eq. 13.")
-        pair_share: float = Field(0.9, ge=0, le=1, description="μ in Eq. 14.")
+        strength: float = Field(
+            0.5, ge=0, le=1, description="The exponent of the inverse frequency, ρ in Eq. 13."
+        )
+        pair_share: float = Field(
+            0.9,
+            ge=0,
+            le=1,
+            description="The share of the pair's own weight, against its primitives' weights: μ in "
+            "Eq. 14.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)

@@ -1,4 +1,4 @@
-"""What keeps the fusion network's inputs apart and its output true, Eq. 6 and 8."""
+"""The disentanglement loss (Eq. 6) and the reconstruction loss (Eq. 8)."""
 
 from typing import Literal
 
@@ -11,7 +11,9 @@ from czsl_defa.paper import PAPER
 
 
 class Disentangle(Loss):
-    """Eq. 6, with each photo's own labels → [B]. Its weight is λ2.
+    """Penalises attribute features that predict the object, and vice versa (Eq. 6).
+
+    The loss [B] uses each photo's own labels. Its weight is λ2.
 
     As printed, it is cos(v^a, T^o) + cos(v^o, T^a). In RAPR's form it is p(o | v^a) + p(a | v^o),
     where p is the softmax of the logits among all objects or all attributes.
@@ -22,7 +24,9 @@ class Disentangle(Loss):
 
     class Options(Loss.Options):
         form: Literal["cosine", "probability"] = Field(
-            "cosine", description="Eq. 6 as printed, or as in the code of RAPR, which it cites."
+            "cosine",
+            description="The form of the loss: Eq. 6 as printed (cosine), or as in the code of "
+            "RAPR, which the paper cites (probability).",
         )
 
     def forward(self, step: Step) -> dict[str, Tensor]:
@@ -30,7 +34,7 @@ class Disentangle(Loss):
         return {"disentangle": one_way + self._leak(step, step.embeddings["object"], "attribute")}
 
     def _leak(self, step: Step, features: Tensor, path: str) -> Tensor:
-        """How well the other primitive's features [B, W] tell the true label of `path` → [B]."""
+        """Return how well the other primitive's features [B, W] predict `path`'s label, as [B]."""
         labels, targets = step.label_embeddings(path), step.targets(path)
         if self.options.form == "cosine":
             return F.cosine_similarity(features, labels[targets])
@@ -39,14 +43,17 @@ class Disentangle(Loss):
 
 
 class Reconstruct(Loss):
-    """Eq. 8: −cos(composed, direct) → [B]. Its weight is λ3."""
+    """Pulls the composed feature towards the direct one (Eq. 8).
+
+    The loss [B] is −cos(composed, direct). Its weight is λ3.
+    """
 
     paper = PAPER
     reads = ("composed", "direct")
 
     class Options(Loss.Options):
         stop_gradient: bool = Field(
-            False, description="The direct feature is a fixed target, and is not pulled in turn."
+            False, description="Whether to detach the direct feature, so that it is a fixed target."
         )
 
     def forward(self, step: Step) -> dict[str, Tensor]:

@@ -12,14 +12,21 @@ from czsl_defa.paper import PAPER
 
 
 class MlpProjectors(PrimitiveEncoder):
-    """The global feature [B, D] → [B, W] per path, each through a two-layer MLP."""
+    """Projects the global feature [B, D] to [B, W] with one two-layer MLP per path."""
 
     paper = PAPER
     gives = ("direct", "attribute", "object")
 
     class Options(PrimitiveEncoder.Options):
-        hidden: int | None = Field(None, ge=1, le=16384, description="Unset, the backbone's width.")
-        dropout: float = Field(0.1, ge=0, lt=1, description="After the hidden layer.")
+        hidden: int | None = Field(
+            None,
+            ge=1,
+            le=16384,
+            description="The width of each MLP's hidden layer. If unset, the backbone's width.",
+        )
+        dropout: float = Field(
+            0.1, ge=0, lt=1, description="The dropout rate after the hidden layer."
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -33,14 +40,19 @@ class MlpProjectors(PrimitiveEncoder):
 
 
 class AttentionProjectors(MlpProjectors):
-    """Tokens [B, T, D] → [B, W] per path, each through a self-attention block and then its MLP.
+    """Projects tokens [B, T, D] to [B, W] with a self-attention block and an MLP per path.
 
-    The block is read at the class token alone, so that is its only query. On a CNN the query is
-    the global feature, and the tokens are the last map's cells.
+    Only the block's output at the class token is used, so that token is its only query. On a CNN
+    the query is the global feature, and the tokens are the cells of the last feature map.
     """
 
     class Options(MlpProjectors.Options):
-        heads: int = Field(16, ge=1, description="Its greatest common divisor with D is used.")
+        heads: int = Field(
+            16,
+            ge=1,
+            description="The number of attention heads. Its greatest common divisor with the "
+            "backbone's width is used.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -70,8 +82,9 @@ class _Attention(nn.Module):
     def forward(self, pooled: Tensor, tokens: Tensor) -> Tensor:
         """Return `pooled` [B, D] plus its attention to standardised `tokens` [B, T, D'].
 
-        With one query, the keys' matrix can go on that query and the values' on its weighted
-        means, so no matrix meets all T tokens. The same holds for `token_norm`'s scale and shift.
+        With one query, the key projection can be applied to the query, and the value projection to
+        the attention-weighted means, so neither runs on all T tokens. The same holds for
+        `token_norm`'s scale and shift.
         """
         layer, norm, heads = self.attention, self.token_norm, self.attention.num_heads
         if layer.in_proj_weight is None:

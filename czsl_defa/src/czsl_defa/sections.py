@@ -1,4 +1,4 @@
-"""Figure 4: real and synthesised features of unseen pairs."""
+"""The report section that plots real and synthesised features of unseen pairs (Figure 4)."""
 
 from typing import TYPE_CHECKING
 
@@ -17,9 +17,9 @@ _PAIRS, _PHOTOS = 6, 16
 
 
 class Synthesis(Section):
-    """A t-SNE of unseen pairs' features beside those that the composer makes for them.
+    """Plots a t-SNE of unseen pairs' real features and those that the composer synthesises.
 
-    It is in the report of any run with `defa-fusion` or `cartesian`.
+    The section appears in the report of any run that uses `defa-fusion` or `cartesian`.
     """
 
     title, order = "Real and synthesised features", 80
@@ -35,7 +35,7 @@ class Synthesis(Section):
         fused = composer(
             _embed(evidence, attributes)["attribute"], _embed(evidence, objects)["object"]
         )
-        # A direct path that only Eq. 8 reads is not what the model knows a photo by.
+        # A direct path that only Eq. 8 uses plays no part in classification, so plot the composed.
         weighted = any(evidence.settings.get(f"paths.direct.{key}") for key in ("score", "loss"))
         path = "direct" if weighted and photos.direct is not None else "composed"
         real, made = _unit(photos[path]), {"From two training photos": _unit(fused)}
@@ -67,10 +67,15 @@ class Synthesis(Section):
 
 
 def agreement(real: Tensor, made: Tensor, group: Tensor) -> list[str | None]:
-    """How near unit features [M, W] lie to the centres of the real ones of their `group` [M]."""
+    """Return table cells that say how near synthesised features lie to the real ones.
+
+    `real` and `made` are unit-length features [M, W], and `group` [M] is each row's pair. A pair's
+    centre is the mean of its real features. The cells are the mean cosine to the own pair's centre,
+    the mean cosine to the other centres, and the percentage of rows nearest to their own.
+    """
     own = F.one_hot(group).bool()
     cosines = made @ F.normalize(own.T.float() @ real).T
-    if own.all():  # A single pair has no rival.
+    if own.all():  # There is no other pair to compare with.
         return [f"{cosines.mean():.2f}", None, None]
     nearest = cosines[own] > cosines.masked_fill(own, -torch.inf).amax(1)
     means = (f"{cosines[members].mean():.2f}" for members in (own, ~own))
@@ -78,14 +83,15 @@ def agreement(real: Tensor, made: Tensor, group: Tensor) -> list[str | None]:
 
 
 def _draw(evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
-    """Pairs [P, 2], the pair of each of M samples, and their ids [3, M].
+    """Choose the unseen pairs with the most photos, and sample M photos of them.
 
-    The ids are of a photo of the pair, a training photo of its attribute, and one of its object.
+    Return the pairs [P, 2], each sample's index among them [M], and photo ids [3, M]: a photo of
+    the pair, a training photo of its attribute, and a training photo of its object.
     """
     outcome, generator = evidence.outcome, torch.Generator().manual_seed(0)
     train = evidence.labels[evidence.train_ids]
     pairs, counts = outcome.labels[~outcome.seen].unique(dim=0, return_counts=True)
-    order = torch.randperm(len(pairs), generator=generator)  # Among equals, not by the alphabet.
+    order = torch.randperm(len(pairs), generator=generator)  # Break ties at random, not by name.
     pairs = pairs[order][counts[order].argsort(descending=True, stable=True)]
     pairs = pairs[torch.isin(pairs[:, 0], train[:, 0]) & torch.isin(pairs[:, 1], train[:, 1])]
     if not len(pairs):
@@ -112,7 +118,7 @@ def _unit(features: Tensor) -> Tensor:
 
 
 def _scatter(axes: "Axes", real: Tensor, made: Tensor, group: Tensor) -> list:
-    """Gives each pair's circles, for a legend."""
+    """Plot the t-SNE of `real` and `made` [M, W], and return one legend handle per pair."""
     from sklearn.manifold import TSNE  # Slow to import, and most reports have no use for it.
 
     features = torch.cat([real, made]).numpy()

@@ -1,4 +1,4 @@
-"""A bottleneck that lets a frozen block learn."""
+"""Bottleneck adapters, which fine-tune a frozen block."""
 
 from torch import Tensor, nn
 
@@ -6,7 +6,10 @@ from czsl_core import mlp, start_at_zero
 
 
 class Adapter(nn.Module):
-    """scale · W_up·ReLU(W_down·x), on each token [..., D]. It gives zero until it is trained."""
+    """A bottleneck adapter, scale · W_up·ReLU(W_down·x), applied to each token [..., D].
+
+    Its output is zero until it is trained.
+    """
 
     def __init__(self, width: int, bottleneck: int, scale: float, dropout: float) -> None:
         super().__init__()
@@ -19,7 +22,10 @@ class Adapter(nn.Module):
 
 
 class StageAdapter(Adapter):
-    """x + the same on each cell of x, for the output of a block that has no attention and MLP."""
+    """A residual adapter, x + Adapter(x), applied to each cell of a block's output.
+
+    It is for blocks without attention and MLP sublayers, such as a CNN's stages.
+    """
 
     def forward(self, state: Tensor) -> Tensor:
         axis = 1 if state.dim() == 4 and state.shape[1] == self.width else -1

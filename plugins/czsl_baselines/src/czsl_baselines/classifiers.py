@@ -1,4 +1,4 @@
-"""Labels that know nothing of words: the rows of two linear classifiers."""
+"""Label embeddings that use no word vectors: the rows of two linear classifiers."""
 
 import torch
 from pydantic import Field
@@ -9,7 +9,10 @@ from czsl_core import Context, LabelEncoder
 
 
 class Classifiers(LabelEncoder):
-    """One vector per attribute [A, W] and object [O, W], drawn at random. A pair is their sum."""
+    """Learns one randomly initialised vector per attribute [A, W] and per object [O, W].
+
+    A pair's embedding is the sum of its two vectors.
+    """
 
     paper = RED_WINE
 

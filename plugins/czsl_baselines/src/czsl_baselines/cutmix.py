@@ -9,7 +9,11 @@ from czsl_core import PIXELS, Activations, Step
 
 
 class CutMix(Mixing):
-    """The box has √(1 − λ) of each side and any centre. λ is then the area that it leaves."""
+    """Pastes a random box of a partner photo into each photo.
+
+    The box spans √(1 − λ) of each side and has a uniformly drawn centre. λ is then recomputed as
+    the fraction of the area outside the box.
+    """
 
     paper = CUTMIX
 
@@ -26,6 +30,6 @@ class CutMix(Mixing):
 
 
 def _span(side: int, lengths: Tensor) -> Tensor:
-    """[B, side] the pixels that a stretch covers, of `lengths` [B] as fractions of the side."""
+    """Return a mask [B, side] of randomly centred intervals, `lengths` [B] × `side` long."""
     pixels = (torch.arange(side, device=lengths.device) + 0.5) / side
     return (pixels - torch.rand_like(lengths)[:, None]).abs() < lengths[:, None] / 2

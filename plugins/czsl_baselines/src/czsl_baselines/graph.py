@@ -12,28 +12,34 @@ from czsl_core import Context, LabelEmbeddings, LabelEncoder, WordTable, mix
 
 
 class Graph(LabelEncoder):
-    """H ← σ(D⁻¹·L·H·Θ) over a node per attribute, object and seen or held-out pair.
+    """Embeds labels with a graph convolutional network, H ← σ(D⁻¹·L·H·Θ).
 
-    L joins each pair, its attribute and its object in a triangle, and each node to itself. A
-    primitive starts as its word vector, and a pair as the mean of its two. Outputs have length 1.
+    The graph has a node per attribute, object and seen or held-out pair. L joins each pair, its
+    attribute and its object in a triangle, and each node to itself. A primitive starts as its word
+    vector, and a pair as the mean of its two primitives. Outputs have unit length.
 
-    A pair's node reads only itself and its two primitives. So any pair is embedded the same way,
-    and one outside the graph differs only in that its primitives do not read it.
+    A pair's node aggregates only itself and its two primitives. So any pair is embedded the same
+    way, and one outside the graph differs only in that it sends no message to its primitives.
     """
 
     paper = CGE
     uses_words = True
     uses_held_out_pairs = True
     ends: Tensor
-    """[P, 2] for each pair of the graph, its rows among the A + O primitives."""
+    """The rows [P, 2] of each graph pair's attribute and object among the A + O primitives."""
 
     class Options(LabelEncoder.Options):
         hidden: int = Field(1024, ge=1, le=16384, description="The width of hidden layers.")
-        layers: int = Field(2, ge=1, le=16, description="Graph convolutions.")
-        dropout: float = Field(0.5, ge=0, lt=1, description="Before each convolution.")
+        layers: int = Field(2, ge=1, le=16, description="The number of graph convolutions.")
+        dropout: float = Field(
+            0.5, ge=0, lt=1, description="The dropout rate before each convolution."
+        )
         train_words: bool = Field(False, description="Whether the word vectors learn.")
         width: int | None = Field(
-            None, ge=1, le=16384, description="The joint width. Unset, the word vectors' own."
+            None,
+            ge=1,
+            le=16384,
+            description="The joint width. If unset, the width of the word vectors.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -54,7 +60,7 @@ class Graph(LabelEncoder):
         return self._pairs_from([_sum_of(state, ends) for state in states])
 
     def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
-        """A node outside the graph, whose two primitives are blends at every layer."""
+        """Embed each blend as a node outside the graph, with primitives mixed at every layer."""
         *states, last = self._primitive_states(len(self.layers))
         ends = self._rows(first), self._rows(second)
         sums = [mix(_sum_of(state, ends[0]), _sum_of(state, ends[1]), share) for state in states]
@@ -66,7 +72,7 @@ class Graph(LabelEncoder):
         return LabelEmbeddings(attribute=attribute, object=object_, pair=pair)
 
     def _primitive_states(self, depth: int) -> list[Tensor]:
-        """The primitives' nodes [A + O, ·] as the layers read them, from layer 0 to `depth`."""
+        """Return the primitives' node states [A + O, ·] after 0, 1, ..., `depth` layers."""
         states = [self.dropout(torch.cat([self.words.attributes, self.words.objects]))]
         around = _sum_of(states[0], self.ends)
         pairs, own = around / 2, self.ends.flatten()
@@ -81,7 +87,7 @@ class Graph(LabelEncoder):
         return states
 
     def _pairs_from(self, around: list[Tensor]) -> Tensor:
-        """At each layer, the sum [C, ·] of each pair's two primitives → [C, W]."""
+        """Return pair embeddings [C, W], given their two primitives' sum [C, ·] at each layer."""
         pairs = around[0] / 2
         for index, primitives in enumerate(around):
             pairs = self._convolve(index, (pairs + primitives) / 3)

@@ -8,15 +8,20 @@ from czsl_core import PAIR_PATHS, Context, Debiaser
 
 
 class LogitAdjust(Debiaser):
-    """Training adds τ·log π to each logit, where π is that label's share of the training photos.
+    """Adds τ·log π to each logit in training, where π is the label's share of the training photos.
 
-    The model's own scores then need not favour common labels. A label with no photo counts as one.
+    The model's own scores then need not favour common labels. A label with no photo is counted as
+    having one.
     """
 
     paper = LOGIT_ADJUSTMENT
 
     class Options(Debiaser.Options):
-        strength: float = Field(1.0, ge=0, description="τ. At 1, it aims at balanced accuracy.")
+        strength: float = Field(
+            1.0,
+            ge=0,
+            description="The scale τ of the adjustment. At 1, it aims at balanced accuracy.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)

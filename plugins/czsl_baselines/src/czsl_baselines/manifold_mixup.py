@@ -12,20 +12,26 @@ from czsl_core import PIXELS, Activations, Context, Step, UserError
 
 
 class ManifoldMixup(Mixing):
-    """Each step draws one of the depths. Both photos run to it, and their blend runs on.
+    """Blends two photos' hidden states at a backbone depth drawn anew on each step.
 
-    Maps that an encoder reads from below that depth are blended too.
+    Both photos run up to that depth, and their blend runs through the remaining blocks. Feature
+    maps that an encoder reads from earlier depths are blended too.
     """
 
     paper = MANIFOLD_MIXUP
 
     class Options(Mixing.Options):
-        alpha: float = Field(2.0, ge=0.01, le=100, description="λ ~ Beta(α, α). 1 is uniform.")
+        alpha: float = Field(
+            2.0,
+            ge=0.01,
+            le=100,
+            description="α of the mixing weight λ ~ Beta(α, α). At 1, λ is uniform.",
+        )
         depths: tuple[int, ...] | None = Field(
             None,
             min_length=1,
-            description="Where to mix: after block n, 0 after the stem, -1 on pixels. Unset, after "
-            "each quarter of the blocks.",
+            description="The depths to mix at: n is after block n, 0 after the stem, and -1 on "
+            "pixels. If unset, after each quarter of the blocks.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:

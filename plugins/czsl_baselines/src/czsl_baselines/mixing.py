@@ -1,4 +1,4 @@
-"""What the augmenters that mix two photos have in common."""
+"""The base class of the augmenters that mix two photos."""
 
 from abc import abstractmethod
 
@@ -11,14 +11,21 @@ from czsl_core import Activations, Augmenter, Partners, Progress, Step, VirtualS
 
 
 class Mixing(Augmenter):
-    """Mixes each photo with one drawn evenly from the training set → B samples.
+    """Mixes each photo with one drawn uniformly from the training set, giving B samples.
 
     The target is the photo's label with weight λ ~ Beta(α, α), and its partner's with 1 − λ.
     """
 
     class Options(Augmenter.Options):
-        alpha: float = Field(1.0, ge=0.01, le=100, description="λ ~ Beta(α, α). 1 is uniform.")
-        probability: float = Field(1.0, gt=0, le=1, description="Of acting on a step.")
+        alpha: float = Field(
+            1.0,
+            ge=0.01,
+            le=100,
+            description="α of the mixing weight λ ~ Beta(α, α). At 1, λ is uniform.",
+        )
+        probability: float = Field(
+            1.0, gt=0, le=1, description="The probability of augmenting a step."
+        )
 
     def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
         if torch.rand(()) >= self.options.probability:
@@ -44,4 +51,4 @@ class Mixing(Augmenter):
     def combine(
         self, step: Step, own: Activations, others: Activations, share: Tensor
     ) -> tuple[Activations, Tensor]:
-        """The mix, and the share [B] of `own` that it really holds."""
+        """Return the mix of `own` and `others`, and the share [B] of `own` that it really has."""

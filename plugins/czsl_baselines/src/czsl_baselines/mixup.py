@@ -9,12 +9,17 @@ from czsl_core import PIXELS, Activations, Step
 
 
 class Mixup(Mixing):
-    """λ·x + (1 − λ)·x′, on pixels [B, 3, H, W]."""
+    """Blends two photos' pixels [B, 3, H, W] as λ·x + (1 − λ)·x′."""
 
     paper = MIXUP
 
     class Options(Mixing.Options):
-        alpha: float = Field(0.2, ge=0.01, le=100, description="λ ~ Beta(α, α). 1 is uniform.")
+        alpha: float = Field(
+            0.2,
+            ge=0.01,
+            le=100,
+            description="α of the mixing weight λ ~ Beta(α, α). At 1, λ is uniform.",
+        )
 
     def level(self) -> int:
         return PIXELS

@@ -13,7 +13,9 @@ from czsl_core import PAIR_PATHS, Context, Loss, Step
 
 
 class OperatorRules(Loss):
-    """Terms [B] for a photo x of (a, o), with another attribute b drawn at random.
+    """The auxiliary, inverse and commutative regularisers of attributes as operators.
+
+    Each is a term [B] for a photo x of (a, o), with another attribute b drawn at random:
 
     auxiliary:    two linear classifiers must find a and o in M_a·o
     inverse:      M_b·M_a⁻¹·x must be nearer to M_b·o than to M_a·o, by a margin
@@ -24,10 +26,15 @@ class OperatorRules(Loss):
     requires_parts = (("labels", "operators"),)
 
     class Options(Loss.Options):
-        auxiliary: float = Field(1.0, ge=0, description="The weight of naming a pair's primitives.")
+        auxiliary: float = Field(
+            1.0,
+            ge=0,
+            description="The weight of the auxiliary loss, which classifies a pair's attribute and "
+            "object.",
+        )
         inverse: float = Field(0.0, ge=0, description="The weight of inverse consistency.")
-        commutative: float = Field(1.0, ge=0, description="The weight of operators commuting.")
-        margin: float = Field(0.5, ge=0, description="Of inverse consistency.")
+        commutative: float = Field(1.0, ge=0, description="The weight of the commutativity loss.")
+        margin: float = Field(0.5, ge=0, description="The margin of the inverse consistency loss.")
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)

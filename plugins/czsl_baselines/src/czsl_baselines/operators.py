@@ -11,7 +11,9 @@ from czsl_core import Context, LabelEncoder, WordTable
 
 
 class Operators(LabelEncoder):
-    """g(a, o) = M_a · o, where M_a [K, K] starts as the identity and o [K] as a word vector.
+    """Embeds a pair as its attribute's matrix times its object's vector: g(a, o) = M_a · o.
+
+    M_a [K, K] starts as the identity, and o [K] as the object's word vector.
 
     The attribute path, which the paper lacks, is scored against the attributes' word vectors.
     """
@@ -44,11 +46,11 @@ class Operators(LabelEncoder):
         return self.operate(pairs[:, 0], self.words.objects.index_select(0, pairs[:, 1]))
 
     def operate(self, attributes: Tensor, vectors: Tensor) -> Tensor:
-        """M_a · v, for attribute ids [N] and vectors [N, K]."""
+        """Return M_a · v [N, K], for attribute ids [N] and vectors [N, K]."""
         return self._by_attribute(attributes, vectors, lambda matrix, rows: rows @ matrix.T)
 
     def undo(self, attributes: Tensor, vectors: Tensor) -> Tensor:
-        """M_a⁻¹ · v, in float32."""
+        """Return M_a⁻¹ · v [N, K] in float32, for attribute ids [N] and vectors [N, K]."""
         return self._by_attribute(
             attributes, vectors.float(), lambda matrix, rows: torch.linalg.solve(matrix, rows.T).T
         )
@@ -56,7 +58,10 @@ class Operators(LabelEncoder):
     def _by_attribute(
         self, attributes: Tensor, vectors: Tensor, act: Callable[[Tensor, Tensor], Tensor]
     ) -> Tensor:
-        """Rows are grouped by attribute, since a matrix for each would take N × K × K numbers."""
+        """Call `act(matrix, rows)` once per attribute, and return [N, K] in the input's order.
+
+        Rows are grouped by attribute, since a matrix for each row would take N × K × K numbers.
+        """
         order = attributes.argsort(stable=True)
         sizes = attributes.bincount(minlength=len(self.matrices)).tolist()
         groups = zip(

@@ -1,4 +1,4 @@
-"""Where the ideas come from."""
+"""Citations of the papers that the baselines come from."""
 
 RED_WINE = "Misra et al., From Red Wine to Red Tomato: Composition with Context (CVPR 2017)"
 OPERATORS = "Nagarajan and Grauman, Attributes as Operators (ECCV 2018)"

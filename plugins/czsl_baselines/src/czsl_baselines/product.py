@@ -14,26 +14,40 @@ from czsl_core import PAIR_PATHS, Candidates, Context, Embeddings, Needs, Scorer
 
 
 class Product(Scorer):
-    """score(a, o) = Σ over pair paths of w·logit(a, o)  +  w_a·p(a) · w_o·p(o).
+    """Scores a pair by its logits plus the product of its primitives' probabilities.
 
-    A logit is a comparison over its path's temperature, and p a softmax of those. A path with no
-    score weight is left out. With traction, each photo is compared with labels refined for it.
+    score(a, o) = Σ over pair paths of w·logit(a, o) + w_a·p(a) · w_o·p(o)
+
+    A logit is a similarity divided by its path's temperature, and p is a softmax of logits. A path
+    with no score weight is left out. With traction, each photo is compared with label embeddings
+    refined for that photo.
     """
 
     paper = f"{RED_WINE}; {TROIKA}"
     memory_options = ("traction_chunk",)
 
     class Options(Scorer.Options):
-        measure: Literal["cosine", "dot"] = Field("cosine", description="How embeddings compare.")
+        measure: Literal["cosine", "dot"] = Field(
+            "cosine", description="The similarity between image and label embeddings."
+        )
         traction_layers: int = Field(
-            0, ge=0, le=16, description="Of attention from each label to a photo's tokens. 0: none."
+            0,
+            ge=0,
+            le=16,
+            description="The number of traction layers, in which each label attends to a photo's "
+            "tokens. 0 turns traction off.",
         )
         traction_strength: float = Field(
-            0.1, description="Where λ, the refinement's scale, starts."
+            0.1, description="The initial value of λ, the learnt scale of traction's refinement."
         )
-        traction_dropout: float = Field(0.1, ge=0, lt=1, description="Within those layers.")
+        traction_dropout: float = Field(
+            0.1, ge=0, lt=1, description="The dropout rate in the traction layers."
+        )
         traction_chunk: int = Field(
-            16384, ge=1, description="Photos × labels refined at once. Fewer need less memory."
+            16384,
+            ge=1,
+            description="The number of photos × labels that traction refines at once. Fewer need "
+            "less memory.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -90,5 +104,5 @@ class Product(Scorer):
 
 
 def _dots(queries: Tensor, labels: Tensor) -> Tensor:
-    """[B, W] with [C, W] or [B, C, W] → [B, C]."""
+    """Return the dot products [B, C] of queries [B, W] with labels [C, W] or [B, C, W]."""
     return queries @ labels.T if labels.dim() == 2 else torch.einsum("bw,bcw->bc", queries, labels)

@@ -8,7 +8,10 @@ _HEAD_WIDTH = 64
 
 
 class Traction(nn.Module):
-    """t + λ ⊙ t̃, where t̃ is t after layers of attention to the photo's tokens."""
+    """Refines a label embedding t to t + λ ⊙ t̃ for each photo.
+
+    t̃ is t after layers of cross-attention to the photo's tokens.
+    """
 
     def __init__(self, width: int, layers: int, strength: float, dropout: float) -> None:
         super().__init__()
@@ -17,7 +20,7 @@ class Traction(nn.Module):
         self.strength = nn.Parameter(torch.full((width,), strength))
 
     def forward(self, labels: Tensor, tokens: Tensor) -> Tensor:
-        """Labels [C, W] or [B, C, W], and tokens [B, T, W] → [B, C, W]."""
+        """Refine labels [C, W] or [B, C, W] with each photo's tokens [B, T, W] → [B, C, W]."""
         drawn, tokens = labels.expand(len(tokens), -1, -1), self.norm(tokens)
         for layer in self.layers:
             drawn = layer(drawn, tokens)

@@ -9,16 +9,19 @@ from czsl_core import PAIR_PATHS, Loss, Step, VirtualSamples, mix
 
 
 class Triplet(Loss):
-    """max(0, margin − s(x, true) + s(x, wrong)) on each path with a loss weight → [B].
+    """The triplet loss [B], max(0, margin − s(x, true) + s(x, wrong)).
 
-    s is the scorer's comparison, with no temperature. The paper draws one wrong label for each
-    photo; this is the mean over all of them, which is that draw's expectation.
+    It applies to each path with a loss weight. s is the scorer's similarity, with no temperature.
+    The paper draws one wrong label for each photo; this is the mean over all of them, which is that
+    draw's expectation.
     """
 
     paper = OPERATORS
 
     class Options(Loss.Options):
-        margin: float = Field(0.5, ge=0, description="In the units of the scorer's measure.")
+        margin: float = Field(
+            0.5, ge=0, description="The margin, in the units of the scorer's similarity."
+        )
 
     def term_weight(self, term: str) -> float:
         return self.context.paths[term].loss
@@ -62,7 +65,11 @@ class Triplet(Loss):
         return self._hinge(path, logits, first & second, own)
 
     def _hinge(self, path: str, logits: Tensor, true: Tensor, own: Tensor | None = None) -> Tensor:
-        """`true` [B, C] marks what is no rival, and holds the winner's logit unless `own` does."""
+        """Return the mean hinge loss [B] over the negatives among `logits` [B, C].
+
+        `true` [B, C] marks the columns that are not negatives. The positive's logit is `own` [B, 1]
+        if given, and otherwise that of the marked column.
+        """
         own = logits.where(true, 0).sum(1, keepdim=True) if own is None else own
         gaps = (logits - own) * self.context.paths[path].temperature
         hinges = F.relu(self.options.margin + gaps).masked_fill(true, 0)

@@ -9,9 +9,11 @@ from czsl_core import Context, Embeddings, Features, Head, PrimitiveEncoder, Use
 
 
 class Troika(PrimitiveEncoder):
-    """The pair embedding is the adapted backbone's own feature; each primitive has an MLP on it.
+    """Troika's image encoder: a backbone with adapters, and an MLP for each primitive.
 
-    An adapter runs beside the attention and the MLP of a block, or after a block that lacks them.
+    The pair embedding is the adapted backbone's global feature in the joint space, and the MLPs
+    read that global feature. An adapter runs in parallel with a block's attention and with its MLP,
+    or after a block that lacks them.
     """
 
     paper = TROIKA
@@ -19,12 +21,16 @@ class Troika(PrimitiveEncoder):
 
     class Options(PrimitiveEncoder.Options):
         blocks: int | None = Field(
-            None, ge=0, description="How many top blocks get adapters. Unset, all of them."
+            None, ge=0, description="How many top blocks get adapters. If unset, all of them."
         )
         bottleneck: int = Field(64, ge=1, le=16384, description="An adapter's inner width.")
-        scale: float = Field(0.1, gt=0, description="What an adapter's output is multiplied by.")
-        adapter_dropout: float = Field(0.1, ge=0, lt=1, description="Within an adapter.")
-        dropout: float = Field(0.5, ge=0, lt=1, description="Within the primitives' MLPs.")
+        scale: float = Field(0.1, gt=0, description="The factor that scales an adapter's output.")
+        adapter_dropout: float = Field(
+            0.1, ge=0, lt=1, description="The dropout rate in each adapter."
+        )
+        dropout: float = Field(
+            0.5, ge=0, lt=1, description="The dropout rate in the attribute and object MLPs."
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)

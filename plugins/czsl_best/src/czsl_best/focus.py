@@ -1,4 +1,4 @@
-"""An encoder that reads the attribute from the places where the object is."""
+"""An encoder that predicts the attribute from the regions where the object is."""
 
 from typing import Annotated
 
@@ -21,36 +21,48 @@ from czsl_core import (
 Depths = tuple[Annotated[int, Field(ge=0)], ...] | None
 
 _PLACE_GAIN = 4
-"""Lets the few weights that say where to look learn faster than the rest."""
+"""The scale of the attention's position embeddings, so that they learn faster than the rest."""
 
 
 class Focus(PrimitiveEncoder):
-    """Features → attribute and object embeddings [B, W].
+    """Encodes features as attribute and object embeddings [B, W], with object-guided attention.
 
-    The object is read from the global feature and the quadrants of the middle maps. It makes a few
-    queries, each of which takes a weighted mean of the early maps' cells. The attribute is read
-    from those means. Each cell passes a small network before it is averaged, so that a red and
-    white photo does not come out pink.
+    The object embedding comes from the global feature and the quadrants of the middle feature maps.
+    The object's hidden features give a few queries, each of which takes a weighted mean of the
+    early maps' cells. The attribute embedding comes from those means. Each cell passes through a
+    small network before it is averaged, so that a red and white photo does not come out pink.
     """
 
     class Options(PrimitiveEncoder.Options):
         attribute_depths: Depths = Field(
             None,
             min_length=1,
-            description="The maps whose cells are attended to; 0 is the stem. Unset, the stem and "
-            "those at a quarter and a half of the backbone.",
+            description="The depths of the feature maps that the attribute is read from; 0 is the "
+            "stem. If unset, the stem and the blocks at a quarter and a half of the backbone.",
         )
         object_depths: Depths = Field(
             None,
-            description="The maps that join the global feature. Unset, those at a half and three "
-            "quarters of the backbone.",
+            description="The depths of the feature maps that join the global feature to predict "
+            "the object. If unset, the blocks at a half and three quarters of the backbone.",
         )
         grid: int = Field(8, ge=1, le=64, description="Maps are pooled to this many cells a side.")
-        queries: int = Field(4, ge=1, le=64, description="How many means of the cells are taken.")
-        attention: bool = Field(True, description="Off, the cells are averaged evenly.")
-        cell_width: int = Field(128, ge=1, le=4096, description="Of a cell after its network.")
-        hidden: int = Field(512, ge=1, le=16384, description="Of both heads' hidden layers.")
-        dropout: float = Field(0.2, ge=0, lt=1, description="In both heads.")
+        queries: int = Field(
+            4,
+            ge=1,
+            le=64,
+            description="The number of attention queries. Each takes one weighted mean of the "
+            "cells.",
+        )
+        attention: bool = Field(
+            True, description="Whether to attend to the cells. If false, they are averaged evenly."
+        )
+        cell_width: int = Field(
+            128, ge=1, le=4096, description="The output width of the network applied to each cell."
+        )
+        hidden: int = Field(
+            512, ge=1, le=16384, description="The hidden width of the attribute and object heads."
+        )
+        dropout: float = Field(0.2, ge=0, lt=1, description="The dropout rate in both heads.")
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -112,7 +124,7 @@ class Focus(PrimitiveEncoder):
 
 
 class _Attention(nn.Module):
-    """Cells [B, N, D] and the object's features [B, H] → the queries' means [B, Q · D]."""
+    """Pools cells [B, N, D] to [B, Q · D] with Q queries made from object features [B, H]."""
 
     def __init__(self, options: Focus.Options) -> None:
         super().__init__()
@@ -124,13 +136,16 @@ class _Attention(nn.Module):
     def forward(self, cells: Tensor, thing: Tensor) -> Tensor:
         width = cells.shape[2]
         queries = self.queries(thing).unflatten(1, (-1, width))
-        # The key's matrix goes on the few queries, not on the many cells.
+        # Apply the key projection to the few queries instead of the many cells.
         logits = queries @ self.key.weight @ cells.mT + _PLACE_GAIN * queries @ self.places.T
         return ((logits / width**0.5).softmax(2) @ cells).flatten(1)
 
 
 class _Standard(nn.BatchNorm1d):
-    """Gives each column mean 0 and variance 1. One row has no variance, so it gets the running."""
+    """Batch norm without affine parameters.
+
+    A batch of one row has no variance, so it is normalised with the running statistics.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__(width, affine=False)
@@ -142,5 +157,5 @@ class _Standard(nn.BatchNorm1d):
 
 
 def _pooled(cells: Tensor, side: int) -> Tensor:
-    """Exactly `side` cells a side: a smaller map's are repeated."""
+    """Pool a map [B, D, H, W] to [B, D, side, side]. A smaller map's cells are repeated."""
     return cells if cells.shape[2:] == (side, side) else pool_map(cells, side, side)

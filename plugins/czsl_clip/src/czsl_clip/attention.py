@@ -1,4 +1,4 @@
-"""open_clip's self-attention, with its one fused matrix as the three layers that LoRA needs."""
+"""open_clip's self-attention, with its fused matrix split into the three layers that LoRA needs."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from torch import Tensor, nn
 
 
 class SplitAttention(nn.Module):
-    """Tokens [B, T, D] → [B, T, D]. It replaces `attn` in a `ResidualAttentionBlock`."""
+    """Self-attention on tokens [B, T, D], with separate query, key and value layers.
+
+    It replaces `attn` in a `ResidualAttentionBlock`.
+    """
 
     def __init__(self, fused: Any) -> None:
         super().__init__()

@@ -20,9 +20,10 @@ from czsl_core import Backbone, BackboneContext, Preprocessing, UserError
 
 
 class Clip(Backbone):
-    """The state is tokens [B, 1 + rows × columns, D], the class token first.
+    """An open_clip vision transformer with its text tower.
 
-    The global feature is taken after the last norm and before the projection.
+    The state between blocks is tokens [B, 1 + rows × columns, D], the class token first. The global
+    feature is taken after the last norm and before the projection.
     """
 
     paper = "Radford et al., Learning Transferable Visual Models From Natural Language Supervision"
@@ -44,7 +45,7 @@ class Clip(Backbone):
         self._config = source.config
         self.visual = model.visual
         self.text_tower = ClipText(model)
-        _ = self.digest  # Of the weights as published, before any is resampled or split.
+        _ = self.digest  # Hash the weights as published, before any is resampled or split.
 
         if context.image_size is not None:
             _resample_positions(model, asked_shape(context, self.visual.patch_size[0]))
@@ -102,7 +103,8 @@ class OpenClip(Clip):
 
     class Options(Clip.Options):
         model: str = Field(
-            min_length=1, description="ARCHITECTURE/TAG, a hub repository or a local folder."
+            min_length=1,
+            description="The model: ARCHITECTURE/TAG, a hub repository or a local folder.",
         )
 
 
@@ -125,7 +127,10 @@ class ViTB32(Clip):
 
 
 def _resample_positions(model: Any, shape: tuple[int, int]) -> None:
-    """Interpolate as open_clip does. Its own function skips a grid with as many cells as before."""
+    """Interpolate the position embeddings for images of `shape`, as open_clip does.
+
+    open_clip's own function is not used, as it skips a new grid with as many cells as the old one.
+    """
     visual = model.visual
     grid = tuple(side // visual.patch_size[0] for side in shape)
     if grid != tuple(visual.grid_size):

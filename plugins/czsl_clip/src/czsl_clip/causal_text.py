@@ -1,4 +1,4 @@
-"""What the causal text towers share. Their prompts can share the work of a common prefix."""
+"""The base class of causal text towers, in which prompts can share a common prefix's work."""
 
 from abc import abstractmethod
 
@@ -9,11 +9,11 @@ from czsl_core import TextTower
 
 
 class CausalText(TextTower):
-    """A tower that is read at a prompt's end mark. K is the width of its tokens."""
+    """A causal text tower, whose output is taken at a prompt's end token. K is the token width."""
 
     @abstractmethod
     def marks(self) -> Tensor:
-        """Return the vectors [2, K] that start and end a prompt."""
+        """Return the embeddings [2, K] of the start and end tokens."""
 
     @abstractmethod
     def transform(self, tokens: Tensor, positions: Tensor, mask: Tensor) -> Tensor:
@@ -21,10 +21,10 @@ class CausalText(TextTower):
 
     @abstractmethod
     def finish(self, states: Tensor) -> Tensor:
-        """Project the last states of end marks [N, K] into the joint space [N, width]."""
+        """Project the end tokens' last hidden states [N, K] into the joint space [N, width]."""
 
     def read(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
-        """Tokens [N, T, K] at their positions [(N,) T] → their last states [N, T, K].
+        """Return the last hidden states [N, T, K] of tokens [N, T, K] at positions [(N,) T].
 
         `visible` [(N, 1,) T, T] says which tokens (columns) each token (row) attends to.
         """

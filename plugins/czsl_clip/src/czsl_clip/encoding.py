@@ -1,4 +1,4 @@
-"""Many prompts through a text tower, in bounded memory."""
+"""Encoding of many prompts with a text tower, in chunks that bound the memory."""
 
 from functools import partial
 
@@ -17,8 +17,9 @@ CHUNK_TOKENS = 2048
 
 
 def encode(tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int) -> Tensor:
-    """Prompts [N, L], which are rows of `vectors` [M, K] or `GAP` → embeddings [N, width].
+    """Encode prompts [N, L] as embeddings [N, width].
 
+    Each entry of `prompts` is a row index into the token embeddings `vectors` [M, K], or `GAP`.
     Prompts that need more than one chunk keep no activations: the backward pass recomputes them.
     """
     encoded = vectors.new_empty(len(prompts), tower.width)
@@ -69,6 +70,6 @@ def _of_one_length(prompts: Ids, chunk_tokens: int, padded: int) -> list[Ids]:
 
 
 def _look_up(vectors: Tensor, ids: Ids) -> Tensor:
-    # Unlike that of plain indexing, this gradient is summed in a fixed order on the CPU.
+    # Unlike plain indexing, index_select sums its gradient in a fixed order on the CPU.
     flat = torch.as_tensor(ids.ravel(), device=vectors.device)
     return vectors.index_select(0, flat).unflatten(0, ids.shape)

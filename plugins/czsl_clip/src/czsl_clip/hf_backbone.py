@@ -19,7 +19,9 @@ _UNSEEN_IN_WEIGHTS = ("model_type", "hidden_act", "num_attention_heads", "layer_
 
 
 class HfDual(Backbone):
-    """The state is tokens [B, T, D]: CLIP's class token, if any, and then the patches.
+    """A CLIP or SigLIP image tower from transformers, with its text tower.
+
+    The state between blocks is tokens [B, T, D]: CLIP's class token, if any, and then the patches.
 
     CLIP's global feature is its class token before the projection. SigLIP's comes from its
     attention-pooling head, and lies in the joint space already.
@@ -55,7 +57,7 @@ class HfDual(Backbone):
         if context.image_size is not None:
             width, height = asked_shape(context, self._config.patch_size)[1], context.image_height
             self.preprocessing = replace(self.preprocessing, size=width, height=height)
-        _ = self.digest  # Of the weights as published, before LoRA adds any.
+        _ = self.digest  # Hash the weights as published, before LoRA adds any.
         self.eval()
 
     @property
@@ -98,7 +100,9 @@ class HfClip(HfDual):
     registered_as = "hf-clip"
 
     class Options(HfDual.Options):
-        model: str = Field(min_length=1, description="A hub repository or a local folder.")
+        model: str = Field(
+            min_length=1, description="The model: a hub repository or a local folder."
+        )
 
 
 class SiglipB16(HfDual):

@@ -66,7 +66,10 @@ def load(name: str, weights: Path | None, *, random_weights: bool, option: str) 
 
 
 def _check_files(folder: Path, shown: Path | str) -> None:
-    """Given no vocabulary, transformers would make an empty tokenizer."""
+    """Raise an error if the folder lacks config.json or a vocabulary.
+
+    Given no vocabulary, transformers would make an empty tokenizer.
+    """
     if not (folder / "config.json").is_file():
         other = (folder / "open_clip_config.json").is_file()
         hint = f" It is in open_clip's format: use --backbone open-clip:{shown}." if other else ""
@@ -79,7 +82,10 @@ def _check_files(folder: Path, shown: Path | str) -> None:
 
 
 def _fetch_weights(repository: str, advice: str) -> Path:
-    """Many repositories hold both formats, and one is enough."""
+    """Download the weights in one format, safetensors if possible, and return their folder.
+
+    Many repositories hold both formats, and one is enough.
+    """
     for pattern in _WEIGHTS:
         folder = download(repository, *_SMALL_FILES, pattern, advice=advice)
         if any(folder.glob(pattern)):

@@ -10,7 +10,7 @@ from czsl_core import TextTower
 
 
 class HfText(TextTower):
-    """What the two have in common. K is the width of their tokens."""
+    """The base class of transformers' CLIP and SigLIP text towers. K is the token width."""
 
     def __init__(self, model: Any, tokenizer: Any, projection: nn.Linear) -> None:
         super().__init__()
@@ -57,9 +57,10 @@ class HfClipText(HfText, CausalText):
 
 
 class SiglipText(HfText):
-    """Every token attends to every other, padding included, and the last position is read.
+    """SigLIP's text tower, which is bidirectional and takes its output at the last position.
 
-    So each prompt costs `padded_length` tokens, and shares none of them with another.
+    Every token attends to every other, padding included. So each prompt costs `padded_length`
+    tokens, and shares none of them with another.
     """
 
     def __init__(self, model: Any, tokenizer: Any) -> None:

@@ -1,4 +1,4 @@
-"""Builds an open_clip model, with its weights or with random ones that were asked for."""
+"""Builds an open_clip model with pretrained weights or, on request, random ones."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -16,9 +16,10 @@ from czsl_core import UserError
 def load(
     name: str, weights: Path | None, *, random_weights: bool = False, family: str, option: str
 ) -> tuple[Any, Source]:
-    """The frozen model, and its source.
+    """Return the frozen open_clip model and its source.
 
-    Errors say how to give weights: by `family`, such as `--backbone open-clip`, or by `option`.
+    `family`, such as `--backbone open-clip`, and `option`, the key that sets `weights`, are used in
+    error messages that say how to supply weights.
     """
     try:
         source = locate(name, weights)

@@ -20,7 +20,10 @@ PUBLISHED = {
 
 
 def is_torchscript(file: Path) -> bool:
-    """Tell from the names in the archive, as torch does. Nothing in it is loaded."""
+    """Return whether `file` is TorchScript, judged as torch does by the names in the archive.
+
+    Nothing in it is loaded.
+    """
     try:
         with zipfile.ZipFile(file) as archive:
             return any(name.endswith("/constants.pkl") for name in archive.namelist())

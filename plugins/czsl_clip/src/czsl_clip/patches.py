@@ -6,7 +6,7 @@ from czsl_core import BackboneContext, UserError
 
 
 def asked_shape(context: BackboneContext, patch: int) -> tuple[int, int]:
-    """Return the height and width that the user asked for, if they are whole patches."""
+    """Return the requested image height and width. Raise an error unless they are whole patches."""
     assert context.image_size is not None
     sides = [context.image_size, *([context.image_height] if context.image_height else [])]
     if any(side % patch for side in sides):
@@ -21,5 +21,5 @@ def asked_shape(context: BackboneContext, patch: int) -> tuple[int, int]:
 
 
 def patch_map(tokens: Tensor, grid: tuple[int, int]) -> Tensor:
-    """Tokens [B, T, D] → [B, D, rows, columns], without a class token that comes first."""
+    """Reshape tokens [B, T, D] to a map [B, D, rows, columns], dropping any leading class token."""
     return tokens[:, -grid[0] * grid[1] :].transpose(1, 2).unflatten(2, grid)

@@ -13,34 +13,40 @@ from numpy.typing import NDArray
 Ids = NDArray[np.int64]
 
 GAP = -1
-"""Fills a prompt's row where it has no token. It may stand anywhere but in the last column."""
+"""The padding id in a prompt's row. It may stand anywhere but in the last column."""
 
 PACK = 128
-"""Nodes to a pack. Attention grows with its square, and each pack repeats the shared prefix."""
+"""The target number of nodes per pack.
+
+Attention's cost grows with its square, while smaller packs repeat the shared prefix more often.
+"""
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """P packs of T nodes, which hold n whole prompts. Padding is nodes that see only themselves."""
+    """P packs of T nodes, which hold n whole prompts. Padding nodes attend only to themselves."""
 
     ends: Ids
-    """[n] the node of each one's last token, counted over all P × T."""
+    """The index [n] of each prompt's last node, among all P × T nodes."""
     tokens: Ids
-    """[P, T]"""
+    """The token [P, T] of each node."""
     positions: Ids
-    """[P, T] each node's place in its prompts."""
+    """The position [P, T] of each node within its prompts."""
     ancestors: Ids
-    """[P, T, L] the nodes of its pack that a node attends to: itself included, some repeated."""
+    """The nodes [P, T, L] of its pack that each node attends to, itself included. Some repeat."""
 
 
 def chunks(prompts: Ids, nodes: int) -> list[Ids]:
-    """Prompts [N, L] → their rows, in groups of about `nodes` nodes that share much."""
+    """Split the row indices of prompts [N, L] into groups of about `nodes` tree nodes.
+
+    The prompts are sorted first, so that those with a common prefix fall in the same group.
+    """
     order = np.lexsort(prompts.T[::-1])
     return np.split(order, np.flatnonzero(np.diff(_groups(prompts[order], nodes))) + 1)
 
 
 def pack(prompts: Ids) -> Chunk:
-    """Lay out the prompts [n, L] of one of the groups that `chunks` gave, in its order."""
+    """Lay out as packs the prompts [n, L] of one group from `chunks`, in that group's order."""
     total = int(_new_nodes(prompts).sum())
     even = -(-total // -(-total // PACK))  # Packs of one size need the least padding.
     packs = np.split(prompts, np.flatnonzero(np.diff(_groups(prompts, even))) + 1)
@@ -57,23 +63,25 @@ def pack(prompts: Ids) -> Chunk:
 
 
 def _new_nodes(prompts: Ids) -> NDArray[np.bool_]:
-    """[N, L] the tokens that come after the prefix which a prompt shares with the one above."""
+    """Return a mask [N, L] of the tokens after the prefix shared with the previous prompt."""
     differs = np.ones(prompts.shape, bool)
     differs[1:] = prompts[1:] != prompts[:-1]
     return np.logical_or.accumulate(differs, axis=1) & (prompts != GAP)
 
 
 def _groups(prompts: Ids, nodes: int) -> Ids:
-    """[N] a rising group number for each prompt, with about `nodes` nodes to a group."""
+    """Return an ascending group number [N] per prompt, with about `nodes` nodes per group."""
     counts = _new_nodes(prompts).sum(1)
     return (counts.cumsum() - 1) // nodes
 
 
 def _tree(prompts: Ids) -> tuple[Ids, Ids, Ids, Ids]:
-    """One pack's tokens [T], positions [T] and ancestors [T, L], and each prompt's last node."""
+    """Return a pack's tokens [T], positions [T], ancestors [T, L] and prompts' last nodes [n]."""
     new, present = _new_nodes(prompts), prompts != GAP
     numbers = np.where(new, new.cumsum().reshape(new.shape) - 1, 0)
-    node = np.maximum.accumulate(numbers, axis=0)  # A token that is not new is the one above.
+    node = np.maximum.accumulate(
+        numbers, axis=0
+    )  # A shared token reuses the node of the row above.
     row, column = np.nonzero(new)
     earlier = present[row] & (np.arange(prompts.shape[1]) <= column[:, None])
     ancestors = np.where(earlier, node[row], node[row, column][:, None])

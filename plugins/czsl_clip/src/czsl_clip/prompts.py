@@ -1,4 +1,4 @@
-"""What the label encoders that use a text tower have in common."""
+"""The base class of the label encoders that use a text tower."""
 
 from typing import Any
 
@@ -23,7 +23,8 @@ class Prompts(LabelEncoder):
         chunk_tokens: int = Field(
             CHUNK_TOKENS,
             ge=1,
-            description="Tokens that go through the text tower at once. Fewer need less memory.",
+            description="The number of tokens that go through the text tower at once. Fewer need "
+            "less memory.",
         )
 
     def __init__(self, options: Any, context: Context) -> None:
@@ -33,7 +34,7 @@ class Prompts(LabelEncoder):
 
     @property
     def tower(self) -> TextTower:
-        """It stays the backbone's, so that it is not stored with this part."""
+        """The backbone's text tower. It is no submodule, so it is not saved with this part."""
         tower = self.context.backbone.text
         if tower is None:
             raise TypeError("This backbone is registered with TEXT_TOWER, and its `text` is None.")

@@ -1,4 +1,4 @@
-"""Learnt prompts at the cost of fixed ones: what learns is added after the text tower."""
+"""Learnt prompts at the cost of fixed ones: learnt vectors are added after the text tower."""
 
 from typing import Any
 
@@ -12,20 +12,24 @@ from czsl_core import Context, WordTable, WordVectors
 
 
 class ResidualPrompt(TextPrompt):
-    """A pair is t(a, o) + r(a) + r(o), and a primitive t(a) + r(a), each [W].
+    """Adds learnt residual vectors to the text embeddings of fixed prompts.
 
-    t is the unit-length embedding of the written prompt, which is computed once. As in
-    `soft-prompt`, r is one vector per attribute and object, shared by all prompts. It starts at 0.
+    A pair is t(a, o) + r(a) + r(o), and a primitive is t(a) + r(a), each [W]. t is the unit-length
+    embedding of the written prompt, which is computed once. As in `soft-prompt`, r is one vector
+    per attribute and object, shared by all prompts. It starts at 0.
     """
 
     paper = ""
 
     class Options(TextPrompt.Options):
-        dropout: float = Field(0.3, ge=0, lt=1, description="On the learnt vectors.")
+        dropout: float = Field(
+            0.3, ge=0, lt=1, description="The dropout rate on the learnt vectors."
+        )
         pair_prompts: bool = Field(
             True,
-            description="Off, t(a, o) is the unit-length sum of t(a) and t(o). The tower then "
-            "reads A + O prompts, however many pairs there are.",
+            description="Whether each pair has its own prompt. If false, t(a, o) is the "
+            "unit-length sum of t(a) and t(o), so the text tower encodes only A + O prompts, "
+            "however many pairs there are.",
         )
 
     def __init__(self, options: Any, context: Context) -> None:

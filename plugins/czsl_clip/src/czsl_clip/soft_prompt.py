@@ -17,21 +17,24 @@ _PAIR, _ATTRIBUTE, _OBJECT = range(3)
 
 
 class SoftPrompt(Prompts):
-    """(A + O) vectors of the tower's input width K, shared by all prompts.
+    """Learns one token embedding [K] per attribute and per object, shared by all prompts.
 
-    Each starts as the mean of its name's token vectors.
+    K is the text tower's input width. Each embedding starts as the mean of its name's tokens.
     """
 
     paper = "Nayak et al., Learning to Compose Soft Prompts for Compositional Zero-Shot Learning"
 
     class Options(Prompts.Options):
         dropout: float = Field(
-            0.3, ge=0, lt=1, description="On the attributes' and objects' vectors."
+            0.3,
+            ge=0,
+            lt=1,
+            description="The dropout rate on the attributes' and objects' token embeddings.",
         )
         learn_template: bool = Field(
             False,
-            description="The template's vectors learn too, with a copy each for the prompts of "
-            "pairs, attributes and objects.",
+            description="Whether the template's token embeddings learn too, with a copy each for "
+            "the prompts of pairs, attributes and objects.",
         )
 
     def __init__(self, options: Any, context: Context) -> None:
@@ -51,7 +54,7 @@ class SoftPrompt(Prompts):
         )
         templates = wording.vectors_of(tower, template).repeat(3, 1, 1)
         self.templates: Tensor
-        """[3, P, K] for pairs, attributes and objects."""
+        """The template's token embeddings [3, P, K], for pairs, attributes and objects."""
         if options.learn_template:
             self.templates = nn.Parameter(templates)
         else:
@@ -88,11 +91,11 @@ class SoftPrompt(Prompts):
         return self.dropout(self.words.attributes), self.dropout(self.words.objects)
 
     def _each(self, kind: int, vectors: Tensor) -> Tensor:
-        """The prompt of each vector [N, K] alone."""
+        """Encode one prompt for each token embedding [N, K] → [N, width]."""
         return self._prompts(kind, vectors, np.arange(len(vectors)))
 
     def _together(self, attributes: Tensor, objects: Tensor, pairs: np.ndarray) -> Tensor:
-        """The prompts of pairs [C, 2] of rows of two tables."""
+        """Encode pairs [C, 2] of indices into `attributes` and `objects` → [C, width]."""
         rows = pairs + np.array([0, len(attributes)])
         return self._prompts(_PAIR, torch.cat([attributes, objects]), rows)
 

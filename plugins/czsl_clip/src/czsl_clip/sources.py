@@ -1,4 +1,4 @@
-"""From a model's name to its configuration and its weights file."""
+"""Lookup of an open_clip model's configuration and weights file from its name."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 
 
 class Unavailable(UserError):
-    """Weights that cannot be had. The caller adds how to supply them."""
+    """The error for weights that cannot be found or downloaded. The caller adds advice."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,15 @@ class Source:
     preprocessing: Mapping[str, Any]
     """open_clip's `preprocess_cfg`: what differs from OpenAI's."""
     weights: Callable[[], Path]
-    """Finds or downloads the file. It is not called until the architecture is known to fit."""
+    """Finds or downloads the weights file. Called only once the architecture is known to fit."""
 
 
 def locate(name: str, weights: Path | None = None) -> Source:
-    """`name` is ARCHITECTURE[/TAG], a hub repository or a folder. `weights` replace its own."""
+    """Return the configuration, preprocessing and weights source of the model `name`.
+
+    `name` is ARCHITECTURE[/TAG], a hub repository or a folder. `weights`, if given, replaces the
+    model's own weights.
+    """
     name = re.sub("^(hf-hub|local-dir):", "", name)
     if weights is None:
         return _named(name)
@@ -150,7 +154,10 @@ def _weights_in(path: Path) -> Path:
 
 
 def outline(config: Mapping[str, Any]) -> tuple[Any, ...]:
-    """What tells two architectures apart, the activation included: no weight's shape shows it."""
+    """Return the settings that tell two architectures apart.
+
+    They include the activation, which no weight's shape reveals.
+    """
     vision = config.get("vision_cfg", {})
     sizes = (vision.get(key) for key in ("image_size", "patch_size", "width", "layers"))
     return config.get("embed_dim"), bool(config.get("quick_gelu")), *sizes

@@ -13,11 +13,14 @@ from czsl_clip.prompts import Prompts
 from czsl_core import Context
 
 _FEW_PAIRS = 2048
-"""Up to this many, all of A × O is encoded on first use, as the open world will need it anyway."""
+"""The largest A × O that is encoded whole on first use, as the open world will need it anyway."""
 
 
 class TextPrompt(Prompts):
-    """Every token of each name goes through the tower. It has nothing to train or store."""
+    """Embeds labels by encoding fixed prompts that spell out every token of their names.
+
+    It has nothing to train or store.
+    """
 
     paper = "Radford et al., Learning Transferable Visual Models From Natural Language Supervision"
 

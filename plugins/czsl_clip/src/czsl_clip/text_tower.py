@@ -15,7 +15,7 @@ def _tokenizer() -> Any:
 
 
 class ClipText(CausalText):
-    """K is the width of its tokens, and `width` that of the joint space."""
+    """open_clip's text tower. K is the width of its tokens, and `width` that of the joint space."""
 
     logit_scale: Tensor
 

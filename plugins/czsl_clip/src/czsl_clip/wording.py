@@ -1,4 +1,4 @@
-"""Names and templates as token ids, never cut short."""
+"""Tokenisation of names and templates. Text that is too long is refused, never truncated."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -25,8 +25,8 @@ Template = Annotated[str, AfterValidator(_no_placeholder)]
 
 
 def tokenize(tower: TextTower, names: Sequence[str]) -> list[list[int]]:
-    """The tokens of each name."""
-    # SigLIP 2's tokenizer spells a word otherwise when it follows a space.
+    """Return the token ids of each name. Raise an error if a name has none, or too many."""
+    # SigLIP 2's tokenizer splits a word differently when it follows a space.
     space = " " if isinstance(tower, SiglipText) else ""
     tokens = [tower.tokenize(space + name) for name in names]
     for name, ids in zip(names, tokens, strict=True):
@@ -53,7 +53,10 @@ def check_length(tower: TextTower, what: str, tokens: int) -> None:
 
 
 def as_table(tower: TextTower, *groups: list[list[int]]) -> tuple[Tensor, list[Ids]]:
-    """The vectors [M, K] of the tokens in use, and each group as rows of them, with `GAP`s."""
+    """Return the embeddings [M, K] of the tokens in use, and an index table for each group.
+
+    A table [N, L] has one row per text, which holds indices into the embeddings, padded with `GAP`.
+    """
     used = sorted({token for group in groups for text in group for token in text})
     tables = []
     for group in groups:
@@ -65,13 +68,13 @@ def as_table(tower: TextTower, *groups: list[list[int]]) -> tuple[Tensor, list[I
 
 
 def vectors_of(tower: TextTower, tokens: list[int]) -> Tensor:
-    """[len(tokens), K]"""
+    """Return the detached embeddings [len(tokens), K] of token ids."""
     device = next(tower.parameters()).device
     return tower.token_vectors(torch.tensor(tokens, dtype=torch.long, device=device)).detach()
 
 
 def after(template: Ids, *names: Ids) -> Ids:
-    """One template [P] before each row of names [N, ...] → prompts [N, P + ...]."""
+    """Prepend the template [P] to each row of names [N, ...], giving prompts [N, P + ...]."""
     return np.column_stack([np.tile(template, (len(names[0]), 1)), *names])
 
 

@@ -16,13 +16,13 @@ from czsl_core import LocalPath, TextTower, WordSource
 
 
 class ClipWords(WordSource):
-    """Names → the unit-length embeddings [N, width] of "TEMPLATE name"."""
+    """Embeds names as the unit-length text embeddings [N, width] of "TEMPLATE name"."""
 
     class Options(WordSource.Options):
         model: str | None = Field(
             None,
-            description="As in open-clip:NAME. Unset, the backbone's own text tower or, where it "
-            f"has none, {ViTB32.model_name}.",
+            description="The model, named as in open-clip:NAME. If unset, the backbone's own text "
+            f"tower or, where it has none, {ViTB32.model_name}.",
         )
         weights: LocalPath | None = Field(
             None, description="A local folder or weights file, in place of the download."

@@ -1,4 +1,4 @@
-"""The linear layers of a block's attention, by role."""
+"""Lookup of the query, key, value and output layers in a block's attention."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ _NAMES = {
 
 
 class SplitQkv(nn.Module):
-    """timm's fused query, key and value layer as three, so that each can take an adapter."""
+    """timm's fused query, key and value layer, split in three so that each can take an adapter."""
 
     def __init__(self, fused: nn.Linear) -> None:
         super().__init__()
@@ -32,6 +32,7 @@ def _third(fused: nn.Linear, index: int) -> nn.Linear:
 
 
 def layers_by_role(attention: nn.Module) -> dict[str, nn.Module]:
+    """Return the query, key, value and output layers, splitting a fused `qkv` in place."""
     fused = getattr(attention, "qkv", None)
     if isinstance(fused, nn.Linear) and fused.out_features % 3 == 0:
         attention.add_module("qkv", SplitQkv(fused))

@@ -25,7 +25,11 @@ _NOT_ARCHITECTURE = (
 
 
 class HfBackbone(LibraryBackbone):
-    """The global feature is the model's pooled output, or a ViT's class token."""
+    """A vision model from transformers.
+
+    The global feature is the model's pooled output. A model without one gives its class token, as a
+    ViT does, or else the mean of its tokens.
+    """
 
     family, stable_names = "hf", False
 
@@ -50,7 +54,10 @@ class HfBackbone(LibraryBackbone):
         return tokens[:, 0] if has_class_token else tokens.mean(1), tokens
 
     def _learn_finish(self, found: tracing.Trace) -> None:
-        """Models pool between their modules, where no hook sees it. So try each usual way."""
+        """Find the final calls and the pooling that reproduce the model's global feature.
+
+        Models pool between their modules, where no hook sees it, so each usual way is tried.
+        """
         pooled, tokens = self._own_result(found.output)
         self.finish_calls = nn.ModuleList(found.after)
 

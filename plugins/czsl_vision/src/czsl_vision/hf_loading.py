@@ -1,4 +1,4 @@
-"""A transformers model from its files. The library is imported late: a dry run does not need it."""
+"""Loads a transformers model. The library is imported late: a dry run does not need it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ CONVNEXT_SQUASHES_FROM = 384
 
 
 def read_config(source: Source) -> Any:
-    """The model's settings or, where it also has a text tower, its image tower's."""
+    """Return the model's configuration, or its image tower's if it also has a text tower."""
     stored, file = source.json(CONFIG), source.file(CONFIG)
     if "architecture" in stored:
         raise UserError(f"'{source.name}' is a timm model. Try --backbone timm:{source.name}.")
@@ -61,7 +61,7 @@ def read_preprocessing(source: Source) -> Preprocessing:
 
 
 def load_model(source: Source, config: Any, random_weights: bool) -> Any:
-    """The model in float32, without a head and without weights that a forward pass never uses."""
+    """Load the model in float32, without a head or weights that a forward pass never uses."""
     from transformers import MODEL_MAPPING
 
     files = [] if random_weights else source.weight_files()

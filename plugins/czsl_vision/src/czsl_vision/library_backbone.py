@@ -1,4 +1,4 @@
-"""What the timm and transformers backbones share: a library's model, run one step at a time."""
+"""The base class of the timm and transformers backbones, which runs a model block by block."""
 
 import hashlib
 import math
@@ -20,7 +20,7 @@ RANDOM_WEIGHTS_SEED = 0
 
 
 class LibraryBackbone(Backbone):
-    """The library's own modules, called in the order in which its own forward pass calls them."""
+    """A backbone that calls a library model's modules in the order of its own forward pass."""
 
     family: ClassVar[str]
     """The registered name that takes any model of the library."""
@@ -28,7 +28,8 @@ class LibraryBackbone(Backbone):
     class Options(Backbone.Options):
         name: str = Field("", description="The model's name, or its local folder.")
         weights: LocalPath | None = Field(
-            None, description="A local folder or .safetensors file, in place of the hub's."
+            None,
+            description="A local folder or .safetensors file to use in place of the hub's weights.",
         )
         random_weights: bool = Field(
             False, description="Build the architecture untrained, and download no weights."
@@ -56,26 +57,29 @@ class LibraryBackbone(Backbone):
 
     @abstractmethod
     def _load(self, source: Source) -> tuple[Any, Preprocessing]:
-        """The model without its classifier, and how its weights expect photos."""
+        """Return the model without its classifier, and the preprocessing its weights expect."""
 
     @abstractmethod
     def _patch_size(self) -> Any:
-        """The side of a patch, its height and width, or None."""
+        """Return the patch size as one side or as (height, width), or None without patches."""
 
     def _resize(self, shape: tuple[int, int]) -> None:
-        """Make the model take another height and width than its weights' own."""
+        """Adapt the model to an input height and width other than those it was trained on."""
 
     @abstractmethod
     def _run_model(self, pixels: Tensor) -> Any:
-        """The library's forward pass, at least as far as its last map or tokens."""
+        """Run the library's forward pass on pixels [B, 3, H, W], at least to its last features."""
 
     @abstractmethod
     def _own_result(self, output: Any) -> tuple[Tensor, Tensor]:
-        """What `finish` must give, from the output of `_run_model`."""
+        """Return the global feature [B, D] and tokens [B, T, D'] from `_run_model`'s output.
+
+        These are what `finish` must reproduce.
+        """
 
     @abstractmethod
     def _learn_finish(self, found: tracing.Trace) -> None:
-        """Keep the calls that `finish` needs."""
+        """Store the traced calls after the last block that `finish` needs."""
 
     @property
     def blocks(self) -> Sequence[nn.Module]:
@@ -101,7 +105,7 @@ class LibraryBackbone(Backbone):
         return state[:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))
 
     def to_tokens(self, state: Tensor) -> Tensor:
-        """A state → [B, T, channels]."""
+        """Convert a block's output, a feature map or tokens, to tokens [B, T, channels]."""
         return state if state.dim() == 3 else self.to_map(state).flatten(2).transpose(1, 2)
 
     def attention_layers(self, index: int) -> dict[str, nn.Module]:
@@ -114,7 +118,7 @@ class LibraryBackbone(Backbone):
         return f"{self.family} {self.state_version} {self.preprocessing.size} {self._architecture}"
 
     def _describe(self) -> str:
-        """The layers, and the plain settings that their repr leaves out, such as head counts."""
+        """Return the model's repr, plus the scalar settings that it omits, such as head counts."""
         settings = [
             (key, value)
             for module in self.model.modules()
@@ -134,7 +138,7 @@ class LibraryBackbone(Backbone):
         self._patch: int = patch if isinstance(patch, int) else patch[0]
 
         def rounded(side: int) -> int:
-            """To whole patches: a model would drop the pixels that are left over."""
+            """Round a side to whole patches, since a model would drop the leftover pixels."""
             return max(1, (side + self._patch // 2) // self._patch) * self._patch
 
         size, height = context.image_size, context.image_height
@@ -169,7 +173,7 @@ class LibraryBackbone(Backbone):
         output = found.output
         kept = [m for m in self.modules() if isinstance(m, tracing.Call)]
         if any(list(call.buffers()) for call in kept):
-            # The tensors that were kept must not depend on the photo or the batch size.
+            # Check on a new batch that the traced tensors depend on neither photo nor batch size.
             pixels = torch.randn(2, 3, *shape)
             output = self._run_model(pixels)
         self._check(pixels, output)

@@ -1,4 +1,4 @@
-"""Where a model's files are: at a path that the user gave, or on the Hugging Face hub."""
+"""Lookup of a model's files, at a path that the user gave or on the Hugging Face hub."""
 
 import json
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ WEIGHTS = "model.safetensors"
 
 
 def reason(error: BaseException) -> str:
-    """A library's error, short enough to quote."""
+    """Return a library error's message on one line, shortened for quoting."""
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= 200 else f"{text[:200]}…"
 
@@ -38,12 +38,12 @@ class Source:
         )
 
     def local(self, filename: str) -> Path | None:
-        """The file, if a folder that the user gave has it."""
+        """Return the file's path if a folder that the user gave has it, and otherwise None."""
         folders = [self.weights, local_model(self.name)]
         return next((f / filename for f in folders if f and (f / filename).is_file()), None)
 
     def file(self, filename: str) -> Path:
-        """The file from the user's folders, the hub's cache or the hub, in that order."""
+        """Return the file's path from the user's folders, the hub's cache or the hub, in order."""
         if found := self.local(filename):
             return found
         if (path := local_model(self.name)) and path.is_dir():
@@ -62,7 +62,7 @@ class Source:
             raise UserError(f"Cannot read {path}: {reason(error)}") from error
 
     def weight_files(self) -> list[Path]:
-        """One safetensors file, or the shards of one."""
+        """Return the path of the safetensors file, or the paths of its shards."""
         place = self.weights or local_model(self.name)
         if place and place.is_dir():
             found = sorted(place.glob(WEIGHTS)) or sorted(place.glob("model-*-of-*.safetensors"))

@@ -16,7 +16,7 @@ from czsl_vision.source import CONFIG, Source, reason
 
 
 class TimmBackbone(LibraryBackbone):
-    """The global feature is what the model's classifier would read."""
+    """A timm model. Its global feature is the input of the model's classifier."""
 
     family = "timm"
 
@@ -74,7 +74,7 @@ class TimmBackbone(LibraryBackbone):
 
 
 def _locate(source: Source) -> tuple[str, Source, Any]:
-    """The name for `create_model`, the source of the weights, and the classifier's layer names."""
+    """Return the name for `create_model`, the weights' source and the classifier's layer names."""
     import timm
 
     name = source.name.removeprefix("hf-hub:").removeprefix("hf_hub:")
@@ -100,7 +100,7 @@ def _locate(source: Source) -> tuple[str, Source, Any]:
 
 
 def _listed(name: str) -> Any:
-    """timm's own record of a model, which needs no download."""
+    """Return timm's built-in pretrained configuration of a model, which needs no download."""
     import timm
 
     try:
@@ -121,7 +121,7 @@ def _one_file(source: Source) -> Path:
 
 
 def _strict_loading(file: Path, classifier: Any) -> dict[str, Any]:
-    """Settings under which timm reads `file`, and fails on any weight that it lacks.
+    """Return the settings that make timm load `file` and fail on any missing weight.
 
     timm lets weights go missing whenever it changes the number of classes. So the model is built
     with as many as the file has.

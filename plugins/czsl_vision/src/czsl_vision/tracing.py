@@ -1,4 +1,4 @@
-"""Finding the steps of a library's model, by watching it run once."""
+"""Tracing of one forward pass, to find the modules that a library's model calls and their order."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,11 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 
 def find_blocks(model: nn.Module) -> list[nn.Module]:
-    """The numbered stages, such as `layer1` to `layer4`, or else the list with the most weights."""
+    """Return the model's blocks.
+
+    They are its numbered stages, such as `layer1` to `layer4`, or else the members of the module
+    list with the most parameters.
+    """
     stages = [m for name, m in model.named_children() if re.fullmatch(r"(layer|stage|s)\d+", name)]
     if len(stages) > 1:
         return stages
@@ -21,9 +25,9 @@ def find_blocks(model: nn.Module) -> list[nn.Module]:
 
 
 class Call(nn.Module):
-    """A module of the model, with all that the model passes to it beside the state.
+    """A recorded call of a module, which replays its other arguments with a new input.
 
-    Tensors among those, such as rotary position tables, are buffers and so follow the device.
+    Tensor arguments, such as rotary position tables, are buffers and so follow the device.
     """
 
     def __init__(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -66,7 +70,7 @@ def same(ours: Tensor, theirs: Tensor) -> bool:
 
 
 def gives(function: Callable[[], Tensor], expected: Tensor) -> bool:
-    """Whether a guess at a model's steps runs, and has the model's own result."""
+    """Return whether `function`, a guess at a model's steps, runs and returns `expected`."""
     with suppress(RuntimeError, ValueError, TypeError, IndexError, AssertionError):
         return same(function(), expected)
     return False
@@ -78,14 +82,17 @@ class Trace:
     blocks: list[Call]
     after: list[Call]
     first_state: Tensor
-    """What the first block took."""
+    """The input of the first block."""
     last_state: Tensor
-    """What the last block gave."""
+    """The output of the last block."""
     output: Any
 
 
 def trace(model: nn.Module, blocks: list[nn.Module], run: Callable[[], Any]) -> Trace | None:
-    """The outermost modules that `run` calls. None unless it calls each block once, in order."""
+    """Record the outermost modules that `run` calls before, as and after the blocks.
+
+    Return None unless it calls each block once, in order.
+    """
     calls: list[Call] = []
     states: list[Tensor] = []
 
@@ -115,7 +122,7 @@ class _Reached(Exception):
 
 
 def input_of(module: nn.Module, run: Callable[[], Any]) -> Tensor:
-    """Stop `run` where it first calls `module`, and give the state that it passes."""
+    """Return the input that `run` first passes to `module`, and stop `run` there."""
 
     def stop(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         raise _Reached(_split_state(args, kwargs)[0])

@@ -20,16 +20,22 @@ _MOST_NAMED = 50
 
 
 class Glove(WordSource):
-    """A name is the mean of its known words. `mid-calf`, where unknown, is `mid` and `calf`."""
+    """Embeds a name as the mean GloVe vector of those of its words that the file has.
+
+    A compound that the file lacks is split: `mid-calf` becomes `mid` and `calf`.
+    """
 
     paper = "Pennington et al., GloVe: Global Vectors for Word Representation (EMNLP 2014)"
 
     class Options(WordSource.Options):
         path: LocalPath | None = Field(
-            None, description="A text file of vectors, plain, .gz or .zip. Unset, glove.6B.300d."
+            None,
+            description="A text file of word vectors: plain, .gz or .zip. If unset, glove.6B.300d "
+            "is downloaded.",
         )
         member: str | None = Field(
-            None, description="The file to read in a zip. Unset, its only one or its 300d one."
+            None,
+            description="The file to read in a zip. If unset, its only text file or its 300d one.",
         )
         stand_ins: dict[str, str] = Field(
             {},
@@ -78,7 +84,10 @@ def _words(name: str, known: Container[str]) -> list[str]:
 
 
 def _with_stand_ins(name: str, stand_ins: Mapping[str, str], known: Container[str]) -> list[str]:
-    """A stand-in is used only where the file lacks a word, so a fuller file keeps its own."""
+    """Return the words to look up for `name`, with stand-ins in place of unknown ones.
+
+    A stand-in is used only where the file lacks a word, so a fuller file keeps its own vectors.
+    """
     words = _words(name, known)
     if name in stand_ins and not (words and all(word in known for word in words)):
         return _words(stand_ins[name], known)

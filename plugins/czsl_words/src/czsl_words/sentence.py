@@ -20,11 +20,11 @@ _NEEDED = {
     "Pooling": ("config.json",),
     "Dense": ("config.json", "model.safetensors"),
 }
-"""By the class of a module in modules.json, the files that decide its output."""
+"""The files that decide a module's output, keyed by its class in modules.json."""
 
 
 class Sentence(WordSource):
-    """Each name is encoded as a sentence, and its vector is kept as the model gives it."""
+    """Encodes each name with a sentence-transformers model, and keeps the vector unchanged."""
 
     class Options(WordSource.Options):
         name: str = Field(
@@ -36,7 +36,7 @@ class Sentence(WordSource):
     def vectors(self, names: Sequence[str]) -> Tensor:
         folder = self._folder()
         found, drew = _encode(folder, names, seed=0)
-        # The library fills missing weights at random. That is harmless only where none is read.
+        # The library fills missing weights at random. That is harmless only if they are unused.
         if drew and not torch.allclose(found, _encode(folder, names, seed=1)[0], atol=1e-6):
             raise UserError(f"The sentence encoder in {folder} lacks some weights. {_ADVICE}")
         _check_distinct(dict(zip(names, found, strict=True)), folder)
@@ -75,7 +75,7 @@ def _check_whole(folder: Path, is_theirs: bool) -> None:
 
 
 def _encode(folder: Path, names: Sequence[str], seed: int) -> tuple[Tensor, bool]:
-    """The vectors [N, K], and whether loading drew any random number."""
+    """Return the names' vectors [N, K], and whether loading the model drew random numbers."""
     from sentence_transformers import SentenceTransformer
 
     with _quietly(), torch.random.fork_rng(devices=[]):
@@ -97,7 +97,10 @@ def _encode(folder: Path, names: Sequence[str], seed: int) -> tuple[Tensor, bool
 
 
 def _check_distinct(vectors: dict[str, Tensor], folder: Path) -> None:
-    """Names in a script that the tokenizer lacks all become its unknown token."""
+    """Warn if some names have the same vector, and raise an error if all of them do.
+
+    This happens to names in a script that the tokenizer lacks, which all become its unknown token.
+    """
     groups: dict[bytes, list[str]] = {}
     for name, vector in vectors.items():
         groups.setdefault((vector.round(decimals=4) + 0.0).numpy().tobytes(), []).append(name)
@@ -115,7 +118,7 @@ def _check_distinct(vectors: dict[str, Tensor], folder: Path) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without transformers' load report and progress bar."""
+    """Silence transformers' load report and progress bar."""
     from transformers.utils import logging as reports
 
     level, bars = reports.get_verbosity(), reports.is_progress_bar_enabled()

@@ -1,4 +1,4 @@
-"""Text files with a word and its numbers on each line, as GloVe, word2vec and fastText write."""
+"""A reader for word vectors in the text format of GloVe, word2vec and fastText."""
 
 import gzip
 import io
@@ -20,7 +20,7 @@ _HEADER = re.compile(r"\s*\d+\s+\d+\s*")
 
 
 def read_vectors(path: Path, member: str | None, words: Collection[str]) -> dict[str, list[float]]:
-    """The vectors of those lower-case `words` that the file has. No other is kept in memory."""
+    """Return the vectors of those lower-case `words` that the file has, keeping no others."""
     try:
         with _opened(path, member) as lines:
             return _pick(lines, words, path)
@@ -46,7 +46,7 @@ def _opened(path: Path, member: str | None) -> Iterator[IO[str]]:
 
 
 def _choose(names: list[str], member: str | None, path: Path) -> str:
-    """The file asked for, or else the only one, or else the only one with 300 dimensions."""
+    """Return the zip member to read: `member`, else the only text file, else the only 300d one."""
     # macOS adds a hidden twin of each file to a zip.
     texts = [
         name
@@ -95,7 +95,7 @@ def _pick(lines: Iterable[str], words: Collection[str], path: Path) -> dict[str,
 
 
 def _row(number: int, line: str, width: int, path: Path) -> tuple[bool, list[float]]:
-    """Whether a line is a phrase's, as a few in glove.840B are, and its numbers."""
+    """Parse a line into whether it holds a phrase, as a few in glove.840B do, and its vector."""
     _, *fields = _FIELD.findall(line)
     is_phrase = 0 < width < len(fields) and not math.isfinite(_number(fields[0]))
     fields = fields[-width:] if is_phrase else fields

@@ -10,7 +10,9 @@ from czsl_core import Context, LabelEmbeddings, LabelEncoder, WordTable, mix, ml
 
 
 class WordMlp(LabelEncoder):
-    """CoT's Eq. 10: a pair is g([w(o), w(a)]), and a primitive is its word vector w [K].
+    """Embeds a pair with an MLP g on its word vectors, g([w(o), w(a)]) (CoT's Eq. 10).
+
+    A primitive's embedding is its word vector w [K].
 
     g's first layer is W_o·w(o) + W_a·w(a) + b, so it runs once per primitive, not once per pair.
     """
@@ -20,15 +22,19 @@ class WordMlp(LabelEncoder):
 
     class Options(LabelEncoder.Options):
         hidden: int = Field(900, ge=1, le=16384, description="The width of g's hidden layers.")
-        layers: int = Field(3, ge=1, le=16, description="The linear layers of g in Eq. 10.")
-        dropout: float = Field(0.1, ge=0, lt=1, description="After each hidden layer.")
+        layers: int = Field(
+            3, ge=1, le=16, description="The number of linear layers of g in Eq. 10."
+        )
+        dropout: float = Field(
+            0.1, ge=0, lt=1, description="The dropout rate after each hidden layer."
+        )
         train_words: bool = Field(True, description="Whether the word vectors learn.")
         width: int | None = Field(
             None,
             ge=1,
             le=16384,
-            description="The joint width. Unset, the word vectors' own; set, a linear map leads "
-            "from them to the attribute and object embeddings.",
+            description="The joint width. If unset, the width of the word vectors. If set, a "
+            "linear layer maps them to the attribute and object embeddings.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -39,7 +45,7 @@ class WordMlp(LabelEncoder):
         self.words = WordTable(context.words, options.train_words)
 
         def to_joint(path: str) -> nn.Module:
-            """A path that nothing reads gets no weights to train, only the right width."""
+            """Return the map from word vectors to the joint width, frozen if `path` is unused."""
             if options.width is None:
                 return nn.Identity()
             return nn.Linear(inputs, self.width).requires_grad_(path in context.embeddings)
@@ -66,7 +72,7 @@ class WordMlp(LabelEncoder):
         )
 
     def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
-        """CoT's Eq. 16: the word vectors are blended, and the blend goes through g."""
+        """Blend two pairs' word vectors, and pass the blend through g (CoT's Eq. 16)."""
         attribute, object_ = (
             mix(
                 table.index_select(0, first[:, side]), table.index_select(0, second[:, side]), share
@@ -82,6 +88,6 @@ class WordMlp(LabelEncoder):
         )
 
     def _first_layer(self, attributes: Tensor, objects: Tensor) -> tuple[Tensor, Tensor]:
-        """Word vectors [N, K], [M, K] → the two terms of g's first layer [N, H], [M, H]."""
+        """Map word vectors [N, K], [M, K] to the two terms of g's first layer [N, H], [M, H]."""
         for_object, for_attribute = self.first.weight.chunk(2, dim=1)
         return F.linear(attributes, for_attribute, self.first.bias), F.linear(objects, for_object)
