@@ -65,10 +65,10 @@ def train(out, recipe=None, overrides=None, **flags):
 def build(recipe=None, overrides=None, **flags):
     """A fresh model in train mode, and its `Batches`."""
     settings = czsl_core.resolve(recipe, **small(overrides, **flags))
-    dataset, backbone = load_dataset(settings.tables.data), build_backbone(settings)
-    runtime = Runtime(settings.tables.runtime)
+    dataset, backbone = load_dataset(settings.config.data), build_backbone(settings)
+    runtime = Runtime(settings.config.runtime)
     model = assemble(settings, dataset, backbone, look_up_words(settings, dataset, backbone))
-    batches = Batches(model.to(runtime.device), dataset, settings.tables, runtime)
+    batches = Batches(model.to(runtime.device), dataset, settings.config, runtime)
     torch.manual_seed(0)
     return model.train(), batches
 

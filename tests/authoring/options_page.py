@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from czsl_core.cli.listing import as_typed
 from czsl_core.registry import Registry
-from czsl_core.settings.schema import PART_KINDS, Tables
+from czsl_core.settings.schema import PART_KINDS, RunConfig
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "options.md"
@@ -41,7 +41,7 @@ def page():
         for entry in sorted(found.of_kind(kind), key=lambda entry: entry.name):
             blocks += part(entry) if entry.package in bundle else []
     blocks.append("## The run's own settings")
-    for name, field in Tables.model_fields.items():
+    for name, field in RunConfig.model_fields.items():
         blocks += [f"### [{name}]", table(field.annotation, {})]
     return "\n\n".join(blocks) + "\n"
 

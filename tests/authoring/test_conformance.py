@@ -29,7 +29,8 @@ def test_a_check_catches_its_mistake(part, check, words, tmp_path):
 def test_no_check_is_without_a_broken_part():
     tried = {CHECKS[entry_of(part).kind][check] for part, check, _ in BROKEN["CAUGHT"]}
     left = {name for each in CHECKS.values() for name in each if each[name] not in tried}
-    assert left == {"gpu", "settings"}  # Those have tests of their own.
+    # Those have tests of their own; so has `contract`, for commands and trackers.
+    assert left == {"gpu", "settings", "contract"}
 
 
 @pytest.mark.parametrize(

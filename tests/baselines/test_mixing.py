@@ -79,7 +79,7 @@ def test_manifold_mixup_blends_the_states_and_runs_the_rest_of_the_backbone(firs
         first_step, "manifold-mixup", {"augmenter.manifold-mixup.depths": 2}, backbone=TinyVit
     )
     assert partners.inputs.depth == 2
-    backbone, share = model.tower.backbone, samples.share[:, None, None]
+    backbone, share = model.extractor.backbone, samples.share[:, None, None]
     state = share * partners.own_inputs.state + (1 - share) * partners.inputs.state
     pooled = backbone.norm(backbone.layers[3](backbone.layers[2](state)))[:, 0]
     slow = model.of_kind("encoder")["mlp"].heads["direct"](pooled)

@@ -85,7 +85,7 @@ def test_on_a_cnn_an_adapter_follows_each_of_the_top_stages():
     model, batches = kit.build(overrides={"encoder.troika.blocks": 1}, encoder="troika")
     inputs, adapters = next(batches.epoch(0)).inputs, model.parts["encoder/troika"].adapters
     assert (inputs.depth, list(adapters)) == (3, ["block3"])
-    cells = model.tower.backbone.blocks[3].forward(inputs.state).flatten(2).mT
+    cells = model.extractor.backbone.blocks[3].forward(inputs.state).flatten(2).mT
     slow = (cells + bottleneck(disturbed(adapters).eval()["block3"], cells)).mean(1)
     assert_close(model.features(inputs).pooled, slow)
     with pytest.raises(UserError, match="blocks is 5, and the backbone has 4"):
@@ -97,7 +97,7 @@ def test_the_score_is_the_pairs_logit_plus_the_primitives_product(fresh, all_pai
     traction, images = disturbed(model.scorer.traction), model.embed(inputs)
     pairs = all_pairs(model.context)[::4]
     candidates, slow = model.candidates(pairs), torch.empty(5, len(pairs))
-    for i, tokens in enumerate(images.extras["tokens"] @ model.tower.backbone.visual.proj):
+    for i, tokens in enumerate(images.extras["tokens"] @ model.extractor.backbone.visual.proj):
         logits = {}
         for path in ("direct", "attribute", "object"):
             labels = F.normalize(candidates.labels[path], dim=1)

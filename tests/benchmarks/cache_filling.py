@@ -13,12 +13,11 @@ from PIL import Image
 from timing import peak_gb, side_by_side
 
 import czsl_core as czsl
-from czsl_core.console import messages
 from czsl_core.data import demo
 from czsl_core.data.loading import load_dataset
-from czsl_core.features.filling import source_of
+from czsl_core.features.filling import feature_source
 from czsl_core.model.assembly import build_backbone
-from czsl_core.model.tower import Tower
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.runtime import Runtime
 
 PHOTOS, BATCH = 256, 16
@@ -37,14 +36,16 @@ def jpeg_table(folder):
 def measure(folder):
     overrides = {"backbone.resnet18.random_weights": True}
     settings = czsl.resolve(data=jpeg_table(folder), device="cpu", overrides=overrides)
-    dataset, runtime = load_dataset(settings.tables.data), Runtime(settings.tables.runtime)
+    dataset, runtime = load_dataset(settings.config.data), Runtime(settings.config.runtime)
     backbone, ids = build_backbone(settings), torch.arange(PHOTOS)
-    tower = Tower(backbone, [czsl.Needs(depths=(1, 2, 3), grid=7)], settings.tables).eval()
+    tower = FeatureExtractor(
+        backbone, [czsl.Needs(depths=(1, 2, 3), grid=7)], settings.config
+    ).eval()
     ready = torch.randn(BATCH, 224, 224, 3).permute(0, 3, 1, 2)
 
     def fill():
         os.environ["CZSL_CACHE"] = tempfile.mkdtemp(dir=folder)
-        source_of(dataset, ids, tower, tower.frozen_depth, runtime, "resnet18")
+        feature_source(dataset, ids, tower, tower.frozen_depth, runtime, "resnet18")
 
     @torch.no_grad()
     def bare():
@@ -58,7 +59,6 @@ def measure(folder):
 
 
 def main():
-    messages.quiet = True
     with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, CZSL_CACHE=name):
         ours, bare = measure(Path(name))
     print(

@@ -14,29 +14,30 @@ import torch.nn.functional as F
 from timing import show_ratio, side_by_side
 
 import czsl_core as czsl
-from czsl_core.console import messages
 from czsl_core.data.loading import load_dataset
 from czsl_core.model.assembly import assemble, build_backbone, look_up_words
-from czsl_core.runs.making import examiner_of
+from czsl_core.runs.launch import build_evaluation_loop
 from czsl_core.runtime import Runtime
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.trainer import Trainer
 
 
 def trainer_of(settings):
-    dataset, backbone = load_dataset(settings.tables.data), build_backbone(settings)
+    dataset, backbone = load_dataset(settings.config.data), build_backbone(settings)
     model = assemble(settings, dataset, backbone, look_up_words(settings, dataset, backbone))
-    runtime = Runtime(settings.tables.runtime)
-    return Trainer(examiner_of(model, dataset, ["val"], settings, runtime), settings.tables)
+    runtime = Runtime(settings.config.runtime)
+    trainer = Trainer(model, dataset, settings.config, runtime)
+    trainer.loop = build_evaluation_loop(model, dataset, ["val"], settings, runtime)
+    return trainer
 
 
 class Plain:
     def __init__(self, trainer):
-        self.model, dataset = trainer.model, trainer.examiner.dataset
+        self.model, dataset = trainer.model, trainer.loop.dataset
         self.batch_size = trainer.settings.batch_size
         self.optimizer = torch.optim.Adam(p for p in self.model.parameters() if p.requires_grad)
         self.features, labels = {}, {}
-        for split, source in (("train", trainer.batches.main), ("val", trainer.examiner.source)):
+        for split, source in (("train", trainer.batches.main), ("val", trainer.loop.source)):
             ids = torch.from_numpy(dataset.ids(split))
             self.features[split] = source.ready(source.read(ids)).tensors["pooled"]
             labels[split] = torch.from_numpy(dataset.labels)[ids]
@@ -67,11 +68,10 @@ class Plain:
 
 def one_epoch(trainer):
     with trainer.runtime.working():
-        trainer.train(Checkpoint(), lambda state: None)
+        trainer.train(Checkpoint(), trainer.loop.validate, lambda state: None)
 
 
 def main():
-    messages.quiet = True
     data = sys.argv[1] if sys.argv[1:] else None
     trainer = trainer_of(czsl.resolve("compcos", data=data, epochs=1, device="cpu"))
     times = side_by_side(lambda: one_epoch(trainer), Plain(trainer).epoch, repeats=3)

@@ -13,10 +13,10 @@ from prompts import check_same
 from timing import peak_gb
 from true_size import noise_photos, on_random_vitl14
 
-from czsl_core.features.filling import source_of
-from czsl_core.features.sources import Files
+from czsl_core.features.filling import feature_source
+from czsl_core.features.sources import PhotoSource
 from czsl_core.model.assembly import build_backbone
-from czsl_core.model.tower import Tower
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.parts.records import PIXELS
 from czsl_core.runtime import Runtime
 
@@ -36,13 +36,13 @@ def timed(tower, inputs):
 def turns(repeats):
     """For each turn, what `timed` gives from the cache and from pixels."""
     settings = on_random_vitl14(None, {"tuning.mode": "lora", "tuning.blocks": 2})
-    runtime, ids = Runtime(settings.tables.runtime), torch.arange(BATCH)
-    tower = Tower(build_backbone(settings), [], settings.tables).train()
+    runtime, ids = Runtime(settings.config.runtime), torch.arange(BATCH)
+    tower = FeatureExtractor(build_backbone(settings), [], settings.config).train()
     labels = np.zeros((BATCH, 2), np.int64)
     with noise_photos(labels, labels[:1], 1, 1) as dataset:
-        cache = source_of(dataset, ids, tower, tower.frozen_depth, runtime, "clip-vitl14")
+        cache = feature_source(dataset, ids, tower, tower.frozen_depth, runtime, "clip-vitl14")
         # The plain way is spared the decoding, and keeps no activations of the frozen blocks.
-        (pixels,) = Files(dataset, tower, PIXELS, runtime).batches([ids])
+        (pixels,) = PhotoSource(dataset, tower, PIXELS, runtime).batches([ids])
         ways = lambda: cache.ready(cache.read(ids)), lambda: pixels
         return [[timed(tower, way) for way in ways] for _ in range(repeats)]
 

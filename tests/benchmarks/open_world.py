@@ -9,15 +9,15 @@ from synthetic import labels_only, model_of
 from timing import alone, peak_gb, seconds_of
 
 from czsl_core import Activations
-from czsl_core.evaluation.examiner import Examiner
-from czsl_core.features.sources import Source
+from czsl_core.evaluation.loop import EvaluationLoop
+from czsl_core.features.sources import FeatureSource
 from czsl_core.model.assembly import build_evaluators
 from czsl_core.runtime import Runtime
 
 PHOTOS, ATTRIBUTES, OBJECTS, SEEN, UNSEEN, WIDTH = 5_098, 413, 674, 5_592, 923, 300
 
 
-class Noise(Source):
+class Noise(FeatureSource):
     workers = 0
 
     def __init__(self, tower, runtime):
@@ -36,10 +36,10 @@ def evaluation(photos, attributes, feasibility=False):
     dataset = labels_only(attributes, OBJECTS, int(SEEN * share), int(UNSEEN * share), photos)
     overrides = {"evaluation.bootstrap": 0, "encoder.mlp.hidden": 64}
     settings, model = model_of(dataset, WIDTH, overrides, feasibility=feasibility)
-    source = Noise(model.tower, Runtime(settings.tables.runtime))
-    examiner = Examiner(model, dataset, source, settings.tables.evaluation)
+    source = Noise(model.extractor, Runtime(settings.config.runtime))
+    loop = EvaluationLoop(model, dataset, source, settings.config.evaluation)
     evaluators, before = build_evaluators(settings, dataset, model), peak_gb()
-    seconds = seconds_of(lambda: examiner.examine(["val"], evaluators, model.context.words))
+    seconds = seconds_of(lambda: loop.evaluate(["val"], evaluators, model.context.words))
     return seconds, peak_gb() - before - attributes * OBJECTS * WIDTH * 4 / 1e9
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from czsl_core.data.building import build_dataset
 from czsl_core.data.loading import read_records
-from czsl_core.data.settings import DataSettings
+from czsl_core.parts.data_format import DataSettings
 from czsl_core.registry import registry
 
 SIZES = (50_000, 500_000)

@@ -22,7 +22,6 @@ from timing import alone, peak_gb
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.photos import digest_of
 from czsl_core.model.assembly import assemble, build_backbone
-from czsl_core.runs.making import examiner_of
 from czsl_core.runtime import Runtime
 from czsl_core.settings.layers import Layer, nest
 from czsl_core.settings.recipes import find_file, read_recipe
@@ -44,7 +43,7 @@ RUNS = {
 def on_random_vitl14(recipe, values):
     values = BACKBONE | {"runtime.device": "cpu"} | values
     tables = read_recipe(find_file("recipe", recipe)) if recipe else []
-    return resolve_layers([*map(Layer, tables), Layer(nest(values), typed=True)])
+    return resolve_layers([*map(Layer, tables), Layer(nest(values), explicit=True)])
 
 
 @contextmanager
@@ -70,16 +69,14 @@ def noise_photos(labels, pairs, attributes, objects):
 def steps(recipe, values, count):
     """The batch size, seconds per step, peak memory, and the terms of the loss."""
     settings = on_random_vitl14(recipe, values)
-    batch, runtime = settings.tables.train.batch_size, Runtime(settings.tables.runtime)
+    batch, runtime = settings.config.train.batch_size, Runtime(settings.config.runtime)
     pairs = np.unique(random_pairs(*CGQA).numpy(), axis=0)
     # Two attributes to each object, so that every photo has a partner for MAA.
     by_object = [pairs[pairs[:, 1] == each] for each in range(CGQA[1])]
     labels = np.concatenate([each[[0, -1]] for each in by_object if len(each) > 1])[: count * batch]
     with noise_photos(labels, pairs, *CGQA[:2]) as dataset, runtime.working():
         model = assemble(settings, dataset, build_backbone(settings), None)
-        trainer = Trainer(
-            examiner_of(model, dataset, ["train"], settings, runtime), settings.tables
-        )
+        trainer = Trainer(model, dataset, settings.config, runtime)
         began = time.process_time()
         terms = trainer._epoch(0)
         return batch, (time.process_time() - began) / count, peak_gb(), terms

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -72,9 +73,13 @@ def test_tokens_maps_and_temperature_are_the_models_own(kind, open_backbone):
     folder, model, _ = tiny_hf.saved(kind)
     backbone = open_backbone(folder, "hf-clip", image_size=24, image_height=40)
     pixels = torch.randn(2, 3, 40, 24)
-    theirs = model.vision_model(pixels, interpolate_pos_encoding=True, output_hidden_states=True)
+    states = []
+    with ExitStack() as hooks:
+        for layer in model.vision_model.encoder.layers:
+            hooks.enter_context(layer.register_forward_hook(lambda *call: states.append(call[2])))
+        theirs = model.vision_model(pixels, interpolate_pos_encoding=True)
     state = backbone.stem(pixels)
-    for index, expected in enumerate(theirs.hidden_states[1:]):
+    for index, expected in enumerate(states):
         state = backbone.run_block(index, state)
         assert_close(backbone.to_map(state), expected[:, -15:].mT.reshape(2, -1, 5, 3))
     pooled, tokens = backbone.finish(state)
@@ -170,7 +175,7 @@ def test_a_tuned_run_outlives_a_renaming_of_the_librarys_modules(
     spec = f"{family}:{tiny_hf.saved('clip')[0]}"
     tuning = {"tuning.mode": mode, "tuning.blocks": 2}
     finished = kit.train(tmp_path, None, tuning, backbone=spec, labels="word-mlp", epochs=1)
-    expected, tower = scores(finished), finished._model.tower
+    expected, tower = scores(finished), finished._model.extractor
     of_format_1 = {f"backbone/{k}": t.clone() for k, t in tower.tuned_state().items()}
     of_format_1 |= {k: t for k, t in finished._model.state().items() if "backbone/" not in k}
     old = czsl.load_run(tmp_path, device="cpu")
@@ -193,7 +198,7 @@ def test_a_tuned_run_outlives_a_renaming_of_the_librarys_modules(
 
     monkeypatch.setattr(PreTrainedModel, "from_pretrained", classmethod(renamed))
     reopened = czsl.load_run(tmp_path, device="cpu")
-    assert any(".attention." in key for key in reopened._model.tower.tuned_state())
+    assert any(".attention." in key for key in reopened._model.extractor.tuned_state())
     assert_close(scores(reopened), expected)
     if mode == "lora":
         reopened._model.load_state(of_format_1, {})

@@ -12,14 +12,18 @@ from pytest import approx
 import czsl_core
 from czsl_core import Outcome, WordVectors
 from czsl_core.evaluation.feasibility import feasibility
-from czsl_core.evaluation.figures import best_bias, exact_figures
-from czsl_core.evaluation.intervals import interval, resample
-from czsl_core.evaluation.rivals import outcome_of, rivals
-from czsl_core.evaluation.world import World, pair_mask, world_of
+from czsl_core.evaluation.intervals import bootstrap, confidence_interval
+from czsl_core.evaluation.metrics import best_bias, exact_metrics
+from czsl_core.evaluation.top_scores import outcome_of, top_scores
+from czsl_core.evaluation.world import World, world_of
 from czsl_core.testing import scores, splits
 from literal import cos
 
 seeds = st.integers(0, 1000)
+
+
+def pair_mask(pairs, shape):
+    return torch.zeros(shape, dtype=torch.bool).index_put(tuple(pairs.T), torch.tensor(True))
 
 
 def words_and_seen(split, seed):
@@ -48,7 +52,7 @@ def test_one_pass_equals_filtering_and_evaluating_50_times(split, seed, k):
     truth = world.positions(torch.cat([split.seen_pairs[:5], split.unseen_pairs[:5]]))
     matrix = torch.randint(6, (len(truth), len(world.pairs))).float()
     matrix[range(len(truth)), truth] += 2
-    rows, lowest, highest = rivals(matrix, truth, world, k), *values[~seen].aminmax()
+    rows, lowest, highest = top_scores(matrix, truth, world, k), *values[~seen].aminmax()
     assert world.thresholds[::-1] == approx(torch.linspace(lowest, highest, 50).tolist(), abs=1e-6)
     expected = {}
     for index, threshold in enumerate(world.thresholds):
@@ -56,7 +60,7 @@ def test_one_pass_equals_filtering_and_evaluating_50_times(split, seed, k):
         if (count := int(kept.sum())) not in expected:
             filtered = matrix.masked_fill(~kept, -torch.inf)
             expected[count] = czsl_core.score(filtered, world.pairs, world.seen, truth, k)["exact"]
-        assert exact_figures(outcome_of(rows, world, index)) == expected[count]
+        assert exact_metrics(outcome_of(rows, world, index)) == expected[count]
 
 
 @given(scores(ties=False), st.integers(1, 3))
@@ -64,7 +68,7 @@ def test_predictions_at_the_chosen_bias_are_the_biased_top_k(case, k):
     order = (~case.seen).int().argsort(stable=True)
     world = World(case.pairs[order], int(case.seen.sum()), (len(order),))
     matrix, k = case.scores[:, order], min(k, len(order))
-    outcome = outcome_of(rivals(matrix, order.argsort()[case.truth], world, k), world)
+    outcome = outcome_of(top_scores(matrix, order.argsort()[case.truth], world, k), world)
     bias = best_bias(outcome) + 2**-14
     best = (matrix.double() + bias * (~world.seen).double()).topk(k).indices
     assert torch.equal(outcome.predictions(bias), world.pairs[best])
@@ -83,8 +87,8 @@ def test_an_interval_narrows_with_more_pairs_and_not_with_more_photos():
         labels = [[0, 0]] + [[1, pair] for pair in range(pairs)] * photos
         right = [True] + [pair % 2 == 0 for pair in range(pairs)] * photos
         outcome = outcome_with(labels, [True] + [False] * pairs * photos, right)
-        low, high = interval(resample(outcome, 2000))["auc"]
-        assert low < exact_figures(outcome)["auc"] == 50 < high
+        low, high = confidence_interval(bootstrap(outcome, 2000))["auc"]
+        assert low < exact_metrics(outcome)["auc"] == 50 < high
         return high - low
 
     assert width(16, 50) == approx(width(16, 1))

@@ -35,5 +35,5 @@ def test_a_compcos_epoch():
     plain = compcos_epoch.Plain(trainer)
     for _ in range(10):
         expected = plain.epoch()
-    assert trainer.examiner.validate()["best_unseen"] == approx(expected["best_unseen"])
+    assert trainer.loop.validate()["best_unseen"] == approx(expected["best_unseen"])
     assert expected["best_unseen"] > 0

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from czsl_core import console
+from czsl_core import progress
 from czsl_core.features import filling
 from czsl_core.training.trainer import Trainer
 from kit import czsl, czsl_json, small_flags, table, train
@@ -115,7 +115,7 @@ def test_a_file_system_without_locks_serves(code, run, monkeypatch):
 
 
 def test_a_log_gets_plain_lines_with_the_time_left(run, monkeypatch):
-    monkeypatch.setattr(console, "_LINE_SECONDS", 0)
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0)
     lines = [line for line in run().stderr.splitlines() if line.startswith("Features: 16 of ")]
     assert lines and all(" a second, 0:0" in line and line.endswith(" left") for line in lines)
 

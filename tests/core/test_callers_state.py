@@ -76,7 +76,7 @@ def test_ranked_scores_are_never_in_tf32(tmp_path, monkeypatch):
         return score(*arguments)
 
     monkeypatch.setattr(Similarity, "score", watched)
-    inputs = model.tower.normalised(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
+    inputs = model.extractor.normalised(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
     with matmul_precision("high"):
         model.score(model.embed(inputs), model.candidates(model.seen_pairs))
         assert (met, torch.backends.cuda.matmul.fp32_precision) == (["ieee"], "tf32")

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 import czsl_core
 from czsl_core import Augmenter, UserError
 from czsl_core.data import demo
-from czsl_core.runs.folder import RunFolder
+from czsl_core.runs.folder import RunFolder, RunWriter
 from czsl_core.training.trainer import Trainer
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, table, train
 
@@ -66,7 +66,7 @@ def test_other_photos_keep_their_split_and_the_runs_own_keep_the_runs(other, tmp
 def test_a_resume_takes_what_the_out_of_memory_message_advises(tmp_path):
     flags = [*small_flags(), "--epochs", 2, "--out", tmp_path]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(RunFolder, "write_history", lambda *_: torch.empty(2**55))
+        patch.setattr(RunWriter, "write_history", lambda *_: torch.empty(2**55))
         advice = refused("run", *flags)
     changes = ["--set train.accumulate=4", "--set runtime.checkpointing=true", "--precision bf16"]
     assert all(change in advice for change in changes)

@@ -5,7 +5,7 @@ import torch
 from pytest import approx
 
 import czsl_core
-from czsl_core.evaluation.rivals import rivals
+from czsl_core.evaluation.top_scores import top_scores
 from czsl_core.evaluation.world import world_of
 from kit import TinyCnn, table, train
 
@@ -22,8 +22,8 @@ def test_the_same_rivals_are_found(top_k):
     world = world_of(seen, torch.ones_like(seen), torch.rand(70, 90), thresholds=5)
     scores = torch.randperm(33 * 6300).reshape(33, 6300).float()
     truth = torch.randint(6300, (33,))
-    found = rivals(scores.cuda(), truth.cuda(), world, top_k)
-    torch.testing.assert_close(found, rivals(scores, truth, world, top_k), check_device=False)
+    found = top_scores(scores.cuda(), truth.cuda(), world, top_k)
+    torch.testing.assert_close(found, top_scores(scores, truth, world, top_k), check_device=False)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])

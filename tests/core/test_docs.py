@@ -54,9 +54,7 @@ def newcomer(tmp_path, monkeypatch):
     short = Layer(
         {"train": {"epochs": 1}, "tuning": {"image_size": 32}, "evaluation": {"bootstrap": 20}}
     )
-    monkeypatch.setattr(
-        api, "given_layers", lambda *given, real=api.given_layers: [*real(*given), short]
-    )
+    monkeypatch.setattr(api, "_layers", lambda *given, real=api._layers: [*real(*given), short])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import czsl_core
 from czsl_core import Evaluator, Loss, Needs, Registration, UserError
 from czsl_core.registry import registry
-from czsl_core.runs.folder import RunFolder
+from czsl_core.runs.folder import RunWriter
 from kit import czsl_json, train
 
 
@@ -50,7 +50,7 @@ def test_a_folder_does_not_hide_timms_model(holds, tmp_path, monkeypatch):
     (tmp_path / "resnet18" / holds).write_text("{}")
     (tmp_path / "mine.toml").write_text('parts.backbone = "timm:resnet18"')
     for settings in (czsl_core.resolve(backbone="timm:resnet18"), czsl_core.resolve("mine.toml")):
-        assert settings.tables.parts.backbone == "timm:resnet18"
+        assert settings.config.parts.backbone == "timm:resnet18"
     assert str(tmp_path) in czsl_core.resolve(backbone="timm:./resnet18").tables.parts.backbone
 
 
@@ -83,7 +83,7 @@ def test_each_part_gets_the_grid_that_it_asked_for(tmp_path):
 
     # Format 1 trained all parts on the finest grid, so its runs must go on seeing that.
     finest = train(tmp_path / "c", "cot", {"encoder.cot-experts.grid": 5}, loss=OnMaps)
-    folder = RunFolder(finest.path)
+    folder = RunWriter(finest.path)
     folder.recipe.write_text(folder.recipe.read_text().replace("grid = 5", "grid = 2"))
     folder._write_info(folder.info | {"format": 1, "settings": folder.info["settings"] | coarse})
     assert czsl_core.load_run(finest.path, device="cpu").evaluate() == finest.metrics

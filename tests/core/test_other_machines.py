@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from czsl_core import devices
-from czsl_core.runs import making
+from czsl_core.runs import launch
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, rows, small_flags, table
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
@@ -62,7 +62,7 @@ def test_a_full_disk_that_a_library_meets_is_a_message(code, tmp_path, monkeypat
     def fail(*arguments):
         raise OSError(code, os.strerror(code), "/somewhere")
 
-    monkeypatch.setattr(making, "build_backbone", fail)
+    monkeypatch.setattr(launch, "build_backbone", fail)
     assert f"{os.strerror(code)}: /somewhere" in refused("run", *small_flags(), "--out", tmp_path)
 
 

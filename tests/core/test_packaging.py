@@ -14,7 +14,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 import czsl_core
-from kit import small_flags
+from kit import TINY_PLUGIN, small_flags, table
 
 ROOT = Path(__file__).parents[2]
 BUNDLE = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
@@ -28,13 +28,16 @@ def wheel_of(project, folder):
     return next(WheelBuilder(str(project)).build(directory=str(folder), versions=["standard"]))
 
 
-def python_with(projects, folder):
+def python_with(projects, folder, without=()):
     """Runs Python with these projects' wheels and this one's libraries, but not its czsl."""
     packages = folder / "packages"
     for project in projects:
         zipfile.ZipFile(wheel_of(project, folder)).extractall(packages)
     for library in (each for home in site.getsitepackages() for each in Path(home).glob("*")):
-        if "czsl" not in library.name and not (packages / library.name).exists():
+        if (
+            not library.name.startswith((*without, "czsl", "_czsl", "_editable"))
+            and not (packages / library.name).exists()
+        ):
             (packages / library.name).symlink_to(library)
 
     def python(*arguments):
@@ -73,8 +76,8 @@ def test_the_bundles_wheel_holds_every_file_and_entry_point(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
-def test_four_packages_train_cot_and_know_no_defa(tmp_path):
-    names = "czsl_core", "czsl_vision", "czsl_words", "czsl_cot"
+def test_five_packages_train_cot_and_know_no_defa(tmp_path):
+    names = "czsl_core", "czsl_data", "czsl_vision", "czsl_words", "czsl_cot"
     python = python_with([SOURCES[name].parents[1] for name in names], tmp_path)
     done = python(
         "-m", "czsl_core", "run", "--recipe", "cot", *small_flags(), "--epochs", 1, "--json"
@@ -83,6 +86,47 @@ def test_four_packages_train_cot_and_know_no_defa(tmp_path):
     assert json.loads(done.stdout).keys() == {"val", "test"}
     done = python("-m", "czsl_core", "run", "--composer", "defa-fusion", "--dry-run")
     assert done.returncode == 2 and "Unknown composer 'defa-fusion'" in done.stderr
+
+
+CORE_ALONE = """
+import json, sys
+from click.testing import CliRunner
+from czsl_core.cli.main import cli
+
+results = [CliRunner().invoke(cli, words) for words in json.loads(sys.argv[1])]
+try:
+    from czsl_core import write_report
+except ImportError as error:
+    print(json.dumps([str(error), *([r.exit_code, r.output + repr(r.exception)] for r in results)]))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_the_core_alone_trains_and_says_what_to_install_for_the_rest(tmp_path):
+    absent = "matplotlib jinja2 openpyxl pandas pyarrow sklearn scikit peft torchvision timm"
+    python = python_with([ROOT / "czsl_core"], tmp_path, [*absent.split(), "transformers"])
+    train = ["run", "--plugin", str(TINY_PLUGIN), "--backbone", "small-vit", "--epochs", "1"]
+    opened = ["first", "--plugin", str(TINY_PLUGIN)]
+    photo, labels = str(table().parent / "images/0000.png"), str(table())
+    expected = [
+        ([*train, "--out", "first"], 0, "test open"),
+        (["evaluate", *opened], 0, "test open"),
+        (["predict", *opened, photo], 0, "Attribute"),
+        (["report", "first"], 2, "pip install ./plugins/czsl_report"),
+        (["sweep", "--help"], 2, "pip install ./plugins/czsl_tools"),
+        (["data", "inspect", "demo"], 2, "pip install ./plugins/czsl_data"),
+        ([*train, "--data", labels], 2, "pip install ./plugins/czsl_data"),
+        ([*train, "--data", str(table().parent)], 2, "pip install ./plugins/czsl_data"),
+        (["predict", *opened, photo, "--pairs", labels], 2, "pip install ./plugins/czsl_data"),
+        ([*train, "--set", "runtime.trackers=wandb"], 2, "pip install ./plugins/czsl_tools"),
+        ([*train, "--set", "tuning.mode=lora"], 2, "pip install peft"),
+    ]
+    done = python("-c", CORE_ALONE, json.dumps([words for words, *_ in expected]))
+    assert done.returncode == 0, done.stderr
+    import_error, *results = json.loads(done.stdout)
+    assert "pip install ./plugins/czsl_report" in import_error
+    for (words, status, text), (found, output) in zip(expected, results, strict=True):
+        assert found == status and text in output, (words, output)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")

@@ -36,7 +36,7 @@ def test_another_size_is_refused(typed):
 
 def test_width_by_height_keeps_the_whole_photo_and_one_side_its_middle():
     def seen(size, **overrides):
-        wanted = kit.build(None, overrides, image_size=size)[0].tower.backbone.preprocessing
+        wanted = kit.build(None, overrides, image_size=size)[0].extractor.backbone.preprocessing
         return preprocess(gradient(), wanted)
 
     whole = gradient().resize((64, 24), Image.Resampling.BICUBIC)

@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from czsl_core.data import demo
-from czsl_core.runs.folder import RunFolder
+from czsl_core.runs.folder import RunFolder, RunWriter
 from kit import TINY_PLUGIN, czsl_json, refused, small_flags
 
 
@@ -36,7 +36,7 @@ def test_two_processes_resume_train_and_score_as_one_does(tmp_path, monkeypatch)
     assert [sum(alone[split]["closed"]["photos"].values()) for split in alone] == [139, 139]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(RunFolder, "write_history", lambda *_: sys.exit(2))
+        patch.setattr(RunWriter, "write_history", lambda *_: sys.exit(2))
         refused("run", *flags, "--out", tmp_path / "two")
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     both, said = in_two_processes("run", *flags, "--resume", "--out", tmp_path / "two")

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import czsl_core
-from czsl_core.evaluation import given as given_scores
-from czsl_core.evaluation.rivals import _best
+from czsl_core.evaluation import score_file
+from czsl_core.evaluation.top_scores import _best
 from czsl_core.testing import scores
 from kit import czsl_json, refused
 
@@ -84,7 +84,7 @@ def test_the_order_of_photos_and_candidates_does_not_matter(case, k, random):
 def test_the_batch_size_does_not_matter(case, k, batch):
     whole = figures(case, k)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(given_scores, "_CELLS", batch * len(case.pairs))
+        patch.setattr(score_file, "_CELLS", batch * len(case.pairs))
         assert figures(case, k) == whole
 
 

@@ -41,7 +41,9 @@ def test_a_misspelt_hook_is_an_error():
         Registry().add_plugin(plugin, "typo", "1")
 
 
-@pytest.mark.parametrize("command", ["--help", "plugins", "plugins --json", "recipes"])
+@pytest.mark.parametrize(
+    "command", ["--help", "plugins", "plugins --json", "recipes", "data --help"]
+)
 def test_listing_imports_no_heavy_library(command):
     python = [sys.executable, "-X", "importtime", "-m", "czsl_core", *command.split()]
     done = subprocess.run(python, capture_output=True, text=True, check=True)
@@ -51,6 +53,16 @@ def test_listing_imports_no_heavy_library(command):
     if command.endswith("json"):
         listed = [SimpleNamespace(**each) for each in json.loads(done.stdout)]
         assert ("augmenter", "maa", "czsl_cot") in {(e.kind, e.name, e.package) for e in listed}
+
+
+def test_no_commands_help_imports_a_heavy_library():
+    program = (
+        "import sys, click; from czsl_core.cli.main import cli; ctx = click.Context(cli)\n"
+        "for name in cli.list_commands(ctx): print(cli.get_command(ctx, name).get_help(ctx))\n"
+        "assert not {'torch', 'numpy', 'matplotlib'} & sys.modules.keys()"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0 and "--grid" in done.stdout, done.stderr
 
 
 def test_every_public_name_can_be_imported():

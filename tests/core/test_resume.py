@@ -30,7 +30,7 @@ def processes():
     context = multiprocessing.get_context("forkserver")
     heavy = [
         "czsl_core.runs.run",
-        "czsl_core.data.table",
+        "czsl_data.table",
         "czsl_core.testing.tiny",
         "torch._dynamo",
     ]

@@ -212,7 +212,7 @@ def test_the_authors_two_layer_composer():
 
 def test_the_authors_final_norm_on_the_maps():
     s = symbols({"encoder.cot-experts.final_norm": True}, backbone=TinyVit)
-    maps, norm = s.objective.step.features.maps, s.model.tower.backbone.norm
+    maps, norm = s.objective.step.features.maps, s.model.extractor.backbone.norm
     for depth in maps:
         maps[depth] = norm(maps[depth].movedim(1, -1)).movedim(-1, 1)
     torch.testing.assert_close(s.p_a[0], attribute_expert(s, 0, s.p_o[0]))

@@ -5,8 +5,8 @@ import torch
 
 from czsl_core.data.field_layout import METADATA, SPLIT_FOLDER
 from czsl_core.data.loading import read_records
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError
+from czsl_core.parts.data_format import DataSettings
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 
 from czsl_core.data.loading import read_records
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError
 from czsl_core.names import plain_name
+from czsl_core.parts.data_format import DataSettings
 
 PAIRS = [
     ("red", "hats"),

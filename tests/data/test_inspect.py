@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from czsl_core.data.odd_labels import list_like, lookalikes
+from czsl_data.odd_labels import list_like, lookalikes
 
 
 def test_clean_data_has_its_counts_and_no_faults(czsl_data, shapes):

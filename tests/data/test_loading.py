@@ -5,8 +5,8 @@ import pytest
 
 from czsl_core.data import demo
 from czsl_core.data.loading import load_dataset
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError
+from czsl_core.parts.data_format import DataSettings
 
 
 def load(path, **settings):
@@ -83,9 +83,10 @@ def test_a_misspelt_path_gets_the_nearest(shapes):
         load(shapes.with_name("lables.csv"))
 
 
-def test_without_data_the_demo_set_is_used_and_drawn_again_when_damaged(capsys, content):
+def test_without_data_the_demo_set_is_used_and_drawn_again_when_damaged(caplog, content):
+    caplog.set_level("INFO")
     dataset = load(None)
-    assert "built-in demo set" in capsys.readouterr().err
+    assert "built-in demo set" in caplog.text
     assert [len(dataset.ids(split)) for split in dataset.pairs] == [360, 120, 120]
     assert [len(pairs) for pairs in dataset.pairs.values()] == [23, 26, 27]
     dataset.path(0).unlink()

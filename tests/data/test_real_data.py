@@ -4,10 +4,10 @@ import gzip
 import openpyxl
 
 from czsl_core.data.building import build_dataset
-from czsl_core.data.health import absent_from_training, obstacles
-from czsl_core.data.inspection import counts_of
+from czsl_core.data.health import obstacles
 from czsl_core.data.loading import load_dataset, read_records
-from czsl_core.data.settings import DataSettings
+from czsl_core.parts.data_format import DataSettings
+from czsl_data.inspection import counts_of
 
 
 def without_photos(path):
@@ -45,4 +45,4 @@ def test_mit_states_gets_a_usable_split(shared, write_table):
     dataset = without_photos(write_table(rows, "image,attribute,object"))
     assert (len(dataset.images), len(dataset.attributes), len(dataset.objects)) == (53753, 115, 245)
     assert not obstacles(dataset)
-    assert absent_from_training(dataset) == ([], [])
+    assert dataset.absent_from_training() == ([], [])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from czsl_core.data.loading import load_dataset
-from czsl_core.data.settings import DataSettings
+from czsl_core.parts.data_format import DataSettings
 
 
 def test_a_written_split_reads_back_the_same(czsl_data, shapes, tmp_path, content):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given, reject
 from hypothesis import strategies as st
 
-from czsl_core.data.settings import DataSettings
 from czsl_core.data.splitting import CannotSplit, draw_split
+from czsl_core.parts.data_format import DataSettings
 
 
 def grid(attributes, objects, photos):
@@ -58,9 +58,9 @@ def test_a_seed_always_gives_the_same_split():
     assert first.tolist() != other.tolist()
 
 
-def test_a_share_that_cannot_be_met_is_reported(capsys):
+def test_a_share_that_cannot_be_met_is_reported(caplog):
     draw_split(grid(3, 3, 4), [], DataSettings(held_out_pairs=0.9))
-    assert "pairs are held out, not 8" in capsys.readouterr().err
+    assert "pairs are held out, not 8" in caplog.text
 
 
 @pytest.mark.parametrize(

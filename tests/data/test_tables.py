@@ -6,8 +6,8 @@ import pytest
 from pyarrow import parquet
 
 from czsl_core.data.loading import read_records
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError
+from czsl_core.parts.data_format import DataSettings
 
 HEADER = ("image", "attribute", "object", "split")
 ROWS = [

@@ -14,9 +14,9 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.registry import registry
-from czsl_core.report import writing
 from czsl_cot.sections import overlay, product
 from czsl_defa.sections import agreement
+from czsl_report import writing
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, rows, small_flags, table
 
 ODD = ["$\\frac{$", "<script>a</script>", "_b|c", '="d" &lt;', "红色"]

@@ -12,10 +12,10 @@ import pytest
 import torch
 from markdown_it import MarkdownIt
 
-from czsl_core.comparison.tables import Table
-from czsl_core.comparison.writing import latex
-from czsl_core.evaluation.intervals import resample
+from czsl_core.evaluation.intervals import bootstrap
 from czsl_core.runs.folder import RunFolder
+from czsl_tools.comparison.tables import Table
+from czsl_tools.comparison.writing import latex
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, rows, small_flags, table
 
 ODD = "=1+1 | $a_b$ <i>[red]*&amp;"
@@ -68,8 +68,10 @@ def test_a_row_is_the_mean_and_deviation_of_its_seeds(swept):
 
 
 def test_the_ranking_follows_validation_where_test_disagrees(swept, tmp_path):
+    runs = swept.glob("*/seed-?")
+    best = max(runs, key=lambda run: RunFolder(run).metrics["test"]["closed"]["exact"]["auc"])
     for name, val, test in (("a", 1, 90), ("b", 2, 10)):
-        file = shutil.copytree(swept / "trained/seed-0", tmp_path / name) / "metrics.json"
+        file = shutil.copytree(best, tmp_path / name) / "metrics.json"
         metrics = json.loads(file.read_text())
         for split, auc in (("val", val), ("test", test)):
             metrics[split]["closed"]["auc"] = metrics[split]["closed"]["exact"]["auc"] = auc
@@ -90,7 +92,7 @@ def test_two_runs_differ_by_their_paired_draws_and_their_photos(swept):
         assert row["worlds"]["closed"]["interval"]["auc"] == pytest.approx(stored["auc"])
     (difference,) = document["differences"]
     ours, theirs = runs["trained"].outcome("test"), runs[ODD].outcome("test")
-    drawn = (resample(ours, 50) - resample(theirs, 50))[:, 0]
+    drawn = (bootstrap(ours, 50) - bootstrap(theirs, 50))[:, 0]
     ends = difference["worlds"]["closed"]["interval"]["auc"]
     assert ends == pytest.approx(np.percentile(drawn, [2.5, 97.5])) and ends[0] < ends[1]
     data = runs[ODD].dataset

@@ -5,14 +5,14 @@ import torch
 from torch.testing import assert_close
 
 from czsl_core import UserError
-from czsl_core.model.tower import Tower
-from czsl_core.settings.schema import Tables, Tuning
+from czsl_core.model.extractor import FeatureExtractor
+from czsl_core.settings.schema import RunConfig, Tuning
 
 ROLES = ("query", "key", "value", "output")
 
 
 def with_lora(backbone, **options):
-    return Tower(backbone, [], Tables(tuning=Tuning(mode="lora", **options)))
+    return FeatureExtractor(backbone, [], RunConfig(tuning=Tuning(mode="lora", **options)))
 
 
 @pytest.mark.parametrize("spec", ["timm:test_vit", "timm:test_vit4", "hf:vit", "hf:dinov2"])

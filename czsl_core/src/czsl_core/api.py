@@ -1,19 +1,19 @@
 """The functions under the command line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from czsl_core.errors import UserError
 from czsl_core.local_plugins import Plugin, add_plugins
-from czsl_core.process_state import restored_reporting
-from czsl_core.settings.flags import Flags, typed_layers
-from czsl_core.settings.layers import Layer
-from czsl_core.settings.recipes import find_file, read_recipe
+from czsl_core.progress import restored_reporting
+from czsl_core.settings.layers import Flags, Layer, Override, flag_layers
+from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
 
 if TYPE_CHECKING:
+    from czsl_core.data.dataset import Dataset
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import Run
 
@@ -29,7 +29,47 @@ def resolve(
     **flags: Unpack[Flags],
 ) -> Settings:
     """Every setting of a run, without loading data or weights. The arguments are `run`'s."""
-    return resolve_layers(given_layers(recipe, overrides, plugins, flags))
+    return resolve_layers(_layers(recipe, overrides, plugins, flags))
+
+
+@restored_reporting()
+def resolve_overrides(overrides: Sequence[Override]) -> Settings:
+    """Return the settings that result from single values, as a sweep lays them over each other.
+
+    Args:
+        overrides: Later ones win. The last `recipe` among them lies under all the others.
+
+    Raises:
+        IncompatibleSettings: Each value is valid, and together they cannot work.
+    """
+    layers: list[Layer] = []
+    for each in [each for each in overrides if each.key == "recipe"][-1:]:
+        layers += map(Layer, read_recipe(find_file("recipe", str(each.value), each.folder)))
+    for each in (each for each in overrides if each.key != "recipe"):
+        one = {each.key: each.value}
+        for layer in flag_layers({}, one) if "." in each.key else flag_layers(one, None):
+            anchor_paths(values := dict(layer.values), each.folder)
+            layers.append(Layer(values, each.strict, layer.adds))
+    # After a layer with this table, options that are not strict may be of a part that has left.
+    return resolve_layers([*layers, Layer({"evaluation": {}})])
+
+
+def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = None) -> None:
+    """Raise `UserError` if the work stored in `path` was done with other settings or data.
+
+    Args:
+        path: A run's folder, which need not exist.
+        settings: Those that the run is to go on with.
+        dataset: The data as it is now. Without it, the data is not compared.
+    """
+    from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.provenance import check_data
+    from czsl_core.runs.stored import resumed_settings
+
+    if (folder := RunFolder(path)).holds_work:
+        resumed_settings(folder, [_layer_of(settings)])
+        if dataset is not None:
+            check_data(folder.dataset, dataset)
 
 
 @restored_reporting()
@@ -48,11 +88,11 @@ def run(
     {"train.batch_size": 64}. `plugins` are files or classes whose parts a recipe may then name.
     """
     from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.making import make_run
+    from czsl_core.runs.launch import launch
     from czsl_core.runs.run import Run
     from czsl_core.runs.stored import resumed_settings
 
-    layers = given_layers(recipe, overrides, plugins, flags)
+    layers = _layers(recipe, overrides, plugins, flags)
     path = None if out is None else Path(out).expanduser()
     if resume and path is None:
         raise UserError("--resume needs --out, the folder of the run.")
@@ -64,7 +104,7 @@ def run(
         raise UserError(f"There is no run in {path} to go on with. Give its command again in full.")
     else:
         settings = resolve_layers(layers)
-    folder, model = make_run(settings, path, resume)
+    folder, model = launch(settings, path, resume)
     return Run(folder, [_layer_of(settings)], model)
 
 
@@ -74,7 +114,7 @@ def _finished(folder: "RunFolder", settings: Settings, given: list[Layer], devic
     from czsl_core.runs.provenance import check_data
     from czsl_core.runs.stored import is_place
 
-    data, flat = settings.tables.data, settings.flat()
+    data, flat = settings.config.data, settings.flat()
     moved = flat["data.path"] != folder.info["settings"]["data.path"]
     if any("data" in layer.values for layer in given) and (
         moved or (data.path and data.path.exists())
@@ -100,11 +140,11 @@ def load_run(
     `backbone` says where the same weights are now. No file is imported but those in `plugins`.
     """
     from czsl_core.devices import choose_device
+    from czsl_core.options import validated
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import Run, refuse_other_keys
     from czsl_core.runs.stored import stored_layer
     from czsl_core.settings.schema import Runtime
-    from czsl_core.settings.validation import validated
 
     refuse_other_keys(overrides or {}, ("backbone", "runtime"))
     folder = RunFolder.of_finished_run(Path(path).expanduser())
@@ -113,11 +153,11 @@ def load_run(
     runtime: dict[str, Any] = {"device": str(here), "compile": False}
     if here.type != folder.info["device"].partition(":")[0]:
         runtime["precision"] = "fp32"
-    given = typed_layers({"backbone": backbone, "precision": precision}, overrides)
+    given = flag_layers({"backbone": backbone, "precision": precision}, overrides)
     return Run(folder, [stored_layer(folder), Layer({"runtime": runtime}), *given])
 
 
-def given_layers(
+def _layers(
     recipe: Recipe | None,
     overrides: Mapping[str, Any] | None,
     plugins: Iterable[Plugin],
@@ -128,7 +168,7 @@ def given_layers(
         layers = [_layer_of(recipe)]
     else:
         layers = [] if recipe is None else [*map(Layer, read_recipe(find_file("recipe", recipe)))]
-    return [*layers, *typed_layers(flags, overrides)]
+    return [*layers, *flag_layers(flags, overrides)]
 
 
 def _layer_of(settings: Settings) -> Layer:

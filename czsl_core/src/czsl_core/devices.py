@@ -1,14 +1,16 @@
 """Choosing the device, and saying why a GPU that is there cannot be used."""
 
+import logging
 import os
 import subprocess
 from functools import cache
 
 import torch
 
-from czsl_core.console import say
 from czsl_core.errors import UserError
 from czsl_core.settings.schema import Runtime
+
+logger = logging.getLogger(__name__)
 
 
 def choose_device(settings: Runtime) -> torch.device:
@@ -34,7 +36,7 @@ def choose_device(settings: Runtime) -> torch.device:
 @cache
 def _warn_of_idle_gpu() -> None:
     if cure := _idle_gpu():
-        say(f"Warning: running on the CPU. {cure} --device cpu silences this.")
+        logger.warning(f"Running on the CPU. {cure} --device cpu silences this.")
 
 
 def _idle_gpu() -> str:

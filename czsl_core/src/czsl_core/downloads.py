@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from czsl_core.errors import UserError, first_line
 from czsl_core.files import cache_folder, write_json
+from czsl_core.progress import bar_display
+
+logger = logging.getLogger(__name__)
 
 
 def local_model(name: str, beside: Path = Path()) -> Path | None:
@@ -38,8 +42,6 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
     """
     from huggingface_hub import constants, model_info, snapshot_download
 
-    from czsl_core.console import say
-
     key = json.dumps([constants.HF_HUB_CACHE, repository, patterns])
     receipt = cache_folder() / "downloads" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
     with suppress(OSError, ValueError):
@@ -54,7 +56,7 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
             return folder
     try:
         revision = model_info(repository, revision=cached).sha
-        say(f"Fetching {', '.join(patterns)} of {repository}.")
+        logger.info(f"Fetching {', '.join(patterns)} of {repository}.")
         with _bars_on_a_terminal_only():
             place = snapshot_download(
                 repository, revision=cached and revision, allow_patterns=list(patterns)
@@ -83,9 +85,7 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
 def _bars_on_a_terminal_only() -> Iterator[None]:
     from huggingface_hub import utils
 
-    from czsl_core.console import messages
-
-    hide = not messages.is_terminal and not utils.are_progress_bars_disabled()
+    hide = not bar_display.get() and not utils.are_progress_bars_disabled()
     if hide:
         utils.disable_progress_bars()
     try:

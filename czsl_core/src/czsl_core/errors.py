@@ -8,7 +8,7 @@ class UserError(Exception):
     """A mistake that the user can mend. The command line prints it and exits with status 2."""
 
 
-class Unfit(UserError):
+class IncompatibleSettings(UserError):
     """Settings that are each valid, and cannot work together."""
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -63,3 +64,21 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file in UTF-8, UTF-16 or the given encoding, with every kind of line end as `\\n`."""
+    try:
+        content = path.read_bytes()
+        text = content.decode(encoding or json.detect_encoding(content))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except LookupError as error:
+        raise UserError(f"Unknown encoding '{encoding}'. Try cp1252 or utf-8.") from error
+    except UnicodeDecodeError as error:
+        line = len((content[: error.start] + b".").splitlines())
+        raise UserError(
+            f"{path}, line {line}: this is not {error.encoding.upper()} text. Save the file as "
+            "UTF-8, or name a table's encoding: --encoding cp1252 for Excel in Western languages."
+        ) from error
+    return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a"))

@@ -25,6 +25,8 @@ KINDS = (
     "recipe",
     "sweep",
     "section",
+    "command",
+    "tracker",
 )
 
 TEXT_TOWER = "text-tower"
@@ -43,8 +45,8 @@ class Registration:
 
     kind: str
     name: str
-    target: str | type | Path
-    """`module:Class`, imported on first use; or the class; or, for a recipe or sweep, its file."""
+    target: str | Path | Callable[..., Any]
+    """`module:Class`, imported on first use; or the object itself; or a TOML file."""
     summary: str = ""
     _: KW_ONLY
     defaults: Mapping[str, Any] = field(default_factory=dict)
@@ -80,5 +82,5 @@ def register_files(package: Path) -> list[Registration]:
 
 @hookspec
 def czsl_register() -> Iterable[Registration]:
-    """Return the parts, recipes, sweeps and report sections that this plugin offers."""
+    """Return the parts, recipes, sweeps, commands and report sections that this plugin offers."""
     raise NotImplementedError

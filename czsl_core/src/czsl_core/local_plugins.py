@@ -21,7 +21,12 @@ PYTHON = "python"
 Plugin = str | Path | type
 
 
-def add_plugins(plugins: Iterable[Plugin]) -> None:
+def add_plugins(plugins: Iterable[Plugin]) -> list[str]:
+    """Register the parts in Python files, and classes, for the rest of this process.
+
+    Returns:
+        The name that stands for each file in `PACKAGE/NAME`.
+    """
     files: dict[str, Path] = {}
     for plugin in [plugins] if isinstance(plugins, str | Path | type) else plugins:
         if isinstance(plugin, type):
@@ -31,6 +36,7 @@ def add_plugins(plugins: Iterable[Plugin]) -> None:
         if real_path(other := files.setdefault(package_of(path), path)) != real_path(path):
             raise UserError(f"{other} and {path} would be one plugin. Rename one of them.")
         add_file(path)
+    return list(files)
 
 
 def add_class(cls: type) -> str:
@@ -116,13 +122,13 @@ class _Offering:
 
 
 def _kind_of(cls: type) -> str | None:
-    from czsl_core.data.formats import DataFormat
     from czsl_core.parts.base import Part
-    from czsl_core.report.section import Section
+    from czsl_core.parts.data_format import DataFormat
+    from czsl_core.parts.section import Section
+    from czsl_core.parts.tracker import Tracker
 
-    if issubclass(cls, DataFormat):
-        return "data"
-    return getattr(cls, "kind", None) if issubclass(cls, Part | Section) else None
+    is_part = issubclass(cls, Part | Section | DataFormat | Tracker)
+    return getattr(cls, "kind", None) if is_part else None
 
 
 def _registration(cls: type) -> Registration:

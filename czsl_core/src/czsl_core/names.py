@@ -1,7 +1,12 @@
-"""Labels as words."""
+"""Labels, file names and other text of the user's, in the forms that are compared or shown."""
 
 import re
 import unicodedata
+
+_INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b\u2060\u200e\u200f\u202a-\u202e\u00ad]"
+)
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def plain_name(label: str) -> str:
@@ -11,3 +16,18 @@ def plain_name(label: str) -> str:
     """
     text = unicodedata.normalize("NFKC", label).lower()
     return " ".join(re.sub(r"_|(?<!\d)\.|\.(?!\d)", " ", text).split()) or text.strip()
+
+
+def visible(text: str) -> str:
+    """Without the padding, colour codes and zero-width marks that exports and pasting leave."""
+    return text if text.isprintable() else _INVISIBLE.sub("", text)
+
+
+def plain_file_name(name: str) -> str:
+    """Return a file name without its case, the composition of its accents, or underscores."""
+    return unicodedata.normalize("NFC", visible(name)).casefold().replace("_", " ")
+
+
+def printable(text: str, keep: str = "\n\t") -> str:
+    """Spell out control codes and undecodable bytes, but for those in `keep`."""
+    return _UNPRINTABLE.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], text)

@@ -1,9 +1,22 @@
-"""The base of every group of settings."""
+"""The base of every group of settings, and its validation with messages that name the key."""
 
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from czsl_core.errors import UserError, did_you_mean
+
+M = TypeVar("M", bound=BaseModel)
 
 NONE = "none"
 """TOML has no null, so this word stands for it in recipes and flags."""
@@ -35,3 +48,49 @@ class Options(BaseModel):
 
 LocalPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 """A path option. It is stored absolute, so that a run opens from any working directory."""
+
+
+def validated(schema: type[M], values: Mapping[str, Any], prefix: str = "") -> M:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = prefix + ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
+        if fault["type"] == "extra_forbidden":
+            raise UserError(unknown_key(key, fault["input"], keys(schema, prefix))) from error
+        if fault["type"] == "missing":
+            raise UserError(f"{key} needs a value.") from error
+        reason = "It is a table of settings" if fault["type"] == "model_type" else fault["msg"]
+        reason = reason.removeprefix("Value error, ").rstrip(".")
+        raise UserError(f"{key.rstrip('.')} cannot be {fault['input']!r}. {reason}.") from error
+
+
+def keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    """Every dotted key of a schema."""
+    for name, field in schema.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def unknown_key(key: str, value: Any, known: Iterator[str]) -> str:
+    while isinstance(value, dict) and value:
+        name, value = next(iter(value.items()))
+        key += f".{name}"
+    names = list(known)
+    # The right word in the wrong table is a commoner slip than a misspelling.
+    leaf = key.rpartition(".")[2].replace("-", "_")
+    same = [name for name in names if leaf in _spellings(name.rpartition(".")[2])]
+    if not same and not get_close_matches(key, names, cutoff=0.8):
+        near = get_close_matches(leaf, [name.rpartition(".")[2] for name in names], n=1)
+        same = [name for name in names if name.rpartition(".")[2] in near]
+    if same:
+        nearest = get_close_matches(key, same, n=1, cutoff=0)[0]
+        return f"Unknown setting '{key}'. Did you mean '{nearest}'?"
+    return f"Unknown setting '{key}'. {did_you_mean(key, names)}"
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    """In full and by its initials, as `lr` is for `learning_rate`."""
+    return name, "".join(word[:1] for word in name.split("_"))

@@ -1,8 +1,6 @@
 """The process-wide state that czsl sets while it works, and gives back to its caller."""
 
-import logging
 import random
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -37,19 +35,6 @@ def restored_generators(device: torch.device = CPU) -> Iterator[None]:
         torch.set_rng_state(cpu)
         if module:
             module.set_rng_state(accelerator, device)
-
-
-@contextmanager
-def restored_reporting() -> Iterator[None]:
-    """Put back the warning filters and the root logger, which libraries change as they load."""
-    root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level
-    try:
-        with warnings.catch_warnings():
-            yield
-    finally:
-        root.handlers[:] = handlers
-        root.setLevel(level)
 
 
 @contextmanager

@@ -14,9 +14,11 @@ from czsl_core import hooks
 from czsl_core.errors import UserError, did_you_mean, first_line
 from czsl_core.files import real_path
 from czsl_core.hooks import KINDS, PLUGIN_API, Registration
+from czsl_core.moved import MOVED, install_advice
 
 _SHIPPED = {
-    f"czsl_{n}" for n in ("core", "defa", "cot", "vision", "words", "clip", "baselines", "best")
+    *(f"czsl_{n}" for n in ("core", "defa", "cot", "vision", "words", "clip", "baselines", "best")),
+    *MOVED.values(),
 }
 
 
@@ -40,6 +42,13 @@ class Entry:
     @property
     def usage(self) -> str:
         return f"{self.name}:NAME" if self.registration.argument else self.name
+
+    @property
+    def spec(self) -> str:
+        """The shortest `[PACKAGE/]NAME[:VALUE]` that means this entry."""
+        shared = len(registry().named(self.kind, self.name)) > 1
+        name = f"{self.package}/{self.name}" if shared else self.name
+        return f"{name}:{self.value}" if self.value else name
 
     def path_of(self, value: str, beside: Path = Path()) -> Path | None:
         """Return the file or folder that the VALUE of `NAME:VALUE` means, if it means one."""
@@ -128,11 +137,9 @@ class Registry:
     def named(self, kind: str, name: str) -> list[Entry]:
         """The entries that `NAME` or `PACKAGE/NAME` can mean."""
         package, _, bare = name.rpartition("/")
-        return [
-            entry
-            for entry in self.of_kind(kind)
-            if entry.name == bare and (not package or entry.package == _package_name(package))
-        ]
+        if (package := _package_name(package)) == "czsl_core":
+            package = MOVED.get((kind, bare), package)
+        return [e for e in self.of_kind(kind) if e.name == bare and package in ("", e.package)]
 
     def find(self, kind: str, spec: str) -> Entry:
         """The one entry that `[PACKAGE/]NAME[:VALUE]` means."""
@@ -167,13 +174,10 @@ class Registry:
         files = (e for e in self.entries if isinstance(e.registration.target, Path))
         return next((e.package for e in files if real_path(e.load()) == real_path(file)), None)
 
-    def spell(self, entry: Entry) -> str:
-        """The shortest text for which `find` gives this entry."""
-        shared = len(self.named(entry.kind, entry.name)) > 1
-        name = f"{entry.package}/{entry.name}" if shared else entry.name
-        return f"{name}:{entry.value}" if entry.value else name
-
     def _unknown(self, kind: str, name: str) -> str:
+        package = MOVED.get((kind, name.removeprefix("czsl_core/")))
+        if package and package not in self.failures:
+            return install_advice(f"The {kind} '{name}'", package)
         known = [entry.usage for entry in self.of_kind(kind)]
         message = f"Unknown {kind} '{name}'. {did_you_mean(name, known)}"
         for entry in self.entries:
@@ -215,3 +219,13 @@ def registry() -> Registry:
 def get_part(kind: str, name: str) -> Any:
     """The class registered under a name, to wrap or subclass."""
     return registry().find(kind, name).load()
+
+
+def list_parts(kind: str, name: str | None = None) -> list[Entry]:
+    """Return what is registered of a kind, without importing it.
+
+    Args:
+        kind: One of `KINDS`.
+        name: Only what this `NAME` or `PACKAGE/NAME` can mean.
+    """
+    return registry().of_kind(kind) if name is None else registry().named(kind, name)

@@ -10,15 +10,14 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch.nn.parallel import DistributedDataParallel
 
-from czsl_core.console import messages
 from czsl_core.devices import choose_device
 from czsl_core.errors import UserError
 from czsl_core.process_state import (
     deterministic,
     matmul_precision,
     restored_generators,
-    restored_reporting,
 )
+from czsl_core.progress import restored_reporting
 from czsl_core.settings.schema import Runtime as RuntimeSettings
 
 T = TypeVar("T")
@@ -38,7 +37,6 @@ class Runtime:
             if self.device.type == "cuda":
                 self.device = self._group.device
         self.workers = settings.workers or min(os.cpu_count() or 1, 16)
-        messages.quiet = messages.quiet or not self.is_main
 
     @property
     def is_main(self) -> bool:

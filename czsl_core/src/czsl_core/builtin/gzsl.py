@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from czsl_core.evaluation.figures import figures
-from czsl_core.evaluation.outcome import Outcome
+from czsl_core.evaluation.metrics import compute_metrics
 from czsl_core.parts.evaluator import Evaluator
+from czsl_core.parts.outcome import Outcome
 
 
 class Gzsl(Evaluator):
@@ -17,4 +17,4 @@ class Gzsl(Evaluator):
     worlds = ("closed", "open")
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:
-        return figures(outcome)
+        return compute_metrics(outcome)

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from czsl_core.evaluation.outcome import Outcome
 from czsl_core.parts.evaluator import Evaluator, ScoreBatch
+from czsl_core.parts.outcome import Outcome
 
 
 class Hubness(Evaluator):

@@ -7,9 +7,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from czsl_core.evaluation.figures import percent
-from czsl_core.evaluation.outcome import Outcome
+from czsl_core.evaluation.metrics import percent
 from czsl_core.parts.evaluator import Evaluator
+from czsl_core.parts.outcome import Outcome
 
 
 class LongTail(Evaluator):

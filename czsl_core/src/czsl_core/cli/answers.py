@@ -8,9 +8,8 @@ import click
 from rich import box
 from rich.table import Table
 
-from czsl_core.cli.flags import json_flag, print_json, together
-from czsl_core.cli.output import echo
-from czsl_core.console import results
+from czsl_core.cli.flags import json_flag, together
+from czsl_core.cli.output import console, echo, print_json
 from czsl_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,4 +67,4 @@ def _as_table(answers: Sequence["Answer"]) -> None:
         for rank, each in enumerate(answer.predictions):
             name, seen = "" if rank else answer.image, "seen" if each.seen else "unseen"
             table.add_row(name, each.attribute, each.object, f"{each.score:.3f}", seen)
-    results.print(table)
+    console.print(table)

@@ -1,13 +1,19 @@
-"""Flags that several commands share, and the printing of results."""
+"""Flags that several commands share."""
 
-import json
+import logging
+import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from czsl_core.console import say
+from czsl_core.errors import UserError
+
+if TYPE_CHECKING:
+    from czsl_core.runs.run import Run
+
+logger = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,8 +34,8 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON
 
 def _last_column(ctx: click.Context, param: click.Parameter, names: Sequence[str]) -> str | None:
     if dropped := [f"'{name}'" for name in dict.fromkeys(names) if name != names[-1]]:
-        say(
-            f"Warning: {param.opts[0]} takes one column. Using '{names[-1]}', and dropping "
+        logger.warning(
+            f"{param.opts[0]} takes one column. Using '{names[-1]}', and dropping "
             f"{', '.join(dropped)}."
         )
     return names[-1] if names else None
@@ -73,5 +79,75 @@ data_flags = together(
 )
 
 
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where VALUE is TOML or, failing that, plain text."""
+    key, equals, value = (piece.strip() for piece in text.partition("="))
+    if not equals or not key:
+        raise UserError(f"'{text}' is not KEY=VALUE, as in --set train.epochs=20.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+set_flag = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="K=V",
+    callback=lambda ctx, param, texts: dict(map(parse_assignment, texts)),
+    help="Any setting.",
+)
+plugin_flag = click.option(
+    "--plugin", "plugins", multiple=True, type=PATH, metavar="FILE", help="A Python file of parts."
+)
+device_flags = together(
+    click.option("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps."),
+    click.option("--precision", metavar="P", help="fp32, bf16 or fp16."),
+)
+evaluation_flags = together(
+    click.option("--evaluator", multiple=True, metavar="V", help="Adds to the recipe's."),
+    click.option("--top-k", type=int, metavar="K", help="A photo is right within its best K."),
+    click.option(
+        "--feasibility/--no-feasibility",
+        default=None,
+        help="Also score the open world without its implausible pairs.",
+    ),
+    click.option("--words", metavar="W", help="The source of word vectors."),
+)
+
+run_flags = together(
+    click.option("--data", type=PATH, help="A table or a folder of photos. Without it, the demo."),
+    click.option("--recipe", metavar="R", help="A name from `czsl recipes`, or a TOML file."),
+    click.option("--backbone", metavar="B", help="See `czsl plugins` for the names of parts."),
+    click.option("--encoder", metavar="E"),
+    click.option("--composer", metavar="C", help="`none` for none."),
+    click.option("--labels", metavar="L"),
+    click.option("--scorer", metavar="S"),
+    click.option("--augmenter", multiple=True, metavar="A", help="Replaces the recipe's; `none`."),
+    click.option("--loss", multiple=True, metavar="L", help="Adds to the recipe's."),
+    click.option("--debiaser", metavar="D", help="`none` for none."),
+    evaluation_flags,
+    click.option("--epochs", type=int, metavar="N", help="0 evaluates without training."),
+    click.option("--seed", type=int, metavar="N", help="Of the training, not of the split."),
+    click.option("--image-size", metavar="PX", help="A square's side, or WIDTHxHEIGHT: 128x96."),
+    device_flags,
+    set_flag,
+    plugin_flag,
+    data_flags,
+)
+
+loading_flags = together(
+    click.option("--backbone", metavar="B", help="Where the run's backbone weights are now."),
+    device_flags,
+    set_flag,
+    plugin_flag,
+)
+
+
+def open_run(path: Path, flags: dict[str, Any]) -> "Run":
+    """Load a run, taking the values of `loading_flags` out of `flags`."""
+    from czsl_core.api import load_run
+
+    names = ("backbone", "device", "precision", "overrides", "plugins")
+    return load_run(path, **{name: flags.pop(name) for name in names})

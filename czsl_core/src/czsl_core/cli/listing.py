@@ -8,7 +8,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from czsl_core.console import results
+from czsl_core.cli.output import console
 from czsl_core.errors import UserError, did_you_mean
 from czsl_core.hooks import KINDS
 from czsl_core.registry import Entry, registry
@@ -52,7 +52,7 @@ def details(entry: Entry) -> dict[str, Any]:
         }
         for name, field in fields.items()
     }
-    text = (inspect.getdoc(target) or "") if isinstance(target, type) else ""
+    text = (inspect.getdoc(target) or "") if callable(target) else ""
     paper = getattr(target, "paper", "")
     return {**describe(entry), "description": text, "paper": paper, "options": options}
 
@@ -68,19 +68,19 @@ def show_entries(entries: Iterable[Entry]) -> None:
         table.add_column(title, no_wrap=title != "Summary")
     for entry in entries:
         table.add_row(entry.kind, entry.usage, entry.package, entry.registration.summary)
-    results.print(table)
+    console.print(table)
 
 
 def show_details(parts: Sequence[dict[str, Any]]) -> None:
     for part in parts:
-        results.print("{kind} {usage}, from {package} {version}".format_map(part), style="bold")
-        results.print(part["description"] or part["summary"], soft_wrap=True)
+        console.print("{kind} {usage}, from {package} {version}".format_map(part), style="bold")
+        console.print(part["description"] or part["summary"], soft_wrap=True)
         if part["paper"]:
-            results.print(f"Paper: {part['paper']}")
+            console.print(f"Paper: {part['paper']}")
         if part["options"]:
             table = Table("Option", "Default", "Meaning", box=box.SIMPLE_HEAD, pad_edge=False)
             for name, option in part["options"].items():
                 table.add_row(name, as_typed(option["default"]), option["description"])
-            results.print(table)
-            results.print("Set one with --set {kind}.{name}.OPTION=VALUE".format_map(part))
-        results.print()
+            console.print(table)
+            console.print("Set one with --set {kind}.{name}.OPTION=VALUE".format_map(part))
+        console.print()

@@ -1,20 +1,17 @@
 """The command group, and the exit statuses."""
 
 import errno
-import importlib
-import pkgutil
 import signal
 import sys
 from importlib import metadata
-from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
-from czsl_core.cli import commands
-from czsl_core.cli.output import set_up_streams
-from czsl_core.console import printable
+from czsl_core.cli.output import logging_to_terminal, set_up_streams
 from czsl_core.errors import UserError
+from czsl_core.names import printable
+from czsl_core.registry import Entry, registry
 
 # The state of the disk or of a path, which any library may be the first to meet.
 _USERS_TO_MEND = {
@@ -28,9 +25,28 @@ class _Mistake(click.ClickException):
 
 
 class _Group(click.Group):
+    """A group of the registered commands. Each is imported only when it is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(map(_command_name, registry().of_kind("command")))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        entry = registry().find("command", registry().as_meant_by("czsl_core", "command", cmd_name))
+        if not isinstance(command := entry.load(), click.Command):
+            raise UserError(f"The command '{entry.name}' of {entry.package} is no click.Command.")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [(_command_name(e), e.registration.summary) for e in registry().of_kind("command")]
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(rows))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with logging_to_terminal({entry.package for entry in registry().entries}):
+                return super().invoke(ctx)
         except UserError as error:
             raise _Mistake(printable(str(error))) from error
         except OSError as error:
@@ -38,6 +54,12 @@ class _Group(click.Group):
                 raise
             place = f": {error.filename}" if error.filename else ""
             raise _Mistake(printable(f"{error.strerror}{place}.")) from error
+
+
+def _command_name(entry: Entry) -> str:
+    """Return what to type for a command. czsl's own keep their names when others claim them."""
+    meant = registry().as_meant_by("czsl_core", "command", entry.name)
+    return entry.name if meant == entry.spec else entry.spec
 
 
 def installed_version() -> str:
@@ -52,16 +74,8 @@ def cli() -> None:
     """Train and evaluate compositional zero-shot models made of exchangeable parts."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    cli.add_command(importlib.import_module(f"{commands.__name__}.{_module.name}").command)
-
-
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     set_up_streams()
     try:
         cli(prog_name="czsl")

@@ -1,17 +1,43 @@
-"""Standard output that is written whole or fails loudly, in UTF-8 on every platform."""
+"""Results on standard output, whole or with an error; log lines and bars on standard error."""
 
 import io
+import json
 import logging
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import click
+from rich import progress
+from rich.console import Console
+from rich.text import Text
 
-from czsl_core.console import printable
 from czsl_core.errors import UserError
+from czsl_core.names import printable
+from czsl_core.progress import bar_display
+
+
+class _Console(Console):
+    def render_str(self, text: str, **style: Any) -> Text:
+        return super().render_str(printable(text), **style)
+
+
+# Markup and emoji codes are off: labels and file names are printed as they are.
+console = _Console(markup=False, emoji=False, highlight=False)
+_messages = _Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def is_main_process() -> bool:
+    """Return whether this process is the one that prints, of those that torchrun started."""
+    return int(os.environ.get("WORLD_SIZE", "1")) == 1 or os.environ.get("RANK", "0") == "0"
+
+
+def print_json(value: Any) -> None:
+    """Print a value as the one JSON document that `--json` promises."""
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
 def echo(text: str, nl: bool = True) -> None:
@@ -19,10 +45,50 @@ def echo(text: str, nl: bool = True) -> None:
     click.echo(printable(text, keep="\n\r\t"), nl=nl)
 
 
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno == logging.WARNING else ""
+        if is_main_process():
+            _messages.print(prefix + self.format(record), soft_wrap=True)
+
+
+@contextmanager
+def logging_to_terminal(packages: Iterable[str]) -> Iterator[None]:
+    """Print what these packages log from INFO up, and draw progress bars on a terminal."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, packages):
+            stack.callback(logger.setLevel, logger.level)
+            stack.callback(setattr, logger, "propagate", logger.propagate)
+            stack.callback(logger.removeHandler, handler := _Handler())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False  # A library may give the root logger a handler as it loads.
+            logger.addHandler(handler)
+        if _messages.is_terminal and is_main_process():
+            stack.callback(bar_display.reset, bar_display.set(_bar))
+        yield
+
+
+@contextmanager
+def _bar(description: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("left"),
+        progress.TimeRemainingColumn(),
+        console=_messages,
+        transient=True,
+        speed_estimate_period=300,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(description, total=total, completed=done)
+        yield lambda steps: bar.advance(task, steps)
+
+
 def set_up_streams() -> None:
-    """Prepare this process's streams. Only the command line may do that."""
-    if logging.lastResort:
-        logging.lastResort.setFormatter(_Printable())
+    """Make standard output UTF-8 and its failures loud, and spell out codes in others' logs."""
+    logging.lastResort = _Handler(logging.WARNING)
     if not isinstance(sys.stdout, io.TextIOWrapper):
         return
     if sys.stdout.isatty():
@@ -31,11 +97,6 @@ def set_up_streams() -> None:
         # With PYTHONUNBUFFERED there is no buffer, and it is the buffer that retries a short write.
         buffer = io.BufferedWriter(_Redirected(sys.stdout.fileno()))
         sys.stdout = io.TextIOWrapper(buffer, "utf-8", "backslashreplace", line_buffering=True)
-
-
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
 
 
 class _Redirected(io.FileIO):

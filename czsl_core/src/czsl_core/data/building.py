@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.data.dataset import SPLITS, Dataset
-from czsl_core.data.formats import Records
-from czsl_core.data.settings import DataSettings
 from czsl_core.data.splitting import draw_split
 from czsl_core.errors import UserError
 from czsl_core.names import plain_name
+from czsl_core.parts.data_format import DataSettings, Records
 
 MAX_PAIRS = 5_000_000
 """The limit on attributes × objects. VAW-CZSL has 238,040."""
@@ -73,7 +72,15 @@ def vocabularies(records: Records) -> tuple[_Vocabulary, _Vocabulary]:
 
 
 def build_dataset(records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
-    """Order by pair and content, so that neither file names nor the order of rows matter."""
+    """Return the dataset of some records, without opening a photo.
+
+    Photos are ordered by pair and content, so neither file names nor the order of rows matter.
+
+    Args:
+        records: N labelled photos.
+        digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
+        settings: How to draw a split, if the records have none.
+    """
     attributes, objects = vocabularies(records)
 
     def encode(pairs: Iterable[tuple[str, str]]) -> NDArray[np.int64]:

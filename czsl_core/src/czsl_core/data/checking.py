@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import stat
-import unicodedata
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +11,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from czsl_core.console import progress_bar
-from czsl_core.data.cells import visible
 from czsl_core.data.photos import MISSING, BadPhoto, digest_of, open_photo
 from czsl_core.errors import UserError
 from czsl_core.files import cache_folder, write_json
+from czsl_core.names import plain_file_name
+from czsl_core.progress import progress_bar
 
 _CHUNK = 64
 
 
 @dataclass
-class Checked:
+class PhotoChecks:
     """What was found for each path. Every path is in `digests` or in `faults`."""
 
     digests: dict[str, str] = field(default_factory=dict)
@@ -32,12 +31,12 @@ class Checked:
     """The path on disk, where it is spelt another way."""
 
 
-def check_photos(root: Path, images: Iterable[str]) -> Checked:
+def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
     """A photo is read only if its size or times have changed since it last proved good."""
     key = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
     memory_file = cache_folder() / "photos" / f"{key}.json"
     memory = _recall(memory_file)
-    checked, finder, stamps = Checked(), _Finder(root), {}
+    checked, finder, stamps = PhotoChecks(), _Finder(root), {}
     for image in dict.fromkeys(images):
         try:
             on_disk, status = finder.find(image)
@@ -71,7 +70,7 @@ def _recall(memory_file: Path) -> dict[str, str]:
         return {}
 
 
-def _read_all(root: Path, images: list[str], checked: Checked) -> None:
+def _read_all(root: Path, images: list[str], checked: PhotoChecks) -> None:
     def read(chunk: list[str]) -> int:
         for image in chunk:
             path = root / checked.respelt.get(image, image)
@@ -110,7 +109,7 @@ class _Finder:
         except FileNotFoundError:
             found = PurePath()
             for part in PurePath(image).parts:
-                names = self._listing(self.root / found).get(loose(part), [])
+                names = self._listing(self.root / found).get(plain_file_name(part), [])
                 found /= names[0] if len(names) == 1 else part
             return found.as_posix(), (self.root / found).stat()
 
@@ -119,10 +118,5 @@ class _Finder:
             names = self.listings[folder] = {}
             with suppress(OSError):
                 for entry in folder.iterdir():
-                    names.setdefault(loose(entry.name), []).append(entry.name)
+                    names.setdefault(plain_file_name(entry.name), []).append(entry.name)
         return self.listings[folder]
-
-
-def loose(name: str) -> str:
-    """A file name without the differences that `_Finder` overlooks."""
-    return unicodedata.normalize("NFC", visible(name)).casefold().replace("_", " ")

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+
+from czsl_core.data.photos import BadPhoto, digest_of, open_photo
 
 SPLITS = ("train", "val", "test")
 
@@ -37,3 +40,27 @@ class Dataset:
 
     def path(self, index: int) -> Path:
         return self.root / self.images[index]
+
+    def open_photo(self, index: int) -> Image.Image:
+        """Return a photo upright and in RGB. Raise `BadPhoto` if it is gone or has changed."""
+        if digest_of(path := self.path(index)) != self.digests[index]:
+            raise BadPhoto(path, "it has changed since the run began")
+        return open_photo(path)
+
+    def pair_mask(self, split: str) -> NDArray[np.bool_]:
+        """Return a mask [A, O] that is true at a split's pairs."""
+        mask = np.zeros((len(self.attributes), len(self.objects)), bool)
+        mask[tuple(self.pairs[split].T)] = True
+        return mask
+
+    def is_seen(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Return whether each of `pairs` [P, 2] is a training pair, as [P]."""
+        return self.pair_mask("train")[tuple(pairs.T)]
+
+    def absent_from_training(self) -> tuple[list[str], list[str]]:
+        """Return the attributes and the objects that no training photo shows."""
+        attributes, objects = map(set, self.labels[self.ids("train")].T.tolist())
+        return (
+            [name for index, name in enumerate(self.attributes) if index not in attributes],
+            [name for index, name in enumerate(self.objects) if index not in objects],
+        )

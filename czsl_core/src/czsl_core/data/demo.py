@@ -11,6 +11,7 @@ from czsl_core.data.new_folder import new_folder
 from czsl_core.errors import UserError
 from czsl_core.files import cache_folder
 from czsl_core.locks import locked
+from czsl_core.parts.data_format import Records
 
 COLOURS = {
     "red": (215, 40, 40),
@@ -52,6 +53,13 @@ def table() -> Path:
                 "Set CZSL_CACHE to a folder that can be written."
             ) from error
     return folder / "labels.csv"
+
+
+def records(table: Path) -> Records:
+    """Read the table that `draw` writes, which the core must do without a table reader."""
+    _, *rows = (line.split(",") for line in table.read_text("utf-8").split())
+    images, colours, shapes, splits = zip(*rows, strict=True)
+    return Records(table.parent, images, colours, shapes, splits=splits)
 
 
 def _is_whole(folder: Path, photos: int = 600) -> bool:

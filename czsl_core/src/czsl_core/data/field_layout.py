@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_core.data.cells import read_text
 from czsl_core.data.dataset import SPLITS
-from czsl_core.data.formats import DataFormat, Records, split_named
 from czsl_core.data.photos import is_junk
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, listed
+from czsl_core.files import read_text
+from czsl_core.parts.data_format import DataFormat, DataSettings, Records, split_named
 
 SPLIT_FOLDER = "compositional-split-natural"
 METADATA = f"metadata_{SPLIT_FOLDER}.t7"
@@ -23,6 +22,13 @@ class FieldLayout(DataFormat):
     """`images/`, `metadata_NAME.t7` and `NAME/{train,val,test}_pairs.txt`, or the `.t7` itself."""
 
     priority = -1
+    # For code that writes this layout, and gets the class from `get_part`.
+    split_folder, metadata_file = SPLIT_FOLDER, METADATA
+
+    @staticmethod
+    def load_metadata(path: Path) -> list[dict[str, str]]:
+        """Return the records of a `.t7` file, with text for values. Nothing in it is executed."""
+        return _load_metadata(path)
 
     def recognises(self, path: Path) -> bool:
         if path.is_dir():
@@ -32,7 +38,7 @@ class FieldLayout(DataFormat):
     def read(self, path: Path, settings: DataSettings) -> Records:
         metadata = _choose_metadata(path) if path.is_dir() else path
         root = metadata.parent
-        entries = load_metadata(metadata)
+        entries = _load_metadata(metadata)
         lists = _pair_lists(metadata, {(entry["attr"], entry["obj"]) for entry in entries})
         known = {pair for pairs in lists.values() for pair in pairs}
         meaning = {name: split_named(name) or "" for name in {entry["set"] for entry in entries}}
@@ -80,8 +86,7 @@ def _choose_metadata(folder: Path) -> Path:
     return found[0]
 
 
-def load_metadata(path: Path) -> list[dict[str, str]]:
-    """The records of a `.t7` file, with text for values. Nothing in the file is executed."""
+def _load_metadata(path: Path) -> list[dict[str, str]]:
     import torch
 
     try:
@@ -149,8 +154,4 @@ def _image_paths(root: Path, entries: Sequence[dict[str, str]]) -> list[str]:
         for name in ("_images", "ut-zap50k-images"):
             if (root / name).is_dir():
                 key, folder = "_image", name
-    return [image_path(folder, entry[key]) for entry in entries]
-
-
-def image_path(folder: str, image: str) -> str:
-    return Path(folder, image.replace("\\", "/")).as_posix()
+    return [Path(folder, entry[key].replace("\\", "/")).as_posix() for entry in entries]

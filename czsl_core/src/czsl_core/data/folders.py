@@ -1,17 +1,17 @@
 """Photos whose folders name their pair."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from czsl_core.console import say
-from czsl_core.data.cells import TABLE_SUFFIXES
-from czsl_core.data.formats import DataFormat, Records, split_named
 from czsl_core.data.photos import find_photos
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, listed
 from czsl_core.names import plain_name
+from czsl_core.parts.data_format import DataFormat, DataSettings, Records, split_named
+
+logger = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
 Folder = tuple[str, ...]
@@ -30,13 +30,7 @@ class PairFolders(DataFormat):
     def read(self, path: Path, settings: DataSettings) -> Records:
         if not path.is_dir():
             raise UserError(f"{path} is a file, and the format 'folders' reads a folder.")
-        try:
-            return _read(path)
-        except UserError as error:
-            tables = sorted(f for f in path.iterdir() if f.suffix.lower() in TABLE_SUFFIXES)
-            if not tables:
-                raise
-            raise UserError(f"{error} If {tables[0]} has the labels, give its path.") from error
+        return _read(path)
 
 
 def _read(root: Path) -> Records:
@@ -127,7 +121,9 @@ def _cut_names(root: Path, names: Iterable[str]) -> dict[str, Pair]:
         open_cuts = {name: cuts for name, cuts in open_cuts.items() if name not in found}
     if inferred:
         shown = listed(("+".join(settled[name]) for name in inferred), limit=5)
-        say(f"Folder names of several words are read as: {shown}. A plus sign in a name decides.")
+        logger.warning(
+            f"Folder names of several words are read as: {shown}. A plus sign in a name decides."
+        )
     return settled
 
 

@@ -10,18 +10,16 @@ from czsl_core.errors import UserError
 from czsl_core.files import PARTIAL_SUFFIX, real_path
 
 
-def refuse_taken(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise UserError(f"{folder} already exists, and is not overwritten. Choose another --out.")
-
-
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """Give a temporary folder to fill, which becomes `folder` unless an error is raised."""
     folder = real_path(folder)
     partial = folder.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
     try:
-        refuse_taken(folder)
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise UserError(
+                f"{folder} already exists, and is not overwritten. Choose another name."
+            )
         partial.mkdir(parents=True)
         yield partial
         if folder.exists():

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
-from czsl_core.data.cells import TABLE_SUFFIXES, TEXT_SUFFIXES, read_text, text_of
-from czsl_core.data.columns import NoHeader, read_columns
+from czsl_core.data.loading import data_formats
 from czsl_core.errors import UserError, listed
-from czsl_core.names import plain_name
+from czsl_core.files import read_text
+from czsl_core.moved import install_advice
+from czsl_core.names import plain_name, visible
 
 _MARKS = r"[+/,;|\t]+"
 
@@ -38,19 +39,18 @@ def read_pair_list(
 
 
 def _entries(path: Path) -> list[tuple[int, tuple[str, ...]]]:
-    try:
-        columns = read_columns(path, {"attribute": None, "object": None})
-    except NoHeader as error:
-        if path.suffix.lower() in set(TABLE_SUFFIXES) - set(TEXT_SUFFIXES):
-            raise UserError(f"{path} needs a header with 'attribute' and 'object'.") from error
-        lines = [text_of(line) or "" for line in read_text(path).split("\n")]
-        return [
-            (row, (line.strip(",;"),))
-            for row, line in enumerate(lines, start=1)
-            if line.strip(",;") and not re.match(r"#(\s|$)", line)
-        ]
-    both = zip(columns.values["attribute"], columns.values["object"], strict=True)
-    return [(row, texts) for row, texts in zip(columns.rows, both, strict=True) if any(texts)]
+    formats = data_formats()
+    for data_format in formats.values():
+        if (rows := data_format.read_pairs(path)) is not None:
+            return [(row, (attribute, object_)) for row, attribute, object_ in rows]
+    if "table" not in formats and path.suffix.lower() not in ("", ".txt"):
+        raise UserError(install_advice(f"Reading a table of pairs ({path})", "czsl_data"))
+    lines = [visible(line).strip() for line in read_text(path).split("\n")]
+    return [
+        (row, (line.strip(",;"),))
+        for row, line in enumerate(lines, start=1)
+        if line.strip(",;") and not re.match(r"#(\s|$)", line)
+    ]
 
 
 class _Names:

@@ -1,14 +1,16 @@
 """Draws a compositional split: val and test each get pairs that training never shows."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from czsl_core.console import say
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError
+from czsl_core.parts.data_format import DataSettings
+
+logger = logging.getLogger(__name__)
 
 TRAIN, VAL, TEST = range(3)
 
@@ -134,7 +136,7 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
             * tied
         )
     if sum(unseen.values()) < wanted:
-        say(
+        logger.warning(
             f"Only {sum(unseen.values()):,} pairs are held out, not {wanted:,}: more would take an "
             "attribute, an object or too many photos out of training."
         )

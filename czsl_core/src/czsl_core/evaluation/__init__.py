@@ -1,1 +1,1 @@
-"""From scores to the figures that the field reports."""
+"""From scores to the metrics that the field reports."""

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from czsl_core.evaluation.figures import accuracies, every_bias, harmonic_mean, staircase_area
-from czsl_core.evaluation.outcome import Outcome
+from czsl_core.evaluation.metrics import harmonic_mean, staircase_area
+from czsl_core.parts.outcome import Outcome
 
 _CELLS = 2**21
 
 
-def resample(outcome: Outcome, draws: int) -> Tensor:
+def bootstrap(outcome: Outcome, draws: int) -> Tensor:
     """[draws, 2] the exact AUC and best harmonic mean, in percent.
 
     The seen and the unseen pairs are each drawn with replacement, and bring all their photos.
@@ -17,20 +17,20 @@ def resample(outcome: Outcome, draws: int) -> Tensor:
     """
     pairs, cluster = outcome.labels.unique(dim=0, return_inverse=True)
     is_seen = torch.zeros(len(pairs), dtype=torch.bool).scatter_(0, cluster, outcome.seen)
-    generator, biases = torch.Generator().manual_seed(0), every_bias(outcome)
+    generator, biases = torch.Generator().manual_seed(0), outcome.biases()
     results = []
     for chunk in torch.arange(draws).split(max(_CELLS // len(cluster), 1)):
         times = torch.zeros(len(chunk), len(pairs), dtype=torch.float64)
         for members in (is_seen.nonzero()[:, 0], (~is_seen).nonzero()[:, 0]):
             picks = torch.randint(len(members), (len(chunk), len(members)), generator=generator)
             times.scatter_add_(1, members[picks], torch.ones_like(picks, dtype=torch.float64))
-        seen, unseen = accuracies(outcome, biases, times[:, cluster])
+        seen, unseen = outcome.accuracies(biases, times[:, cluster])
         best = harmonic_mean(seen, unseen).amax(1)
         results.append(torch.stack([staircase_area(seen, unseen), best], 1))
     return 100 * torch.cat(results)
 
 
-def interval(resampled: Tensor) -> dict[str, list[float]]:
-    """The middle 95% of `resample`'s draws, or of their differences."""
+def confidence_interval(resampled: Tensor) -> dict[str, list[float]]:
+    """The middle 95% of `bootstrap`'s draws, or of their differences."""
     auc, best_hm = resampled.quantile(resampled.new_tensor([0.025, 0.975]), 0).T.tolist()
     return {"auc": auc, "best_hm": best_hm}

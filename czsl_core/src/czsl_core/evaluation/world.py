@@ -27,13 +27,6 @@ class World:
         return table[labels[:, 0], labels[:, 1]]
 
 
-def pair_mask(pairs: Tensor, shape: tuple[int, int]) -> Tensor:
-    """[P, 2] → [A, O]"""
-    mask = torch.zeros(shape, dtype=torch.bool)
-    mask[pairs[:, 0], pairs[:, 1]] = True
-    return mask
-
-
 def world_of(
     seen: Tensor, wanted: Tensor, feasibility: Tensor | None = None, thresholds: int = 50
 ) -> World:

@@ -1,6 +1,7 @@
 """Putting photos in the cache, or deciding to go without it."""
 
 import hashlib
+import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,37 +12,46 @@ from filelock import Timeout
 from rich.filesize import decimal
 from torch import Tensor
 
-from czsl_core.console import progress_bar, say
 from czsl_core.data.dataset import Dataset
-from czsl_core.features.ahead import ahead
 from czsl_core.features.identity import cache_identity, probe_pixels
-from czsl_core.features.sources import Cached, Files, Source, frozen_activations
-from czsl_core.features.store import Store, store_folder
+from czsl_core.features.prefetch import prefetch
+from czsl_core.features.sources import CachedSource, FeatureSource, PhotoSource, frozen_activations
+from czsl_core.features.store import FeatureStore, store_folder
 from czsl_core.files import write_json
 from czsl_core.locks import locked
-from czsl_core.model.tower import Tower
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.parts.records import PIXELS
+from czsl_core.progress import progress_bar
 from czsl_core.runtime import Runtime
+
+logger = logging.getLogger(__name__)
 
 _SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
 _SPARE_BYTES = 2**29
 """Left free on the disk, for the run's own files."""
 
 
-def source_of(
-    dataset: Dataset, ids: Tensor, tower: Tower, depth: int, runtime: Runtime, name: str
-) -> Source:
+def feature_source(
+    dataset: Dataset,
+    ids: Tensor,
+    extractor: FeatureExtractor,
+    depth: int,
+    runtime: Runtime,
+    name: str,
+) -> FeatureSource:
     """The photos `ids` at a frozen `depth`: cached, if that is on and they fit."""
-    files = Files(dataset, tower, depth, runtime)
+    files = PhotoSource(dataset, extractor, depth, runtime)
     if depth == PIXELS or not runtime.settings.cache:
         return files
-    precision, (height, width) = runtime.settings.precision, tower.backbone.preprocessing.shape
-    folder = store_folder(cache_identity(tower, runtime))
-    probe = frozen_activations(tower, probe_pixels(tower.backbone.preprocessing), depth, runtime)
+    precision, (height, width) = runtime.settings.precision, extractor.backbone.preprocessing.shape
+    folder = store_folder(cache_identity(extractor, runtime))
+    probe = frozen_activations(
+        extractor, probe_pixels(extractor.backbone.preprocessing), depth, runtime
+    )
     # TF32 and 16-bit kernels differ from card to card.
     tolerance = 1e-3 if precision == "fp32" and runtime.device.type != "cuda" else 3e-2
     stores = {
-        key: Store(folder / (f"state{depth}" if key == "state" else key), each[0], tolerance)
+        key: FeatureStore(folder / (f"state{depth}" if key == "state" else key), each[0], tolerance)
         for key, each in probe.tensors.items()
     }
     digests, needed = {dataset.digests[index] for index in ids.tolist()}, 0
@@ -50,7 +60,9 @@ def source_of(
         needed += store.row_bytes * sum(digest not in store for digest in digests)
     obstacle = _obstacle(folder, needed) if needed else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
-        say(f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder.")
+        logger.warning(
+            f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder."
+        )
         return files
     if needed:
         size = width if width == height else f"{width}x{height}"
@@ -62,14 +74,14 @@ def source_of(
     if needed:  # With many processes, this is what other machines' disks hold and ours does not.
         with _turn(folder, digests):
             _fill(files, stores, ids)
-    cached = Cached(files, stores)
+    cached = CachedSource(files, stores)
     total = len(ids) * _row_bytes(stores)
     if runtime.device.type == "cuda" and total < torch.cuda.mem_get_info(runtime.device)[0] / 4:
         cached.hold(ids)
     return cached
 
 
-def _row_bytes(stores: Mapping[str, Store]) -> int:
+def _row_bytes(stores: Mapping[str, FeatureStore]) -> int:
     return sum(store.row_bytes for store in stores.values())
 
 
@@ -93,12 +105,14 @@ def _turn(folder: Path, digests: set[str]) -> Iterator[None]:
         try:
             stack.enter_context(locked(path, wait=False))
         except Timeout:
-            say("Waiting for another run that is passing the same photos through the backbone.")
+            logger.info(
+                "Waiting for another run that is passing the same photos through the backbone."
+            )
             stack.enter_context(locked(path, wait=True))
         yield
 
 
-def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
+def _fill(files: PhotoSource, stores: Mapping[str, FeatureStore], ids: Tensor) -> None:
     digests = files.dataset.digests
     for store in stores.values():
         store.find(digests[index] for index in ids.tolist())
@@ -107,7 +121,7 @@ def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
     }
     if not missing:
         return
-    say(f"Passing {len(missing):,} photos through the backbone, once.")
+    logger.info(f"Passing {len(missing):,} photos through the backbone, once.")
     # Every batch is padded to one size, since the size picks the kernel, and so the rounding.
     size = 16 if files.runtime.device.type == "cpu" else 128
     batches = torch.tensor(list(missing.values())).split(size)
@@ -115,7 +129,7 @@ def _fill(files: Files, stores: Mapping[str, Store], ids: Tensor) -> None:
     keys: list[str] = []
     done: list[dict[str, Tensor]] = []
     with progress_bar("Features", len(missing)) as advance:
-        for batch, raw in zip(batches, ahead(files.read, batches, files.workers), strict=True):
+        for batch, raw in zip(batches, prefetch(files.read, batches, files.workers), strict=True):
             if len(batch) < size:
                 raw = {"pixels": raw["pixels"][torch.arange(size) % len(batch)]}
             tensors = files.ready(raw).tensors

@@ -12,15 +12,16 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core.features.pixels import preprocess
-from czsl_core.model.tower import Tower
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.parts.backbone import Backbone, Preprocessing
 from czsl_core.runtime import Runtime
 
 
-def cache_identity(tower: Tower, runtime: Runtime) -> str:
-    """Return the weights, settings, code, decoder and arithmetic behind a tower's features."""
+def cache_identity(extractor: FeatureExtractor, runtime: Runtime) -> str:
+    """Return the weights, settings, code, decoder and arithmetic behind the features."""
     arithmetic = f"{runtime.settings.precision} {runtime.device.type}"
-    return f"{tower.identity} {_code_digest(type(tower.backbone))} {PIL.__version__} {arithmetic}"
+    code = _code_digest(type(extractor.backbone))
+    return f"{extractor.identity} {code} {PIL.__version__} {arithmetic}"
 
 
 def probe_pixels(wanted: Preprocessing) -> Tensor:

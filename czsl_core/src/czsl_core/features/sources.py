@@ -8,21 +8,19 @@ import torch
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.photos import digest_of, open_photo
-from czsl_core.errors import UserError
-from czsl_core.features.ahead import ahead
 from czsl_core.features.augmentation import augment_photo
 from czsl_core.features.pixels import preprocess
-from czsl_core.features.store import Store
-from czsl_core.model.tower import Tower, as_stored
+from czsl_core.features.prefetch import prefetch
+from czsl_core.features.store import FeatureStore
+from czsl_core.model.extractor import FeatureExtractor, as_stored
 from czsl_core.parts.records import PIXELS, Activations
 from czsl_core.runtime import Runtime
-from czsl_core.settings.schema import Tables
+from czsl_core.settings.schema import RunConfig
 
 Raw = dict[str, Tensor]
 
 
-class Source(ABC):
+class FeatureSource(ABC):
     runtime: Runtime
     workers: int
     """How many threads are worth giving to `read`."""
@@ -36,54 +34,55 @@ class Source(ABC):
         """The rest: to the device, and in float32."""
 
     def batches(self, batches: Iterable[Tensor]) -> Iterator[Activations]:
-        return map(self.ready, ahead(self.read, batches, self.workers))
+        return map(self.ready, prefetch(self.read, batches, self.workers))
 
 
-class Files(Source):
+class PhotoSource(FeatureSource):
     """Decodes each photo and runs the backbone on it, each time that it is asked for."""
 
     def __init__(
         self,
         dataset: Dataset,
-        tower: Tower,
+        extractor: FeatureExtractor,
         depth: int,
         runtime: Runtime,
-        augment: Tables | None = None,
+        augment: RunConfig | None = None,
     ) -> None:
         """With `augment`, photos are changed at random as those settings say."""
-        self.dataset, self.tower, self.depth, self.augment = dataset, tower, depth, augment
+        self.dataset, self.extractor, self.depth, self.augment = dataset, extractor, depth, augment
         self.runtime, self.workers = runtime, runtime.workers
 
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
         pixels = []
         for index in ids.tolist():
-            path = self.dataset.path(index)
-            photo = open_photo(path)
-            if digest_of(path) != self.dataset.digests[index]:
-                raise UserError(f"The photo {path} has changed since the run began.")
-            if tables := self.augment:
-                photo = augment_photo(photo, tables.tuning, [tables.train.seed, epoch, index])
-            pixels.append(preprocess(photo, self.tower.backbone.preprocessing))
+            photo = self.dataset.open_photo(index)
+            if config := self.augment:
+                photo = augment_photo(photo, config.tuning, [config.train.seed, epoch, index])
+            pixels.append(preprocess(photo, self.extractor.backbone.preprocessing))
         return {"pixels": self.runtime.pin(torch.from_numpy(np.stack(pixels)))}
 
     def ready(self, raw: Raw) -> Activations:
-        return frozen_activations(self.tower, raw["pixels"], self.depth, self.runtime)
+        return frozen_activations(self.extractor, raw["pixels"], self.depth, self.runtime)
 
 
 @torch.no_grad()
-def frozen_activations(tower: Tower, pixels: Tensor, depth: int, runtime: Runtime) -> Activations:
+def frozen_activations(
+    extractor: FeatureExtractor, pixels: Tensor, depth: int, runtime: Runtime
+) -> Activations:
     """Bytes [B, H, W, 3] → activations at `depth`, rounded as the cache would round them."""
-    inputs = tower.normalised(runtime.move(pixels))
+    inputs = extractor.normalised(runtime.move(pixels))
     if depth == PIXELS:
         return inputs
     with runtime.autocast():
-        return tower.advance(inputs, depth).apply(lambda each: as_stored(each).float().contiguous())
+        return extractor.advance(inputs, depth).apply(
+            lambda each: as_stored(each).float().contiguous()
+        )
 
 
-class Cached(Source):
-    """Reads what `filling.source_of` has stored. On CUDA it is kept on the device where it fits."""
+class CachedSource(FeatureSource):
+    """Reads activations from the cache. On CUDA they are kept on the device where they fit."""
 
-    def __init__(self, files: Files, stores: Mapping[str, Store]) -> None:
+    def __init__(self, files: PhotoSource, stores: Mapping[str, FeatureStore]) -> None:
         self.files, self.stores = files, stores
         self.digests, self.depth, self.runtime = files.dataset.digests, files.depth, files.runtime
         # On a CPU the copy is short, and a thread would only take a core from training.

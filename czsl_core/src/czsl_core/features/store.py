@@ -5,6 +5,7 @@ A shard is written once, whole, and named by its content, so that writers never 
 
 import hashlib
 import json
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,8 +19,9 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 from torch import Tensor
 
-from czsl_core.console import say
 from czsl_core.files import cache_folder, write_bytes
+
+logger = logging.getLogger(__name__)
 
 _VERSION = 2
 """Raise it when the same photo and backbone would give other activations."""
@@ -31,7 +33,7 @@ def store_folder(identity: str) -> Path:
     return cache_folder() / "features" / key
 
 
-class Store:
+class FeatureStore:
     """One tensor of one backbone, by the digest of each photo.
 
     Each shard also holds the backbone's output for a fixed probe image. A shard is used only if
@@ -91,7 +93,9 @@ class Store:
             if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:
                 self._rows = rows | self._rows
                 return set(rows)
-        say(f"A file in the cache is damaged, so its photos are worked out again: {path}")
+        logger.warning(
+            f"A file in the cache is damaged, so its photos are worked out again: {path}"
+        )
         path.unlink()
         return set()
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 
-from czsl_core.data.dataset import Dataset
+from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.errors import UserError
-from czsl_core.evaluation.world import pair_mask
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.model import Model
-from czsl_core.model.tower import Tower
 from czsl_core.names import plain_name
 from czsl_core.parts.backbone import Backbone, BackboneContext
 from czsl_core.parts.base import Context, PathWeights
@@ -29,7 +28,7 @@ def part_key(choice: Choice) -> str:
 
 
 def build_backbone(settings: Settings) -> Backbone:
-    choice, tuning = settings.of_kind("backbone")[0], settings.tables.tuning
+    choice, tuning = settings.of_kind("backbone")[0], settings.config.tuning
     seed_generators(0)  # What a backbone draws is no part of the run: it is not stored or trained.
     width, height, resize = tuning.image_size, None, tuning.resize
     if isinstance(width, str):
@@ -83,7 +82,7 @@ def assemble(
     one_grid: bool = False,
 ) -> Model:
     """A fresh model on the CPU. With `one_grid`, as in format 1, all parts get the finest grid."""
-    seed_generators(settings.tables.train.seed)
+    seed_generators(settings.config.train.seed)
     choice = settings.of_kind("labels")[0]
     words = words if choice.cls.uses_words else None
     first = replace(_context(settings, dataset, backbone, math.nan), words=words)
@@ -104,8 +103,8 @@ def assemble(
     if one_grid:
         finest = max((n.grid for n in needs if n.depths), key=lambda g: g or math.inf, default=None)
         needs = [replace(each, grid=finest) for each in needs]
-    tower = Tower(backbone, needs, settings.tables)
-    return Model(tower, parts, context).eval()
+    extractor = FeatureExtractor(backbone, needs, settings.config)
+    return Model(extractor, parts, context).eval()
 
 
 def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict[str, Evaluator]:
@@ -114,17 +113,15 @@ def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict
 
 def _build(choice: Choice, context: Context, dataset: Dataset) -> Any:
     if choice.cls.uses_held_out_pairs:
-        shape = len(context.attributes), len(context.objects)
-        pairs = torch.cat([torch.tensor(dataset.pairs[split]) for split in ("val", "test")])
-        held_out = pair_mask(pairs, shape) & ~pair_mask(context.seen_pairs, shape)
-        context = replace(context, held_out_pairs=held_out.nonzero())
+        train, val, test = (torch.from_numpy(dataset.pair_mask(split)) for split in SPLITS)
+        context = replace(context, held_out_pairs=((val | test) & ~train).nonzero())
     return choice.cls(choice.options, context)
 
 
 def _context(
     settings: Settings, dataset: Dataset, backbone: Backbone, temperature: float
 ) -> Context:
-    paths = {name: getattr(settings.tables.paths, name) for name in PATHS}
+    paths = {name: getattr(settings.config.paths, name) for name in PATHS}
     return Context(
         attributes=tuple(map(plain_name, dataset.attributes)),
         objects=tuple(map(plain_name, dataset.objects)),

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from czsl_core.errors import UserError, listed
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.stored_names import under_module_names
-from czsl_core.model.tower import Tower
 from czsl_core.parts.base import Context, Part
 from czsl_core.parts.composer import Composer
 from czsl_core.parts.debiaser import Debiaser
@@ -27,10 +27,12 @@ class Model(nn.Module):
     seen_index: Tensor
     """[A, O] a pair's row in `seen_pairs`, or -1."""
 
-    def __init__(self, tower: Tower, parts: Mapping[str, Part], context: Context) -> None:
+    def __init__(
+        self, extractor: FeatureExtractor, parts: Mapping[str, Part], context: Context
+    ) -> None:
         """`parts` are keyed KIND/NAME, which is also the prefix of their stored tensors."""
         super().__init__()
-        self.tower, self.context = tower, context
+        self.extractor, self.context = extractor, context
         self.parts = nn.ModuleDict(parts)
         lacking = sorted(context.embeddings - {"composed", *self._only("encoder").gives})
         self.heads = nn.ModuleDict({path: Head(context) for path in lacking})
@@ -67,7 +69,7 @@ class Model(nn.Module):
         return self._only("debiaser")
 
     def features(self, inputs: Activations) -> Features:
-        return self.tower.features(inputs)
+        return self.extractor.features(inputs)
 
     def encode(self, features: Features) -> Embeddings:
         embeddings = self._only("encoder")(features)
@@ -110,7 +112,7 @@ class Model(nn.Module):
 
     def state(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of all but the frozen backbone."""
-        renamed = {f"backbone/{k}": f"backbone/{n}" for k, n in self.tower.stored_names.items()}
+        renamed = {f"backbone/{k}": f"backbone/{n}" for k, n in self.extractor.stored_names.items()}
         state = {f"{p}/{key}": t for p, tensors in self._states() for key, t in tensors.items()}
         return {renamed.get(k, k): t.to("cpu", copy=True).contiguous() for k, t in state.items()}
 
@@ -120,12 +122,12 @@ class Model(nn.Module):
             own = {
                 k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix
             }
-            modules = {"backbone": self.tower.backbone, "heads": self.heads, **self.parts}
+            modules = {"backbone": self.extractor.backbone, "heads": self.heads, **self.parts}
             module, version = modules[prefix], versions.get(prefix)
             if isinstance(module, Part) and version not in (None, module.state_version):
                 own = module.migrate_state(own, version or 0)
             if prefix == "backbone":
-                own = under_module_names(own, self.tower.stored_names)
+                own = under_module_names(own, self.extractor.stored_names)
             unfit = sorted(own.keys() ^ current.keys())
             unfit += [key for key in own if key in current and own[key].shape != current[key].shape]
             if unfit:
@@ -137,7 +139,7 @@ class Model(nn.Module):
             module.load_state_dict(own, strict=False)
 
     def _states(self) -> Iterator[tuple[str, dict[str, Tensor]]]:
-        yield "backbone", self.tower.tuned_state()
+        yield "backbone", self.extractor.tuned_state()
         yield "heads", self.heads.state_dict()
         for key, part in self.parts.items():
             yield key, part.state_dict()

@@ -3,7 +3,7 @@
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from czsl_core.parts.backbone import Backbone
     from czsl_core.parts.step import Step
     from czsl_core.parts.words import WordVectors
+
+OptionsT = TypeVar("OptionsT", covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,11 @@ class Context:
         return torch.bincount(flat, minlength=shape[0] * shape[1]).reshape(shape)
 
 
+class _HasOptions(Protocol[OptionsT]):
+    @property
+    def Options(self) -> type[OptionsT]: ...
+
+
 class Part(nn.Module, ABC):
     """The base of every kind of part."""
 
@@ -88,6 +95,13 @@ class Part(nn.Module, ABC):
         super().__init__()
         self.options = options
         self.context = context
+
+    if TYPE_CHECKING:  # For type checkers, `options` is an instance of the subclass's `Options`.
+
+        @property
+        def options(self: _HasOptions[OptionsT]) -> OptionsT: ...
+        @options.setter
+        def options(self, value: Any) -> None: ...
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:

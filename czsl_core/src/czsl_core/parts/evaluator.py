@@ -1,4 +1,4 @@
-"""From scores to figures."""
+"""From scores to metrics."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from czsl_core.evaluation.outcome import Outcome
 from czsl_core.parts.base import Part
+from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import Embeddings
 
 
@@ -28,7 +28,7 @@ class ScoreBatch:
 
 
 class Evaluator(Part):
-    """Batches of scores → named figures, through a few numbers per photo.
+    """Batches of scores → named metrics, through a few numbers per photo.
 
     It keeps nothing between calls, so that processes can share the photos.
     """

@@ -8,7 +8,6 @@ from torch import Tensor
 from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Progress
 
 if TYPE_CHECKING:
-    from czsl_core.model.model import Model
     from czsl_core.parts.base import Part
     from czsl_core.parts.composer import Composer
     from czsl_core.parts.labels import LabelEncoder
@@ -18,7 +17,7 @@ class Step:
     """B real photos and all that the parts made of them. What is costly is made on first use."""
 
     def __init__(
-        self, model: "Model", ids: Tensor, labels: Tensor, inputs: Activations, progress: Progress
+        self, model: Any, ids: Tensor, labels: Tensor, inputs: Activations, progress: Progress
     ) -> None:
         self._model = model
         self._logits: dict[str, Tensor] = {}
@@ -27,7 +26,7 @@ class Step:
         self.labels = labels
         """[B, 2] attribute and object ids."""
         self.progress = progress
-        self._finished = model.tower.advance(inputs, model.tower.finished)
+        self._finished = model.extractor.advance(inputs, model.extractor.finished)
         self.features = model.features(self._finished)
         """The backbone's output, with the maps on the grid that the part being called asked for."""
         self.embeddings = model.encode(self.features)
@@ -78,14 +77,14 @@ class Step:
 
     def advance(self, inputs: Activations, depth: int) -> Activations:
         """Run the backbone on to a depth."""
-        return self._model.tower.advance(inputs, depth)
+        return self._model.extractor.advance(inputs, depth)
 
     def embed(self, inputs: Activations) -> Embeddings:
         """Run the rest of the backbone, the encoder and the composer."""
         return self._model.embed(inputs)
 
     def _seen_by(self, part: "Part") -> "Step":
-        self.features = self._model.tower.features(self._finished, part.needs())
+        self.features = self._model.extractor.features(self._finished, part.needs())
         return self
 
     @cached_property

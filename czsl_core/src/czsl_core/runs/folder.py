@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +12,15 @@ import numpy as np
 from safetensors.torch import save
 from torch import Tensor
 
-from czsl_core.console import say
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.errors import UserError, first_line
-from czsl_core.evaluation.examiner import Results
-from czsl_core.evaluation.outcome import Outcome
+from czsl_core.evaluation.loop import Results
 from czsl_core.files import write_bytes, write_json
+from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.words import WordVectors
 from czsl_core.tensor_files import read_tensors
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 2
 _SEALED = (
@@ -30,6 +32,8 @@ _SEALED = (
 
 
 class RunFolder:
+    """A stored run's files, read on first use. It needs no plugin, backbone or photo."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.recipe = path / "recipe.toml"
@@ -59,44 +63,6 @@ class RunFolder:
     def holds_work(self) -> bool:
         """Whether an epoch or the whole run has finished."""
         return self.finished or self.checkpoint.exists()
-
-    def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
-        split = {
-            "root": str(dataset.root),
-            "attributes": dataset.attributes,
-            "objects": dataset.objects,
-            "pairs": {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
-            "images": dataset.images,
-            "digests": dataset.digests,
-            "labels": dataset.labels.tolist(),
-            "splits": [SPLITS[index] for index in dataset.splits],
-            "left_out": dict(dataset.left_out),
-        }
-        write_json(self.path / "split.json", split, indent=None)
-        if words is not None:
-            self._write_tensors("words", {"attributes": words.attributes, "objects": words.objects})
-        self._write_info({"format": FORMAT, **info})
-
-    def write_history(self, history: list[dict[str, Any]]) -> None:
-        write_json(self.path / "history.json", history)
-
-    def finish(self, info: dict[str, Any], weights: Mapping[str, Tensor], results: Results) -> None:
-        self._write_tensors("weights", weights)
-        outcomes = {
-            f"{split}/{world}/{name}": getattr(outcome, name).contiguous()
-            for (split, world), outcome in results.outcomes.items()
-            for name in ("pairs", "scores", "seen")
-        }
-        self._write_tensors("outcomes", outcomes)
-        chosen = {"biases": results.biases, "feasibility_threshold": results.threshold}
-        checksums = {
-            name: _checksum(results.metrics if name == "metrics.json" else self._content(name))
-            for name in _SEALED
-            if name == "metrics.json" or (self.path / name).exists()
-        }
-        self._write_info({**self.info, **info, **chosen, "checksums": checksums})
-        write_json(self.path / "metrics.json", results.metrics)  # Last: it marks the run finished.
-        self.checkpoint.unlink(missing_ok=True)
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -149,13 +115,6 @@ class RunFolder:
         pairs, scores, seen = (tensors[f"{split}/{world}/{n}"] for n in ("pairs", "scores", "seen"))
         return Outcome(pairs=pairs, scores=scores, seen=seen, bias=self.info["biases"][world])
 
-    def _write_info(self, info: dict[str, Any]) -> None:
-        write_json(self.path / "run.json", info)
-        self.info = info
-
-    def _write_tensors(self, name: str, tensors: Mapping[str, Tensor]) -> None:
-        write_bytes(self.path / f"{name}.safetensors", save(dict(tensors)))
-
     def _read_tensors(self, name: str) -> dict[str, Tensor]:
         self._checked(f"{name}.safetensors")
         return read_tensors(self.path / f"{name}.safetensors")[0]
@@ -172,7 +131,7 @@ class RunFolder:
                     f"{change} Put the run's own back, or train again: czsl run --recipe "
                     f"{self.recipe}"
                 )
-            say(f"Warning: {change} `czsl evaluate` gives the run's own figures.")
+            logger.warning(f"{change} `czsl evaluate` gives the run's own metrics.")
         return content
 
     def _content(self, name: str) -> Any:
@@ -181,6 +140,55 @@ class RunFolder:
             return json.loads(content) if name.endswith(".json") else content
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path / name}: {first_line(error)}") from error
+
+
+class RunWriter(RunFolder):
+    """The folder of a run that is being trained."""
+
+    def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
+        split = {
+            "root": str(dataset.root),
+            "attributes": dataset.attributes,
+            "objects": dataset.objects,
+            "pairs": {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
+            "images": dataset.images,
+            "digests": dataset.digests,
+            "labels": dataset.labels.tolist(),
+            "splits": [SPLITS[index] for index in dataset.splits],
+            "left_out": dict(dataset.left_out),
+        }
+        write_json(self.path / "split.json", split, indent=None)
+        if words is not None:
+            self._write_tensors("words", {"attributes": words.attributes, "objects": words.objects})
+        self._write_info({"format": FORMAT, **info})
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        write_json(self.path / "history.json", history)
+
+    def finish(self, info: dict[str, Any], weights: Mapping[str, Tensor], results: Results) -> None:
+        self._write_tensors("weights", weights)
+        outcomes = {
+            f"{split}/{world}/{name}": getattr(outcome, name).contiguous()
+            for (split, world), outcome in results.outcomes.items()
+            for name in ("pairs", "scores", "seen")
+        }
+        self._write_tensors("outcomes", outcomes)
+        chosen = {"biases": results.biases, "feasibility_threshold": results.threshold}
+        checksums = {
+            name: _checksum(results.metrics if name == "metrics.json" else self._content(name))
+            for name in _SEALED
+            if name == "metrics.json" or (self.path / name).exists()
+        }
+        self._write_info({**self.info, **info, **chosen, "checksums": checksums})
+        write_json(self.path / "metrics.json", results.metrics)  # Last: it marks the run finished.
+        self.checkpoint.unlink(missing_ok=True)
+
+    def _write_info(self, info: dict[str, Any]) -> None:
+        write_json(self.path / "run.json", info)
+        self.info = info
+
+    def _write_tensors(self, name: str, tensors: Mapping[str, Tensor]) -> None:
+        write_bytes(self.path / f"{name}.safetensors", save(dict(tensors)))
 
 
 def _checksum(content: Any) -> str:

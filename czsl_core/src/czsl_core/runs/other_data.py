@@ -1,34 +1,35 @@
 """Other photos than a run's own, labelled with the run's ids."""
 
+import logging
 from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from czsl_core.console import say
 from czsl_core.data.dataset import SPLITS, Dataset
-from czsl_core.data.health import is_seen
 from czsl_core.data.loading import checked_records, dataset_of
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import UserError, listed
 from czsl_core.names import plain_name
+from czsl_core.parts.data_format import DataSettings
+
+logger = logging.getLogger(__name__)
 
 _DRAWING = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
 
 
 def other_data(
-    own: Dataset, settings: DataSettings, typed: Container[str]
+    own: Dataset, settings: DataSettings, explicit: Container[str]
 ) -> tuple[Dataset, list[str]]:
     """The dataset, and its splits to score. The seen pairs stay those that the run trained on.
 
     The run's own photos, in any place, keep the run's split. Others keep the split that they come
-    with, but for the settings that are `typed` now, and without one are all test data.
+    with, but for the settings that are `explicit` now, and without one are all test data.
     """
     _, checked = checked_records(settings.model_copy(update={"resplit": True}))
     is_own = set(checked.digests.values()) == set(own.digests)
     if not is_own:
-        defaults = {key: getattr(DataSettings(), key) for key in _DRAWING if key not in typed}
+        defaults = {key: getattr(DataSettings(), key) for key in _DRAWING if key not in explicit}
         settings = settings.model_copy(update=defaults)
     records, checked = checked_records(settings)
     if records.splits is None and not is_own:
@@ -54,14 +55,14 @@ def other_data(
         raise UserError(f"{settings.path} has no val or test photos.")
     trained = {own.digests[index] for index in own.ids("train")}
     for split in splits:
-        seen = is_seen(dataset, dataset.labels[dataset.ids(split)])
+        seen = dataset.is_seen(dataset.labels[dataset.ids(split)])
         if seen.all() or not seen.any():
             raise UserError(
                 f"The {split} photos need both pairs that the run trained on and pairs that it did "
-                "not. To name photos without figures, use czsl predict."
+                "not. To name photos without metrics, use czsl predict."
             )
         if count := sum(dataset.digests[index] in trained for index in dataset.ids(split)):
-            say(f"Warning: the run trained on {count:,} of these {len(seen):,} {split} photos.")
+            logger.warning(f"The run trained on {count:,} of these {len(seen):,} {split} photos.")
     return dataset, splits
 
 

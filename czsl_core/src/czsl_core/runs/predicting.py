@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from czsl_core.console import progress_bar
 from czsl_core.data.photos import BadPhoto, as_rgb, find_photos, open_photo
 from czsl_core.errors import UserError, listed
-from czsl_core.features.ahead import ahead
 from czsl_core.features.pixels import preprocess
+from czsl_core.features.prefetch import prefetch
 from czsl_core.features.sources import frozen_activations
 from czsl_core.model.model import Model
+from czsl_core.progress import progress_bar
 from czsl_core.runtime import Runtime
 
 Photo = Image.Image | Path | str
@@ -62,7 +62,7 @@ def rank(
     top_k: int,
 ) -> list[Answer]:
     """The best of `pairs` [C, 2] for each photo, in the photos' order."""
-    context, tower, answers = model.eval().context, model.tower, []
+    context, extractor, answers = model.eval().context, model.extractor, []
     seen = model.seen_index.cpu()[pairs[:, 0], pairs[:, 1]] >= 0
     offsets = runtime.move(bias * (~seen).float())
 
@@ -81,7 +81,7 @@ def rank(
             answers += [Answer(image=name(i), error=error, index=i) for i, error in bad.items()]
             if good:
                 pixels = torch.from_numpy(np.stack(list(good.values())))
-                inputs = frozen_activations(tower, pixels, tower.frozen_depth, runtime)
+                inputs = frozen_activations(extractor, pixels, extractor.frozen_depth, runtime)
                 with runtime.autocast():
                     embeddings = model.embed(inputs)
                 best = (model.score(embeddings, candidates) + offsets).topk(min(top_k, len(pairs)))
@@ -104,11 +104,11 @@ def _batches(
         for index, photo in enumerate(photos[start : start + _BATCH], start):
             try:
                 opened = open_photo(photo) if isinstance(photo, Path) else as_rgb(photo)
-                good[index] = preprocess(opened, model.tower.backbone.preprocessing)
+                good[index] = preprocess(opened, model.extractor.backbone.preprocessing)
             except BadPhoto as error:
                 bad[index] = str(error)
         return good, bad
 
     # An image that was given twice may not have been loaded yet, and two threads cannot load it.
     workers = runtime.workers if all(isinstance(photo, Path) for photo in photos) else 0
-    return ahead(read, range(0, len(photos), _BATCH), workers)
+    return prefetch(read, range(0, len(photos), _BATCH), workers)

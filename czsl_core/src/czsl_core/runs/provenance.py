@@ -15,8 +15,8 @@ from czsl_core.registry import registry
 from czsl_core.runs.folder import RunFolder
 from czsl_core.settings.settings import Settings
 
-_LIBRARIES = ("torch", "torchvision", "pillow", "accelerate", "safetensors", "numpy")
-_MODEL_LIBRARIES = ("transformers", "timm", "open_clip", "peft")
+_LIBRARIES = ("torch", "pillow", "accelerate", "safetensors", "numpy")
+_MODEL_LIBRARIES = ("torchvision", "transformers", "timm", "open_clip", "peft")
 
 
 def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:

@@ -1,29 +1,35 @@
 """A finished run, ready to use."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.pair_list import parse_pair, read_pair_list
 from czsl_core.errors import UserError, did_you_mean
-from czsl_core.evaluation.examiner import Results
 from czsl_core.evaluation.feasibility import feasibility
+from czsl_core.evaluation.loop import Results
+from czsl_core.features.filling import feature_source
+from czsl_core.features.pixels import preprocess
+from czsl_core.features.sources import frozen_activations
 from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
 from czsl_core.model.model import Model
 from czsl_core.names import plain_name
-from czsl_core.process_state import restored_reporting
+from czsl_core.parts.records import Activations, Candidates, Embeddings, Features
+from czsl_core.progress import restored_reporting
 from czsl_core.runs.folder import RunFolder
-from czsl_core.runs.making import examiner_of
+from czsl_core.runs.launch import build_evaluation_loop
 from czsl_core.runs.other_data import other_data
 from czsl_core.runs.predicting import Answer, Photo, listed_photos, rank
 from czsl_core.runs.provenance import check_backbone, state_versions
 from czsl_core.runtime import Runtime
-from czsl_core.settings.flags import Named, typed_layers
-from czsl_core.settings.layers import Layer
+from czsl_core.settings.layers import Layer, Named, flag_layers
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
 
@@ -37,7 +43,7 @@ class Run:
     def __init__(self, folder: RunFolder, layers: list[Layer], model: Model | None = None) -> None:
         self._folder, self._layers = folder, layers
         self.settings: Settings = resolve_layers(layers)
-        self._runtime = Runtime(self.settings.tables.runtime)
+        self._runtime = Runtime(self.settings.config.runtime)
         with self._runtime.working():
             if model is None:
                 backbone, one_grid = build_backbone(self.settings), folder.info["format"] == 1
@@ -52,7 +58,7 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """The figures by split and world, as in metrics.json."""
+        """The metrics by split and world, as in metrics.json."""
         return self._folder.metrics
 
     @property
@@ -71,7 +77,7 @@ class Run:
     def parts(self, kind: str) -> dict[str, Any]:
         """The trained parts of a kind, by name."""
         if kind == "backbone":
-            return {self.settings.of_kind(kind)[0].entry.name: self._model.tower.backbone}
+            return {self.settings.of_kind(kind)[0].entry.name: self._model.extractor.backbone}
         return self._model.of_kind(kind)
 
     @restored_reporting()
@@ -85,15 +91,15 @@ class Run:
         words: str | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """The figures again, on the run's own split or on other data. Nothing is written.
+        """The metrics again, on the run's own split or on other data. Nothing is written.
 
         `words` is the source for feasibility, in place of the vectors that the run stored.
         """
         overrides = dict(overrides or {})
         refuse_other_keys(overrides, ("data", "evaluation", "evaluator", "words"))
-        if words and not (feasibility or self.settings.tables.evaluation.feasibility):
+        if words and not (feasibility or self.settings.config.evaluation.feasibility):
             raise UserError("In an evaluation, --words is for --feasibility.")
-        stored, own = self.settings.tables.data, self._folder.dataset
+        stored, own = self.settings.config.data, self._folder.dataset
         if data is None and any(key.startswith("data.") for key in overrides):
             raise UserError("Flags on how to read data need --data.")
         if data is not None and Path(data).suffix != getattr(stored.path, "suffix", ""):
@@ -102,21 +108,21 @@ class Run:
             unset = {f"data.{key}": None for key, _ in stored if key.endswith(other_file)}
             overrides = unset | overrides
         flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
-        given = typed_layers({**flags, "feasibility": feasibility}, overrides)
+        given = flag_layers({**flags, "feasibility": feasibility}, overrides)
         settings = resolve_layers([*self._layers, *given])
         dataset, splits = own, ["val", "test"]
         if data:
-            typed = {key.removeprefix("data.") for key in flatten(overrides)}
-            dataset, splits = other_data(own, settings.tables.data, typed)
-        if not settings.tables.evaluation.test:
+            explicit = {key.removeprefix("data.") for key in flatten(overrides)}
+            dataset, splits = other_data(own, settings.config.data, explicit)
+        if not settings.config.evaluation.test:
             splits = [split for split in splits if split != "test"] or splits
         vectors = None if words else self._folder.words
         with self._runtime.working():
-            vectors = vectors or look_up_words(settings, own, self._model.tower.backbone)
-            examiner = examiner_of(self._model, dataset, splits, settings, self._runtime)
+            vectors = vectors or look_up_words(settings, own, self._model.extractor.backbone)
+            loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
             evaluators = build_evaluators(settings, own, self._model)
             chosen = None if "val" in splits else self._chosen(settings, words)
-            return examiner.examine(splits, evaluators, vectors, chosen).metrics
+            return loop.evaluate(splits, evaluators, vectors, chosen).metrics
 
     def predict(
         self,
@@ -168,6 +174,47 @@ class Run:
         answers = {a.image or a.index: a for a in self.predict(photos, pairs=[pair])}.values()
         return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
 
+    def preprocess(self, photo: Image.Image) -> Image.Image:
+        """Return an RGB photo resized and cropped as the backbone sees it."""
+        return Image.fromarray(preprocess(photo, self._model.extractor.backbone.preprocessing))
+
+    def features(self, photos: Sequence[Image.Image]) -> Features:
+        """Return the backbone's output for B photos in RGB, as one batch on the run's device."""
+        extractor, pixels = self._model.extractor, np.array([*map(self.preprocess, photos)])
+        depth = extractor.frozen_depth
+        return self._finish(
+            frozen_activations(extractor, torch.tensor(pixels), depth, self._runtime)
+        )
+
+    def cached_features(self, dataset: Dataset, batches: Sequence[Tensor]) -> Iterator[Features]:
+        """Yield the backbone's output for each batch [B] of a dataset's photos, via the cache."""
+        extractor, name = self._model.extractor, self.settings.config.parts.backbone
+        ids, depth = torch.cat(list(batches)), extractor.frozen_depth
+        source = feature_source(dataset, ids, extractor, depth, self._runtime, name)
+        return map(self._finish, source.batches(batches))
+
+    @torch.no_grad()
+    def embed(self, features: Features) -> Embeddings:
+        """Return the embeddings [B, W] of a batch of features, on each path that the run uses."""
+        with self._runtime.autocast():
+            return self._model.encode(features)
+
+    def candidates(self, pairs: Tensor) -> Candidates:
+        """Encode attribute and object ids [C, 2], once, for `score`."""
+        with self._runtime.autocast():
+            return self._model.candidates(pairs)
+
+    @torch.no_grad()
+    def score(self, embeddings: Embeddings, candidates: Candidates) -> Tensor:
+        """Return the scores [B, C] of a batch, without the bias on unseen pairs."""
+        return self._model.score(embeddings, candidates)
+
+    @torch.no_grad()
+    def _finish(self, inputs: Activations) -> Features:
+        with self._runtime.autocast():
+            finished = self._model.extractor.advance(inputs, self._model.extractor.finished)
+        return self._model.features(finished.apply(Tensor.float))
+
     def _ids(self, pair: Pair) -> tuple[int, int]:
         text = pair if isinstance(pair, str) else "\t".join(pair)
         return parse_pair(text, self.attributes, self.objects)
@@ -183,7 +230,7 @@ class Run:
         """For data without a validation split: what the run chose on its own."""
         info, now, then = (
             self._folder.info,
-            settings.tables.evaluation,
+            settings.config.evaluation,
             self._folder.info["settings"],
         )
         changed = [

@@ -1,8 +1,8 @@
 """A stored run's settings, under what the user gives now."""
 
+import logging
 from typing import Any
 
-from czsl_core.console import say
 from czsl_core.errors import UserError, listed
 from czsl_core.options import NONE
 from czsl_core.runs.folder import RunFolder
@@ -11,6 +11,8 @@ from czsl_core.settings.layers import Layer, nest
 from czsl_core.settings.recipes import read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
+
+logger = logging.getLogger(__name__)
 
 _ARITHMETIC = ("runtime.precision", "train.accumulate")
 _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
@@ -45,8 +47,8 @@ def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
     ]
     if not edits:
         return recipe
-    say(
-        f"Warning: {folder.recipe} has been changed since the run was trained: {listed(edits, 5)}. "
+    logger.warning(
+        f"{folder.recipe} has been changed since the run was trained: {listed(edits, 5)}. "
         f"Using the settings that it was trained with. To train with the new ones: czsl run "
         f"--recipe {folder.recipe}"
     )

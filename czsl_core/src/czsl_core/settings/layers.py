@@ -1,20 +1,94 @@
 """Laying recipes, flags and `--set` over each other."""
 
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
-from czsl_core.errors import UserError
+from czsl_core.errors import UserError, did_you_mean
+from czsl_core.local_plugins import add_class
+from czsl_core.options import validated
+from czsl_core.parts.data_format import DataSettings
 from czsl_core.registry import registry
 from czsl_core.settings.schema import PART_KINDS, Parts
-from czsl_core.settings.validation import validated
+
+Named = str | type
+"""A registered name, or a part's class."""
+
+
+class Flags(TypedDict, total=False):
+    """The flags of `czsl run`, as keywords. None means not given. `format` is `--data-format`."""
+
+    data: str | Path | None
+    backbone: Named | None
+    words: Named | Path | None
+    labels: Named | None
+    encoder: Named | None
+    composer: Named | None
+    scorer: Named | None
+    augmenter: Named | Sequence[Named] | None
+    loss: Named | Sequence[Named] | None
+    debiaser: Named | None
+    evaluator: Named | Sequence[Named] | None
+    epochs: int | None
+    seed: int | None
+    image_size: int | str | None
+    top_k: int | None
+    feasibility: bool | None
+    device: str | None
+    precision: str | None
+    image_column: str | None
+    attribute_column: str | None
+    object_column: str | None
+    split_column: str | None
+    group_column: str | None
+    sheet: str | None
+    encoding: str | None
+    format: str | None
+    split_seed: int | None
+    resplit: bool | None
+    held_out_pairs: float | None
+    held_out_photos: float | None
+    skip_bad_photos: bool | None
+
+
+_ADDING = ("loss", "evaluator")
+_KEYS = {
+    **{name: f"data.{name}" for name in DataSettings.model_fields if name != "path"},
+    **{kind: f"parts.{kind}" for kind in PART_KINDS},
+    "data": "data.path",
+    "epochs": "train.epochs",
+    "seed": "train.seed",
+    "image_size": "tuning.image_size",
+    "top_k": "evaluation.top_k",
+    "feasibility": "evaluation.feasibility",
+    "device": "runtime.device",
+    "precision": "runtime.precision",
+}
+
+
+@dataclass(frozen=True)
+class Override:
+    """One setting for `resolve_overrides`."""
+
+    key: str
+    """`recipe`, a flag's name such as `epochs`, or a key of `--set` such as `train.epochs`."""
+    value: Any
+    folder: Path = Path()
+    """What a path in the value is relative to."""
+    strict: bool = True
+    """Whether it must have an effect, like a flag, or may be passed over, like a recipe's line."""
+
+    @property
+    def full_key(self) -> str:
+        """The key of `--set` that it replaces. `loss` and `evaluator` add, and keep their names."""
+        return self.key if self.key in _ADDING else _KEYS.get(self.key, self.key)
 
 
 @dataclass(frozen=True)
 class Layer:
     values: Mapping[str, Any]
-    typed: bool = False
+    explicit: bool = False
     """Whether it comes from flags or `--set`. What those name must have an effect."""
     adds: Mapping[str, list[str]] = field(default_factory=dict)
     """Names that join a list under [parts], and do not replace it."""
@@ -30,6 +104,37 @@ class OptionsTable:
     version: int | None
     outdated: bool
     """Whether a later layer changed the parts, so that this one may have left with its part."""
+
+
+def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> list[Layer]:
+    """The flags and then `--set`, or no layer where nothing is given."""
+    values: dict[str, Any] = {}
+    adds = {}
+    for flag, value in flags.items():
+        if flag not in _KEYS:
+            raise UserError(f"Unknown argument '{flag}'. {did_you_mean(flag, _KEYS)}")
+        if value is None or value == ():
+            continue
+        if flag in _ADDING:
+            adds[flag] = _names(flag, value)
+        elif flag == "augmenter":
+            values[_KEYS[flag]] = _names(flag, value)
+        else:
+            values[_KEYS[flag]] = _name(value) if flag in PART_KINDS else value
+    layers = [Layer(nest(values), True, adds), Layer(nest(overrides or {}), True)]
+    return [layer for layer in layers if layer.values or layer.adds]
+
+
+def _name(part: Any) -> str:
+    return add_class(part) if isinstance(part, type) else str(part)
+
+
+def _names(flag: str, value: Any) -> list[str]:
+    parts = [value] if isinstance(value, str | type) else value
+    names = [name.strip() for part in parts for name in _name(part).split(",")]
+    if "none" in names and flag != "augmenter":
+        raise UserError(f"--{flag} adds to the recipe's list. To replace it: --set parts.{flag}=…")
+    return [name for name in names if name != "none"]
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,17 +155,6 @@ def merge(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
-def parse_assignment(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, where VALUE is TOML or, failing that, plain text."""
-    key, equals, value = (piece.strip() for piece in text.partition("="))
-    if not equals or not key:
-        raise UserError(f"'{text}' is not KEY=VALUE, as in --set train.epochs=20.")
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value
-
-
 def combine(layers: list[Layer]) -> tuple[dict[str, Any], list[OptionsTable]]:
     """The tables that belong to no part, merged; and the parts' own, in order."""
     common: dict[str, Any] = {}
@@ -68,7 +162,7 @@ def combine(layers: list[Layer]) -> tuple[dict[str, Any], list[OptionsTable]]:
     for index, layer in enumerate(layers):
         values = dict(layer.values)
         versions = values.pop("versions", {})
-        outdated = not layer.typed and any(
+        outdated = not layer.explicit and any(
             later.values.get("parts") or "evaluation" in later.values
             for later in layers[index + 1 :]
         )

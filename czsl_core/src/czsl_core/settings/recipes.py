@@ -39,19 +39,34 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
-    """The recipe's tables, after those of the recipes that it extends."""
-    path = real_path(path)
-    if path in children:
-        raise UserError(f"The recipe {path} extends itself.")
+def read_config(kind: str, name: str | Path) -> tuple[dict[str, Any], Path]:
+    """Read a recipe or a sweep, and refuse one of a newer format.
+
+    Args:
+        kind: "recipe" or "sweep".
+        name: A registered name, or a path.
+
+    Returns:
+        The TOML tables, in which a packaged file's parts mean what they meant to its package,
+        and the file's path.
+    """
+    path = find_file(kind, name)
     tables = read_toml(path)
     version = tables.pop("format", RECIPE_FORMAT)
     if not isinstance(version, int) or version > RECIPE_FORMAT:
         raise UserError(
             f"{path} has format {version}, and this czsl reads up to {RECIPE_FORMAT}. Upgrade czsl."
         )
-    if package := registry().package_of(path):
-        tables = with_packages(tables, package)
+    package = registry().package_of(path)
+    return with_packages(tables, package) if package else tables, path
+
+
+def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
+    """The recipe's tables, after those of the recipes that it extends."""
+    path = real_path(path)
+    if path in children:
+        raise UserError(f"The recipe {path} extends itself.")
+    tables, _ = read_config("recipe", path)
     anchor_paths(tables, path.parent)
     if "extends" not in tables:
         return [tables]

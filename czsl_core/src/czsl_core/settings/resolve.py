@@ -1,54 +1,57 @@
 """From layers of settings to chosen parts with their options."""
 
 from dataclasses import replace
+from importlib import util
 from typing import Any
 
-from czsl_core.errors import Unfit, UserError
+from czsl_core.errors import IncompatibleSettings, UserError
 from czsl_core.hooks import TEXT_TOWER
+from czsl_core.options import validated
 from czsl_core.parts.base import Part
 from czsl_core.registry import Entry, registry
-from czsl_core.settings import fit
+from czsl_core.settings.compatibility import checked_settings
 from czsl_core.settings.layers import Layer, OptionsTable, combine, merge
 from czsl_core.settings.recipes import find_file, read_recipe, with_packages
-from czsl_core.settings.schema import PART_KINDS, Parts, Tables
+from czsl_core.settings.schema import PART_KINDS, Parts, RunConfig
 from czsl_core.settings.settings import Choice, Settings
-from czsl_core.settings.validation import validated
 
 
 def resolve_layers(layers: list[Layer]) -> Settings:
     defaults = with_packages({"parts": Parts().model_dump(mode="json")}, "czsl_core")
     common, option_tables = combine([Layer(defaults), *layers])
-    tables = validated(Tables, common)
-    if recipe := _untrained_recipe(combine(layers)[0], tables, option_tables):
+    config = validated(RunConfig, common)
+    if recipe := _untrained_recipe(combine(layers)[0], config, option_tables):
         return resolve_layers([*map(Layer, read_recipe(find_file("recipe", recipe))), *layers])
-    typed: dict[str, Any] = {}
+    explicit: dict[str, Any] = {}
     for layer in layers:
-        if layer.typed:
-            typed = merge(merge(typed, layer.values), {"parts": dict(layer.adds)})
+        if layer.explicit:
+            explicit = merge(merge(explicit, layer.values), {"parts": dict(layer.adds)})
 
-    choices = _choose_all(tables, option_tables)
+    if config.tuning.mode == "lora" and util.find_spec("peft") is None:
+        raise UserError("tuning.mode=lora needs peft: pip install peft")
+    choices = _choose_all(config, option_tables)
     _refuse_stray_options(option_tables, choices)
     try:
-        settings = fit.settle(tables, choices, typed)
+        settings = checked_settings(config, choices, explicit)
     except UserError as error:
-        raise Unfit(str(error)) from error
+        raise IncompatibleSettings(str(error)) from error
     return replace(
-        settings, tables=settings.tables.model_copy(update={"parts": _spelt(settings.choices)})
+        settings, config=settings.config.model_copy(update={"parts": _spelt(settings.choices)})
     )
 
 
 def _untrained_recipe(
-    given: dict[str, Any], tables: Tables, option_tables: list[OptionsTable]
+    given: dict[str, Any], config: RunConfig, option_tables: list[OptionsTable]
 ) -> str | None:
     kinds = {*given.get("parts", {}), *(table.kind for table in option_tables)}
-    if tables.train.epochs or "paths" in given or kinds - {"backbone", "words", "evaluator"}:
+    if config.train.epochs or "paths" in given or kinds - {"backbone", "words", "evaluator"}:
         return None
-    backbone = registry().find("backbone", tables.parts.backbone)
+    backbone = registry().find("backbone", config.parts.backbone)
     recipe = backbone.registration.untrained_recipe
     return recipe and registry().as_meant_by(backbone.package, "recipe", recipe)
 
 
-def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choice]:
+def _choose_all(config: RunConfig, option_tables: list[OptionsTable]) -> list[Choice]:
     choices: list[Choice] = []
 
     def choose(kind: str, spec: str) -> Choice:
@@ -61,13 +64,14 @@ def _choose_all(tables: Tables, option_tables: list[OptionsTable]) -> list[Choic
         choices.append(_choice(entry, option_tables))
         return choices[-1]
 
-    parts = tables.parts
+    parts = config.parts
     backbone, meant = choose("backbone", parts.backbone).entry, registry().as_meant_by
     usual = "soft-prompt" if TEXT_TOWER in backbone.registration.traits else "word-mlp"
+    usual = usual if registry().named("labels", usual) or registry().failures else "vectors"
     own = backbone.registration.default_labels
     default = meant(backbone.package if own else "czsl_core", "labels", own or usual)
     labels = choose("labels", parts.labels or default)
-    if labels.cls.uses_words or tables.evaluation.feasibility:
+    if labels.cls.uses_words or config.evaluation.feasibility:
         choose("words", parts.words or meant("czsl_core", "words", "sentence"))
     choose("evaluator", "czsl_core/gzsl")
     for kind in PART_KINDS:
@@ -94,7 +98,7 @@ def _choice(entry: Entry, option_tables: list[OptionsTable]) -> Choice:
             values = merge(values, _migrated(table, cls, entry))
     if entry.value and entry.registration.argument:
         values[entry.registration.argument] = entry.value
-    name = registry().spell(replace(entry, value=None))
+    name = replace(entry, value=None).spec
     return Choice(entry, name, cls, validated(cls.Options, values, f"{entry.kind}.{name}."))
 
 
@@ -130,6 +134,6 @@ def _refuse_stray_options(option_tables: list[OptionsTable], choices: list[Choic
 def _spelt(choices: tuple[Choice, ...]) -> Parts:
     spelt: dict[str, Any] = {}
     for kind, field in Parts.model_fields.items():
-        names = tuple(registry().spell(c.entry) for c in choices if c.kind == kind)
+        names = tuple(c.entry.spec for c in choices if c.kind == kind)
         spelt[kind] = names if isinstance(field.default, tuple) else next(iter(names), None)
     return Parts(**spelt)

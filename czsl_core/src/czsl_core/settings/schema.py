@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from czsl_core.data.settings import DataSettings
 from czsl_core.options import NONE, Options
+from czsl_core.parts.data_format import DataSettings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0)] | None
@@ -18,7 +18,7 @@ class Parts(Options):
     labels: str | None = Field(
         None,
         description="Unnamed, the backbone's choice; else `soft-prompt` with a text tower, and "
-        "`word-mlp` without.",
+        "`word-mlp` without; `vectors` where that is not installed.",
     )
     encoder: str = "mlp"
     composer: str | None = "sum"
@@ -154,10 +154,10 @@ class Runtime(Options):
     cache: bool = Field(True, description="Keep the frozen backbone's features on disk.")
     checkpointing: bool = Field(False, description="Recompute tuned blocks to save memory.")
     compile: bool = Field(False, description="Pass the backbone's blocks through torch.compile.")
-    trackers: tuple[Literal["tensorboard", "wandb", "mlflow"], ...] = ()
+    trackers: tuple[str, ...] = Field((), description="Any of `tensorboard`, `wandb`, `mlflow`.")
 
 
-class Tables(Options):
+class RunConfig(Options):
     parts: Parts = Parts()
     data: DataSettings = DataSettings()
     tuning: Tuning = Tuning()

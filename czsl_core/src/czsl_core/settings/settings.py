@@ -8,7 +8,7 @@ import tomli_w
 from czsl_core.files import refuse_undecodable
 from czsl_core.options import NONE, Options
 from czsl_core.registry import Entry
-from czsl_core.settings.schema import Tables
+from czsl_core.settings.schema import RunConfig
 
 RECIPE_FORMAT = 1
 
@@ -37,17 +37,23 @@ class Choice:
 class Settings:
     """What `resolve` gives, and `run` takes in place of a recipe."""
 
-    tables: Tables
+    config: RunConfig
+    """The tables that belong to no part."""
     choices: tuple[Choice, ...]
     embeddings: frozenset[str]
     """The paths whose image embeddings a score, a loss or a part reads."""
+
+    @property
+    def tables(self) -> RunConfig:
+        """An older name of `config`."""
+        return self.config
 
     def of_kind(self, kind: str) -> list[Choice]:
         return [choice for choice in self.choices if choice.kind == kind and choice.active]
 
     def to_dict(self) -> dict[str, Any]:
         """Nested as in a recipe, defaults included."""
-        nested: dict[str, Any] = self.tables.model_dump(mode="json")
+        nested: dict[str, Any] = self.config.model_dump(mode="json")
         for choice in self.choices:
             # The VALUE of NAME:VALUE stands once, under [parts].
             argument = choice.entry.registration.argument if choice.entry.value else None

@@ -13,7 +13,6 @@ from czsl_core.testing.expecting import close, expect, expect_tensor
 from czsl_core.testing.subject import Subject
 
 
-@torch.no_grad()
 def shapes(subject: Subject) -> None:
     backbone = build_backbone(subject.setups[""])
     expect(
@@ -41,7 +40,6 @@ def shapes(subject: Subject) -> None:
         _check_text(backbone.text, backbone.projected_width)
 
 
-@torch.no_grad()
 def contract(subject: Subject) -> None:
     settings = subject.setups[""]
     backbone = build_backbone(settings)
@@ -66,10 +64,10 @@ def contract(subject: Subject) -> None:
         "It has attention layers, so leave the trait CONVOLUTIONAL out: that forbids LoRA.",
     )
     size = 2 * backbone.preprocessing.size
-    tuning = settings.tables.tuning.model_copy(update={"image_size": size})
+    tuning = settings.config.tuning.model_copy(update={"image_size": size})
     try:
         larger = build_backbone(
-            replace(settings, tables=settings.tables.model_copy(update={"tuning": tuning}))
+            replace(settings, config=settings.config.model_copy(update={"tuning": tuning}))
         )
     except UserError:
         return

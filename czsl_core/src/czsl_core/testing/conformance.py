@@ -14,10 +14,10 @@ import torch
 from czsl_core.devices import choose_device
 from czsl_core.errors import UserError, did_you_mean, first_line
 from czsl_core.local_plugins import entry_of
+from czsl_core.options import validated
 from czsl_core.registry import Entry, registry
-from czsl_core.settings.flags import Named
+from czsl_core.settings.layers import Named
 from czsl_core.settings.schema import PART_KINDS, Runtime
-from czsl_core.settings.validation import validated
 from czsl_core.testing import (
     backbone_checks,
     contracts,
@@ -44,7 +44,11 @@ _MODEL: Checks = {
     "gpu": model_checks.gpu,
 }
 CHECKS: dict[str, Checks] = {
-    "backbone": _MODEL | {"shapes": backbone_checks.shapes, "contract": backbone_checks.contract},
+    "backbone": {
+        **_MODEL,
+        "shapes": torch.no_grad()(backbone_checks.shapes),
+        "contract": torch.no_grad()(backbone_checks.contract),
+    },
     **dict.fromkeys(("encoder", "augmenter", "loss", "debiaser"), _MODEL),
     **dict.fromkeys(("composer", "labels", "scorer"), _MODEL | {"contract": contracts.contract}),
     "evaluator": {
@@ -64,6 +68,8 @@ CHECKS: dict[str, Checks] = {
     "recipe": {"settings": source_checks.recipe},
     "sweep": {"settings": source_checks.sweep},
     "section": {"writing": section_checks.writing},
+    "command": {"contract": source_checks.command},
+    "tracker": {"contract": source_checks.tracker},
 }
 # For an error that the part raises itself.
 _ADVICE = {
@@ -126,7 +132,7 @@ class Check:
         return "\n".join([f"{setup}{problem}", *_where(error), advice])
 
 
-def checks(
+def list_checks(
     part: Named,
     *,
     overrides: Mapping[str, Any] | None = None,
@@ -171,16 +177,16 @@ def check_part(
     With a GPU as `device`, its values are compared with the CPU's. `skip` names checks to omit.
     """
     __tracebackhide__ = True
-    wanted = checks(
+    wanted = list_checks(
         part, overrides=overrides, backbone=backbone, data=data, device=device, skip=skip
     )
-    failed = [(check, error) for check, error in outcomes(wanted) if error]
+    failed = [(check, error) for check, error in run_checks(wanted) if error]
     if failed:
         message = "\n\n".join(f"{check}\n{error}" for check, error in failed)
         raise Failure(message) from failed[0][1].__cause__
 
 
-def outcomes(wanted: Iterable[Check]) -> Iterator[tuple[Check, Failure | None]]:
+def run_checks(wanted: Iterable[Check]) -> Iterator[tuple[Check, AssertionError | None]]:
     """Each check that was run, and its failure."""
     hopeless = set()
     for check in wanted:

@@ -5,11 +5,11 @@ import tomllib
 import torch
 
 from czsl_core.errors import listed
+from czsl_core.options import validated
 from czsl_core.parts.records import PATHS
 from czsl_core.settings.settings import Settings
-from czsl_core.settings.validation import validated
-from czsl_core.testing.bench import BATCH, Bench
 from czsl_core.testing.expecting import close, expect
+from czsl_core.testing.harness import BATCH, Harness
 from czsl_core.testing.subject import Subject
 
 
@@ -36,19 +36,19 @@ def options(subject: Subject) -> None:
 
 
 @torch.no_grad()
-def composer(bench: Bench) -> None:
-    attributes, objects = torch.randn(BATCH, bench.model.context.width).split([3, BATCH - 3])
-    each = [bench.part(row.expand_as(objects), objects) for row in attributes]
+def composer(harness: Harness) -> None:
+    attributes, objects = torch.randn(BATCH, harness.model.context.width).split([3, BATCH - 3])
+    each = [harness.part(row.expand_as(objects), objects) for row in attributes]
     expect(
-        close(torch.stack(each), bench.part.grid(attributes, objects)),
+        close(torch.stack(each), harness.part.grid(attributes, objects)),
         "`grid(a, o)[r, c]` is not `forward` of a[r] and o[c]. Mend `grid`, or delete it: the "
         "default is right.",
     )
 
 
 @torch.no_grad()
-def labels(bench: Bench) -> None:
-    part, pairs = bench.part, bench.model.seen_pairs
+def labels(harness: Harness) -> None:
+    part, pairs = harness.part, harness.model.seen_pairs
     whole, rows = part.pairs(pairs), torch.tensor([len(pairs) - 1, 2, 2, 0])
     expect(
         close(whole[rows], part.pairs(pairs[rows])),
@@ -66,19 +66,19 @@ def labels(bench: Bench) -> None:
             "`blend` must give the first label at a share of 1, and the second at 0.",
         )
     expect(
-        not part.aligned or part.width == bench.model.context.backbone.projected_width,
+        not part.aligned or part.width == harness.model.context.backbone.projected_width,
         "Labels that are `aligned` must have the width context.backbone.projected_width.",
     )
 
 
 @torch.no_grad()
-def scorer(bench: Bench) -> None:
-    images = bench.model.embed(bench.inputs(torch.arange(BATCH)))
-    own = torch.randn(BATCH, 4, bench.model.context.width)
+def scorer(harness: Harness) -> None:
+    images = harness.model.embed(harness.inputs(torch.arange(BATCH)))
+    own = torch.randn(BATCH, 4, harness.model.context.width)
     for path in PATHS:
-        each = [bench.part.compare(path, images, own[row])[row] for row in range(BATCH)]
+        each = [harness.part.compare(path, images, own[row])[row] for row in range(BATCH)]
         expect(
-            close(torch.stack(each), bench.part.compare(path, images, own), 1e-3),
+            close(torch.stack(each), harness.part.compare(path, images, own), 1e-3),
             "`compare` with labels [B, C, W] must score each photo against its own C labels, as "
             "it would against the same labels [C, W].",
         )
@@ -86,6 +86,6 @@ def scorer(bench: Bench) -> None:
 
 def contract(subject: Subject) -> None:
     """After some training, since layers that start at zero would hide a mistake."""
-    bench = Bench(subject).train()
-    bench.model.eval()
-    {"composer": composer, "labels": labels, "scorer": scorer}[subject.kind](bench)
+    harness = Harness(subject).train()
+    harness.model.eval()
+    {"composer": composer, "labels": labels, "scorer": scorer}[subject.kind](harness)

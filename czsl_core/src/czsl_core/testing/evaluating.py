@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from czsl_core.evaluation.figures import best_bias
-from czsl_core.evaluation.rivals import outcome_of, rivals
+from czsl_core.evaluation.metrics import best_bias
+from czsl_core.evaluation.top_scores import outcome_of, top_scores
 from czsl_core.evaluation.world import World
 from czsl_core.model.assembly import build_evaluators
 from czsl_core.parts.backbone import BackboneContext
@@ -17,10 +17,10 @@ from czsl_core.parts.base import Context, PathWeights
 from czsl_core.parts.evaluator import Evaluator, ScoreBatch
 from czsl_core.parts.records import PATHS, Embeddings
 from czsl_core.testing import stand_ins
-from czsl_core.testing.bench import Bench
 from czsl_core.testing.cases import ScoreCase
 from czsl_core.testing.devices import PRETEND, PretendDevice
 from czsl_core.testing.expecting import Failure, expect, expect_type
+from czsl_core.testing.harness import Harness
 from czsl_core.testing.subject import Subject
 from czsl_core.testing.tiny import TinyCnn
 
@@ -35,7 +35,7 @@ def evaluate(
     top_k: int = 1,
     batch_size: int = 128,
 ) -> dict[str, Any]:
-    """An evaluator's figures for a case, at the bias that is best on it.
+    """An evaluator's metrics for a case, at the bias that is best on it.
 
     Labels are named "a0", "o0" and so on. Every path's embeddings are the photos' rows of scores.
     """
@@ -62,7 +62,7 @@ def evaluate(
         seen=case.seen,
         embeddings=Embeddings(**dict.fromkeys(PATHS, case.scores), extras={}),
     )
-    return _figures(
+    return _metrics(
         evaluator(evaluator.Options(**options or {}), context), whole, top_k, batch_size
     )
 
@@ -71,12 +71,12 @@ class _Trial:
     """The subject, and a fresh model's scores of the stand-in validation photos."""
 
     @torch.no_grad()
-    def __init__(self, subject: Subject, bench: Bench | None = None) -> None:
-        bench, dataset = bench or Bench(subject), stand_ins.dataset()
-        name = subject.choice(bench.settings).name
-        self.evaluator = build_evaluators(bench.settings, dataset, bench.model)[name]
+    def __init__(self, subject: Subject, harness: Harness | None = None) -> None:
+        harness, dataset = harness or Harness(subject), stand_ins.dataset()
+        name = subject.choice(harness.settings).name
+        self.evaluator = build_evaluators(harness.settings, dataset, harness.model)[name]
         ids, objects = torch.from_numpy(dataset.ids("val")), len(dataset.objects)
-        scores, labels = bench.scores(ids), torch.tensor(dataset.labels)[ids]
+        scores, labels = harness.scores(ids), torch.tensor(dataset.labels)[ids]
         truth = labels[:, 0] * objects + labels[:, 1]
         scores[::2].scatter_(1, truth[::2, None], float(scores.max()) + 1)  # Some are right.
         columns = torch.arange(scores.shape[1])
@@ -84,37 +84,37 @@ class _Trial:
             scores=scores,
             truth=truth,
             pairs=torch.stack([columns // objects, columns % objects], 1),
-            seen=bench.model.seen_index.flatten() >= 0,
-            embeddings=bench.model.embed(bench.inputs(ids)),
+            seen=harness.model.seen_index.flatten() >= 0,
+            embeddings=harness.model.embed(harness.inputs(ids)),
         )
 
-    def figures(self, top_k: int = 1, batch: int = 7, device: torch.device = _CPU) -> Any:
-        return _figures(self.evaluator, self.whole, top_k, batch, device)
+    def metrics(self, top_k: int = 1, batch: int = 7, device: torch.device = _CPU) -> Any:
+        return _metrics(self.evaluator, self.whole, top_k, batch, device)
 
 
 def shapes(subject: Subject) -> None:
     for settings in subject.setups.values():
-        trial = _Trial(subject, Bench(subject, settings))
+        trial = _Trial(subject, Harness(subject, settings))
         expect(
             trial.evaluator.worlds and set(trial.evaluator.worlds) <= {"closed", "open"},
             '`worlds` must be a tuple of "closed", "open" or both.',
         )
         for top_k in (1, 3):
-            figures = trial.figures(top_k)
-            expect_type("The result of `summarize`", figures, dict, '{"name": figure}')
+            metrics = trial.metrics(top_k)
+            expect_type("The result of `summarize`", metrics, dict, '{"name": figure}')
             try:
-                json.dumps(figures, allow_nan=False)
+                json.dumps(metrics, allow_nan=False)
             except (TypeError, ValueError) as error:
                 raise Failure(
-                    f"JSON cannot hold its figures ({error}). Use float(x) or x.tolist(), and None "
+                    f"JSON cannot hold its metrics ({error}). Use float(x) or x.tolist(), and None "
                     "for the mean of no photos."
                 ) from error
 
 
 def batch_of_one(subject: Subject) -> None:
     expect(
-        _same(_Trial(subject).figures(), _Trial(subject).figures(batch=1)),
-        "Its figures depend on the size of the batches. Give one row per photo in `observe`, from "
+        _same(_Trial(subject).metrics(), _Trial(subject).metrics(batch=1)),
+        "Its metrics depend on the size of the batches. Give one row per photo in `observe`, from "
         "that photo alone, and combine them in `summarize`.",
     )
 
@@ -122,8 +122,8 @@ def batch_of_one(subject: Subject) -> None:
 def determinism(subject: Subject) -> None:
     trial = _Trial(subject)
     expect(
-        _same(trial.figures(), trial.figures()),
-        "The same scores give other figures a second time. Keep nothing on self between calls, "
+        _same(trial.metrics(), trial.metrics()),
+        "The same scores give other metrics a second time. Keep nothing on self between calls, "
         "and draw only from a torch.Generator that `summarize` seeds.",
     )
 
@@ -131,20 +131,20 @@ def determinism(subject: Subject) -> None:
 def device(subject: Subject) -> None:
     trial = _Trial(subject)
     with PretendDevice():
-        trial.figures(device=PRETEND)
+        trial.metrics(device=PRETEND)
 
 
 def gpu(subject: Subject) -> None:
     assert subject.device is not None
     trial = _Trial(subject)
     expect(
-        _same(trial.figures(), trial.figures(device=subject.device)),
+        _same(trial.metrics(), trial.metrics(device=subject.device)),
         f"On {subject.device} it differs from the CPU. Look for ties in sort, topk or argmax.",
     )
 
 
 @torch.no_grad()
-def _figures(
+def _metrics(
     evaluator: Evaluator, whole: ScoreBatch, top_k: int, size: int, device: torch.device = _CPU
 ) -> dict[str, Any]:
     order = (~whole.seen).byte().argsort(stable=True)
@@ -158,7 +158,7 @@ def _figures(
             seen=world.seen.to(device),
             embeddings=whole.embeddings.apply(lambda each, at=rows: each[at].to(device)),  # type: ignore[misc]
         )
-        protocol.append(rivals(batch.scores, batch.truth, world, top_k))
+        protocol.append(top_scores(batch.scores, batch.truth, world, top_k))
         observed.append(_observe(evaluator, batch))
     outcome = outcome_of(_joined(protocol), world)
     return evaluator.summarize(replace(outcome, bias=best_bias(outcome)), _joined(observed))

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from czsl_core.evaluation.world import pair_mask
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.base import Part
 from czsl_core.parts.records import PAIR_PATHS, Candidates, Embeddings, LabelEmbeddings
@@ -220,7 +219,7 @@ def _check_samples(watch: Watch, samples: VirtualSamples) -> None:
             )
         elif set(samples.embeddings.present()) & set(PAIR_PATHS):
             expect(
-                pair_mask(among, shape)[tuple(pairs.T)].all(),
+                (pairs[:, None] == among).all(2).any(1).all(),
                 f"`{name}` has a pair that is no candidate. Unless `candidates` lists others, only "
                 "the seen pairs are.",
             )

@@ -8,9 +8,9 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from czsl_core.errors import UserError, listed
-from czsl_core.testing.bench import BATCH, EPOCHS, Bench
 from czsl_core.testing.devices import PRETEND, DrawnOnCpu, PretendDevice
 from czsl_core.testing.expecting import close, differing, expect
+from czsl_core.testing.harness import BATCH, EPOCHS, Harness
 from czsl_core.testing.subject import Subject
 
 _PATIENCE = 40
@@ -24,13 +24,13 @@ def shapes(subject: Subject) -> None:
     for description, settings in subject.setups.items():
         try:
             try:
-                bench = Bench(subject, settings)
+                harness = Harness(subject, settings)
             except UserError as refusal:
                 refusals.append(refusal)
                 continue
-            bench.step(0)
-            bench.step(EPOCHS - 1)
-            bench.scores()
+            harness.step(0)
+            harness.step(EPOCHS - 1)
+            harness.scores()
         except Exception as error:
             error.add_note(description)
             raise
@@ -39,11 +39,11 @@ def shapes(subject: Subject) -> None:
 
 
 def batch_of_one(subject: Subject) -> None:
-    bench = Bench(subject)
+    harness = Harness(subject)
     # A backbone is frozen unless the user says otherwise, and its norms are then in eval mode.
-    bench.train(batch=BATCH if subject.kind == "backbone" else 1)
-    together, ends = bench.scores(), torch.tensor([0, BATCH - 1])
-    alone = torch.cat([bench.scores(photo) for photo in ends.split(1)])
+    harness.train(batch=BATCH if subject.kind == "backbone" else 1)
+    together, ends = harness.scores(), torch.tensor([0, BATCH - 1])
+    alone = torch.cat([harness.scores(photo) for photo in ends.split(1)])
     expect(
         close(together[ends], alone, _ROUNDING),
         "In eval mode, a photo's scores depend on the rest of its batch. Reduce and normalise over "
@@ -52,30 +52,30 @@ def batch_of_one(subject: Subject) -> None:
 
 
 def gradients(subject: Subject) -> None:
-    bench, reached = Bench(subject), set()
-    own = {name: each for name, each in bench.part.named_parameters() if each.requires_grad}
-    known = set(bench.model.parameters())
+    harness, reached = Harness(subject), set()
+    own = {name: each for name, each in harness.part.named_parameters() if each.requires_grad}
+    known = set(harness.model.parameters())
     for epoch in range(_PATIENCE):
-        bench.step(epoch)
+        harness.step(epoch)
         expect(
-            known.issuperset(_parameters_behind(bench.loss)),
+            known.issuperset(_parameters_behind(harness.loss)),
             "The loss depends on weights that the part does not own, so they are neither trained "
             "nor stored. Make layers in the constructor, and keep several in an nn.ModuleList or "
             "nn.ModuleDict, not in a list or dict.",
         )
-        found = {name: w.grad for name, w in bench.model.named_parameters() if w.grad is not None}
+        found = {name: w.grad for name, w in harness.model.named_parameters() if w.grad is not None}
         expect(
             all(each.isfinite().all() for each in found.values()),
             "A gradient is NaN or infinite. Add a small number under each root and log, also in "
             "the branch that torch.where leaves out.",
         )
         reached |= {name for name, weight in own.items() if weight.grad is not None}
-        acted = bench.watch.gave_tensors or subject.kind == "backbone"
+        acted = harness.watch.gave_tensors or subject.kind == "backbone"
         if epoch >= EPOCHS - 1 and acted and reached == own.keys():
             break
     expect(acted, f"It gave nothing in {_PATIENCE} steps, so it would have no effect on a run.")
     expect(
-        bench.watch.differentiable or subject.kind not in ("composer", "scorer", "loss"),
+        harness.watch.differentiable or subject.kind not in ("composer", "scorer", "loss"),
         "No gradient passes through its results. Remove .detach(), .item() and torch.no_grad() "
         "from the way between its inputs and its outputs.",
     )
@@ -87,7 +87,7 @@ def gradients(subject: Subject) -> None:
 
 
 def determinism(subject: Subject) -> None:
-    first, second = (_outputs(Bench(subject).train(range(EPOCHS - 1))) for _ in range(2))
+    first, second = (_outputs(Harness(subject).train(range(EPOCHS - 1))) for _ in range(2))
     expect(
         not (found := differing(first, second)),
         f"Two runs with one seed differ, in {listed(found, 3)}. Draw from torch's own generator, "
@@ -96,66 +96,66 @@ def determinism(subject: Subject) -> None:
 
 
 def save_and_load(subject: Subject) -> None:
-    bench = Bench(subject)
+    harness = Harness(subject)
     if subject.kind != "backbone":
-        frozen = set(bench.model.tower.parameters())
+        frozen = set(harness.model.extractor.parameters())
         expect(
-            frozen.isdisjoint(bench.part.parameters()),
+            frozen.isdisjoint(harness.part.parameters()),
             "It keeps the backbone as a submodule, so each run would store its weights. Reach it "
             "through self.context.backbone.",
         )
     for epoch in range(EPOCHS - 1):
-        bench.step(epoch)
-        bench.scores()  # Validation follows each epoch, and must leave no stale values behind.
-    fresh = Bench(subject, seed=1)
-    fresh.model.load_state(load(save(bench.model.state())), {})
+        harness.step(epoch)
+        harness.scores()  # Validation follows each epoch, and must leave no stale values behind.
+    fresh = Harness(subject, seed=1)
+    fresh.model.load_state(load(save(harness.model.state())), {})
     expect(
-        not (found := differing(_outputs(bench), _outputs(fresh))),
+        not (found := differing(_outputs(harness), _outputs(fresh))),
         f"A run that is stored and loaded again differs, in {listed(found, 3)}. Keep all that is "
         "drawn or that changes, counters too, in a parameter or in self.register_buffer(...).",
     )
 
 
 def modes(subject: Subject) -> None:
-    bench = Bench(subject).train()
-    before, first = bench.model.state(), bench.scores()
+    harness = Harness(subject).train()
+    before, first = harness.model.state(), harness.scores()
     expect(
-        not (found := differing(before, bench.model.state(), 0)),
+        not (found := differing(before, harness.model.state(), 0)),
         f"Scoring in eval mode changes {listed(found, 3)}. Update state only `if self.training`.",
     )
     expect(
-        close(first, bench.scores()),
+        close(first, harness.scores()),
         "In eval mode, the same photos get other scores each time. Use nn.Dropout, or pass "
         "training=self.training, and add noise only `if self.training`.",
     )
 
 
 def bf16(subject: Subject) -> None:
-    bench = Bench(subject)
-    bench.bf16 = True
-    rounded = bench.train().scores()
-    bench.bf16 = False
+    harness = Harness(subject)
+    harness.bf16 = True
+    rounded = harness.train().scores()
+    harness.bf16 = False
     expect(
-        close(bench.scores(), rounded, 0.2),
+        close(harness.scores(), rounded, 0.2),
         "In bf16 the scores are far from those in fp32. Call .float() before a step that needs "
         "precision, within torch.autocast(x.device.type, enabled=False).",
     )
 
 
 def device(subject: Subject) -> None:
-    bench = Bench(subject)
+    harness = Harness(subject)
     with PretendDevice():
-        bench.to(PRETEND).train().scores()
+        harness.to(PRETEND).train().scores()
 
 
 def gpu(subject: Subject) -> None:
     """Dropout is off: no two devices draw the same masks."""
     assert subject.device is not None
-    benches, values = [Bench(subject), Bench(subject).to(subject.device)], []
-    for bench in benches:
+    harnesses, values = [Harness(subject), Harness(subject).to(subject.device)], []
+    for harness in harnesses:
         with DrawnOnCpu(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            bench.step(0, dropout=False)
-            values.append(_outputs(bench, dropout=False))
+            harness.step(0, dropout=False)
+            values.append(_outputs(harness, dropout=False))
     expect(
         not (found := differing(values[0], values[1], 4 * _ROUNDING)),
         f"On {subject.device} it differs from the CPU, in {listed(found, 3)}. Look for ties in "
@@ -163,10 +163,10 @@ def gpu(subject: Subject) -> None:
     )
 
 
-def _outputs(bench: Bench, dropout: bool = True) -> dict[str, Tensor]:
+def _outputs(harness: Harness, dropout: bool = True) -> dict[str, Tensor]:
     """The scores, and then what the last step of training gives."""
-    outputs = {"the scores": bench.scores(), **bench.step(EPOCHS - 1, dropout=dropout)}
-    found = [each.grad.flatten() for each in bench.model.parameters() if each.grad is not None]
+    outputs = {"the scores": harness.scores(), **harness.step(EPOCHS - 1, dropout=dropout)}
+    found = [each.grad.flatten() for each in harness.model.parameters() if each.grad is not None]
     return {**outputs, "the gradients": torch.cat(found)}
 
 

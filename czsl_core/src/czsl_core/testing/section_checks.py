@@ -1,19 +1,19 @@
 """The check of a report's section: it is written for a small run."""
 
 import atexit
-import io
+import logging
 import shutil
 import tempfile
-from contextlib import redirect_stderr
 from functools import cache
 from pathlib import Path
 
-import torch
-
 from czsl_core.api import run
 from czsl_core.data import demo
+from czsl_core.local_plugins import add_class
+from czsl_core.moved import import_plugin
+from czsl_core.parts.data_format import DataFormat, DataSettings, Records
+from czsl_core.parts.section import Section
 from czsl_core.registry import registry
-from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.run import Run
 from czsl_core.testing.expecting import expect
 from czsl_core.testing.stand_ins import PlainLabels
@@ -24,35 +24,38 @@ _QUICK = {"runtime.cache": False, "runtime.device": "cpu", "evaluation.bootstrap
 
 
 def writing(subject: Subject) -> None:
-    # matplotlib is slow to import, and no other check needs it.
-    from czsl_core.report.evidence import Evidence
-    from czsl_core.report.page import Page, finished
-    from czsl_core.report.plots import plot_style
-    from czsl_core.report.section import Section
-
-    section, page = subject.entry.load()(), Page()
+    report, section = import_plugin("czsl_report", "A report section"), subject.entry.load()()
     expect(isinstance(section, Section), "Subclass czsl_core.Section.")
-    folder = RunFolder(_small_run().path)
-    with torch.no_grad(), plot_style():
-        result = section.write(Evidence(folder, folder.dataset, "test", _small_run), page)
-        finished(page)
+    result = report.check_section(section, _small_run())
     expect(result is None, "What `write` returns is not shown. Add it to `page`, as with `text`.")
+
+
+class _Drawn(DataFormat):
+    """The drawn photos' table, read where czsl_data is not installed too."""
+
+    def recognises(self, path: Path) -> bool:
+        return False
+
+    def read(self, path: Path, settings: DataSettings) -> Records:
+        return demo.records(path)
 
 
 @cache
 def _small_run() -> Run:
     folder = Path(tempfile.mkdtemp(prefix="czsl-check-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    kept = list(registry().entries)
+    kept, silenced = list(registry().entries), logging.root.manager.disable
     try:
-        with redirect_stderr(io.StringIO()):
-            return run(
-                data=demo.draw(folder / "photos", photos=240, size=32),
-                out=folder / "run",
-                backbone=TinyCnn,
-                labels=PlainLabels,
-                epochs=1,
-                overrides={k: v for k, v in BASE.items() if "words" not in k} | _QUICK,
-            )
+        logging.disable(max(silenced, logging.INFO))
+        return run(
+            data=demo.draw(folder / "photos", photos=240, size=32),
+            out=folder / "run",
+            backbone=TinyCnn,
+            labels=PlainLabels,
+            epochs=1,
+            format=add_class(_Drawn),
+            overrides={k: v for k, v in BASE.items() if "words" not in k} | _QUICK,
+        )
     finally:
+        logging.disable(silenced)
         registry().entries = kept

@@ -1,19 +1,19 @@
-"""The checks of what a run reads once: word vectors, data formats, recipes and sweeps."""
+"""The checks of what is no part of a model: word vectors, data formats, files and commands."""
 
 import tempfile
 from pathlib import Path
 
+import click
 import torch
 
 from czsl_core.api import resolve
 from czsl_core.data.dataset import SPLITS
-from czsl_core.data.formats import DataFormat, Records
-from czsl_core.data.settings import DataSettings
 from czsl_core.errors import listed
 from czsl_core.model.assembly import build_backbone
+from czsl_core.moved import import_plugin
 from czsl_core.parts.base import Context
-from czsl_core.sweeps.description import Table, read_sweep
-from czsl_core.sweeps.plan import plan
+from czsl_core.parts.data_format import DataFormat, DataSettings, Records
+from czsl_core.parts.tracker import Tracker
 from czsl_core.testing import stand_ins
 from czsl_core.testing.expecting import close, expect, expect_tensor, expect_type
 from czsl_core.testing.subject import Subject
@@ -96,5 +96,18 @@ def recipe(subject: Subject) -> None:
 
 
 def sweep(subject: Subject) -> None:
-    runs = plan(read_sweep(Path(subject.entry.load())), Table(subject.overrides), (), test=True)
+    tools = import_plugin("czsl_tools", "A sweep")
+    runs = tools.plan_sweep(Path(subject.entry.load()), overrides=subject.overrides)
     expect(any(run.settings for run in runs), f"Every run of it is skipped. {runs[0].reason}")
+
+
+def command(subject: Subject) -> None:
+    loaded = subject.entry.load()
+    expect(isinstance(loaded, click.Command), "Decorate the function with @click.command().")
+    expect(subject.entry.registration.summary, "Register it with a summary, for `czsl --help`.")
+    expect(loaded.help, "Give the function a docstring, for the command's own --help.")
+
+
+def tracker(subject: Subject) -> None:
+    """Check the class alone, since starting a run could reach the user's service."""
+    expect(isinstance(subject.entry.load()(), Tracker), "Subclass czsl_core.Tracker.")

@@ -11,8 +11,7 @@ import torch
 from czsl_core.errors import UserError
 from czsl_core.parts.records import PAIR_PATHS, PATHS
 from czsl_core.registry import Entry, registry
-from czsl_core.settings.flags import Named, typed_layers
-from czsl_core.settings.layers import Layer, nest
+from czsl_core.settings.layers import Layer, Named, flag_layers, nest
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Choice, Settings
 from czsl_core.testing.stand_ins import AlignedLabels, EverySample, PlainLabels
@@ -103,7 +102,7 @@ class Subject:
         same = entry.kind, entry.name, entry.package
         registry().entries = [entry, *(e for e in kept if (e.kind, e.name, e.package) != same)]
         try:
-            return resolve_layers([Layer(nest(base)), *typed_layers(flags, self.overrides)])
+            return resolve_layers([Layer(nest(base)), *flag_layers(flags, self.overrides)])
         finally:
             registry().entries = kept
 

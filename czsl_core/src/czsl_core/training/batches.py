@@ -10,22 +10,22 @@ from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
-from czsl_core.features.ahead import ahead
 from czsl_core.features.augmentation import augments_photos
-from czsl_core.features.filling import source_of
-from czsl_core.features.sources import Files, Raw, Source
+from czsl_core.features.filling import feature_source
+from czsl_core.features.prefetch import prefetch
+from czsl_core.features.sources import FeatureSource, PhotoSource, Raw
 from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import Partners
 from czsl_core.parts.records import Activations, Progress
 from czsl_core.runtime import Runtime
-from czsl_core.settings.schema import Tables
+from czsl_core.settings.schema import RunConfig
 
 _DRAWS = 200
 """Tries for partners from an augmenter that acts on only some steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Piece:
+class MicroBatch:
     """This process's photos for one forward pass, on the device."""
 
     ids: Tensor
@@ -49,8 +49,8 @@ class _Plan:
 
 
 class Batches:
-    def __init__(self, model: Model, dataset: Dataset, tables: Tables, runtime: Runtime) -> None:
-        self.settings, self.runtime = tables.train, runtime
+    def __init__(self, model: Model, dataset: Dataset, config: RunConfig, runtime: Runtime) -> None:
+        self.settings, self.runtime = config.train, runtime
         self.augmenters = model.of_kind("augmenter")
         self.labels = model.context.train_labels
         self.photos = torch.from_numpy(dataset.ids("train"))
@@ -58,36 +58,43 @@ class Batches:
         self.steps = math.ceil(len(self.photos) / self.settings.batch_size)
         if len(self.photos) // self.steps < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
-        tower, tuning = model.tower, tables.tuning
+        extractor, tuning = model.extractor, config.tuning
 
-        def source(depth: int) -> Source:
+        def source(depth: int) -> FeatureSource:
             if augments_photos(tuning):
-                return Files(dataset, tower, depth, runtime, tables)
-            return source_of(dataset, self.photos, tower, depth, runtime, tables.parts.backbone)
+                return PhotoSource(dataset, extractor, depth, runtime, config)
+            return feature_source(
+                dataset, self.photos, extractor, depth, runtime, config.parts.backbone
+            )
 
         depths = {
-            name: tower.frozen_depth if level is None else min(level, tower.frozen_depth)
+            name: extractor.frozen_depth if level is None else min(level, extractor.frozen_depth)
             for name, augmenter in self.augmenters.items()
             for level in [augmenter.level()]
         }
         by_depth = {
-            depth: source(depth) for depth in sorted({tower.frozen_depth, *depths.values()})
+            depth: source(depth) for depth in sorted({extractor.frozen_depth, *depths.values()})
         }
-        self.main = by_depth[tower.frozen_depth]
+        self.main = by_depth[extractor.frozen_depth]
         self.sources = {name: by_depth[depth] for name, depth in depths.items()}
 
-    def epoch(self, epoch: int) -> Iterator[Piece]:
+    def epoch(self, epoch: int) -> Iterator[MicroBatch]:
         """Draws from torch's own generator, which the trainer has seeded for the epoch."""
         workers = max(source.workers for source in [self.main, *self.sources.values()])
         # Planned whole beforehand, so that how far the threads read ahead changes no draw.
         plans = list(self._plan(epoch))
-        for plan, raws in zip(plans, ahead(self._read, plans, workers), strict=True):
+        for plan, raws in zip(plans, prefetch(self._read, plans, workers), strict=True):
             yield self._ready(plan, raws)
 
-    def heaviest(self) -> Piece:
+    def heaviest(self) -> MicroBatch:
         """Return a piece of the run's last step, in which each augmenter acts if it ever does."""
-        epochs, pieces = self.settings.epochs, self.runtime.processes * self.settings.accumulate
-        ids = torch.randperm(len(self.photos))[: math.ceil(len(self.photos) / self.steps / pieces)]
+        epochs, micro_batches = (
+            self.settings.epochs,
+            self.runtime.processes * self.settings.accumulate,
+        )
+        ids = torch.randperm(len(self.photos))[
+            : math.ceil(len(self.photos) / self.steps / micro_batches)
+        ]
         progress = Progress(epoch=epochs - 1, epochs=epochs, fraction=1 - 1 / (self.steps * epochs))
         partners = {}
         for name, augmenter in self.augmenters.items():
@@ -104,15 +111,15 @@ class Batches:
         for step, batch in enumerate(batches, start=epoch * self.steps):
             progress = Progress(epoch=epoch, epochs=self.settings.epochs, fraction=step / total)
             share = batch.tensor_split(runtime.processes)[runtime.rank]
-            pieces = share.tensor_split(min(self.settings.accumulate, len(share)))
-            for ids in pieces:
+            micro_batches = share.tensor_split(min(self.settings.accumulate, len(share)))
+            for ids in micro_batches:
                 partners = {
                     name: augmenter.partners(self.labels[ids], progress)
                     for name, augmenter in self.augmenters.items()
                     if (step + 1) / total > augmenter.starts_at
                 }
                 weight = runtime.processes * len(ids) / len(batch)
-                yield _Plan(ids, partners, progress, weight, ids is pieces[-1])
+                yield _Plan(ids, partners, progress, weight, ids is micro_batches[-1])
 
     def _read(self, plan: _Plan) -> dict[tuple[str, str], Raw]:
         epoch, pin = plan.progress.epoch, self.runtime.pin
@@ -128,7 +135,7 @@ class Batches:
                 raws[name, "own"] = source.read(self.photos[plan.ids[rows]], epoch)
         return raws
 
-    def _ready(self, plan: _Plan, raws: dict[tuple[str, str], Raw]) -> Piece:
+    def _ready(self, plan: _Plan, raws: dict[tuple[str, str], Raw]) -> MicroBatch:
         def moved(name: str) -> Raw:
             return {key: self.runtime.move(each) for key, each in raws[name, "labels"].items()}
 
@@ -141,7 +148,7 @@ class Batches:
             return Partners(**known, inputs=source.ready(raws[name, "photos"]), own_inputs=own)
 
         inputs = self.main.ready(raws["", "photos"])
-        return Piece(
+        return MicroBatch(
             **moved(""),
             inputs=inputs,
             partners={n: partners(n) if (n, "photos") in raws else None for n in plan.partners},

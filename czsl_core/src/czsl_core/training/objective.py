@@ -11,7 +11,7 @@ from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.records import mix
 from czsl_core.parts.step import Step
-from czsl_core.training.batches import Piece
+from czsl_core.training.batches import MicroBatch
 
 Term = tuple[str, float, Tensor]
 """Its name in the history, its weight, and its value."""
@@ -29,9 +29,19 @@ class Objective(nn.Module):
         self.model = model
         self.augmenters, self.losses = model.of_kind("augmenter"), model.of_kind("loss")
 
-    def forward(self, piece: Piece) -> Tensor:
-        self.step = step = Step(self.model, piece.ids, piece.labels, piece.inputs, piece.progress)
-        virtual = [(name, each) for name in piece.partners for each in self._augment(name, piece)]
+    def forward(self, micro_batch: MicroBatch) -> Tensor:
+        self.step = step = Step(
+            self.model,
+            micro_batch.ids,
+            micro_batch.labels,
+            micro_batch.inputs,
+            micro_batch.progress,
+        )
+        virtual = [
+            (name, each)
+            for name in micro_batch.partners
+            for each in self._augment(name, micro_batch)
+        ]
         # Label embeddings are made on first use, so autocast stays on; the scorer turns it off.
         terms = list(self._real_terms(step))
         terms += [term for name, each in virtual for term in self._virtual_terms(step, name, each)]
@@ -42,8 +52,8 @@ class Objective(nn.Module):
             self.terms[name] = self.terms.get(name, 0) + value.detach()
         return torch.stack([weight * value for _, weight, value in terms]).sum()
 
-    def _augment(self, name: str, piece: Piece) -> list[VirtualSamples]:
-        augmenter, partners = self.augmenters[name], piece.partners[name]
+    def _augment(self, name: str, micro_batch: MicroBatch) -> list[VirtualSamples]:
+        augmenter, partners = self.augmenters[name], micro_batch.partners[name]
         if partners is not None and (level := augmenter.level()) is not None:
             partners = replace(
                 partners,

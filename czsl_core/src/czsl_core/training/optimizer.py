@@ -8,17 +8,17 @@ from torch import nn
 
 from czsl_core.model.model import Model
 from czsl_core.parts.words import WordTable
-from czsl_core.settings.schema import Tables, Train
+from czsl_core.settings.schema import RunConfig, Train
 
 
-def parameter_groups(model: Model, tables: Tables) -> list[dict[str, Any]]:
+def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
     """Empty where nothing learns."""
-    common, rates = tables.train.learning_rate, tables.train.rates.model_dump()
-    defaults = {"backbone": common / 10} if tables.tuning.mode == "full" else {}
+    common, rates = config.train.learning_rate, config.train.rates.model_dump()
+    defaults = {"backbone": common / 10} if config.tuning.mode == "full" else {}
     defaults["words"] = common if rates["labels"] is None else rates["labels"]
     owners: list[tuple[str, nn.Module]] = [
         *(("words", module) for module in model.parts.modules() if isinstance(module, WordTable)),
-        ("backbone", model.tower),
+        ("backbone", model.extractor),
         ("encoder", model.heads),
         *((part.kind, part) for part in model.all_parts()),
     ]

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -7,37 +8,45 @@ from typing import Any
 
 import torch
 
-from czsl_core.console import progress_bar, say
+from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
-from czsl_core.evaluation.examiner import Examiner
+from czsl_core.model.model import Model
 from czsl_core.parts.records import Progress
 from czsl_core.process_state import restored_generators, seed_generators
-from czsl_core.settings.schema import Tables
+from czsl_core.progress import progress_bar
+from czsl_core.runtime import Runtime
+from czsl_core.settings.schema import RunConfig
 from czsl_core.training.batches import Batches, epoch_seed
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.objective import Objective
 from czsl_core.training.optimizer import make_optimizer, parameter_groups, rate_factor
 from czsl_core.training.terms import TermLog
 
+logger = logging.getLogger(__name__)
+
 
 class Trainer:
-    def __init__(self, examiner: Examiner, tables: Tables) -> None:
-        self.examiner, self.model, self.runtime = examiner, examiner.model, examiner.source.runtime
-        self.settings = tables.train
-        groups = parameter_groups(self.model, tables)
+    def __init__(self, model: Model, dataset: Dataset, config: RunConfig, runtime: Runtime) -> None:
+        self.model, self.runtime, self.settings = model, runtime, config.train
+        groups = parameter_groups(self.model, config)
         if not groups:
             raise UserError("No part of this run has weights that learn. Add --epochs 0.")
         self.optimizer = make_optimizer(groups, self.settings)
         self.scaler = torch.GradScaler(
-            self.runtime.device.type, enabled=tables.runtime.precision == "fp16"
+            self.runtime.device.type, enabled=config.runtime.precision == "fp16"
         )
-        self.batches = Batches(self.model, examiner.dataset, tables, self.runtime)
+        self.batches = Batches(self.model, dataset, config, self.runtime)
         self.objective = Objective(self.model)
         self.shared = self.runtime.share_gradients(self.objective)
         # Only a backbone that learns keeps enough activations for a second pass to matter.
-        self._rehearsed = self.model.tower.frozen_depth == self.model.tower.finished
+        self._rehearsed = self.model.extractor.frozen_depth == self.model.extractor.finished
 
-    def train(self, state: Checkpoint, after_epoch: Callable[[Checkpoint], None]) -> None:
+    def train(
+        self,
+        state: Checkpoint,
+        validate: Callable[[], dict[str, float]],
+        after_epoch: Callable[[Checkpoint], None],
+    ) -> None:
         """Go on from `state`, whose weights the model has, and keep `state` up to date."""
         if state.history:
             self.optimizer.load_state_dict(
@@ -50,17 +59,17 @@ class Trainer:
                 part.on_train_start()
         while len(state.history) < self.settings.epochs and not self._out_of_patience(state):
             started, epoch = time.perf_counter(), len(state.history)
-            losses, figures = self._epoch(epoch), self.examiner.validate()
+            losses, metrics = self._epoch(epoch), validate()
             seconds = time.perf_counter() - started
             state.history.append(
-                {"epoch": epoch + 1, "loss": losses, "val": figures, "seconds": seconds}
+                {"epoch": epoch + 1, "loss": losses, "val": metrics, "seconds": seconds}
             )
             state.weights = self.model.state()
             state.best = state.weights if state.best_epoch == epoch + 1 else state.best
             state.optimizer = self.optimizer.state_dict()["state"]
             state.scaler = self.scaler.state_dict()
             after_epoch(state)
-            say(self._line(state.history[-1], state.best is state.weights))
+            logger.info(self._line(state.history[-1], state.best is state.weights))
 
     def _epoch(self, epoch: int) -> dict[str, float]:
         epochs, steps = self.settings.epochs, self.batches.steps
@@ -70,15 +79,17 @@ class Trainer:
         for part in parts:
             part.on_epoch_start(Progress(epoch=epoch, epochs=epochs, fraction=epoch / epochs))
         with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
-            for piece in self.batches.epoch(epoch):
-                syncs = piece.ends_step or self.runtime.processes == 1
+            for micro_batch in self.batches.epoch(epoch):
+                syncs = micro_batch.ends_step or self.runtime.processes == 1
                 with nullcontext() if syncs else self.shared.no_sync():
                     with self.runtime.autocast():
-                        loss = self.shared(piece)
+                        loss = self.shared(micro_batch)
                     log.add(self.objective.terms, loss)
-                    self.scaler.scale(loss * piece.weight).backward()
-                if piece.ends_step:
-                    self._move(rate_factor(self.settings, piece.progress.fraction, epochs * steps))
+                    self.scaler.scale(loss * micro_batch.weight).backward()
+                if micro_batch.ends_step:
+                    self._move(
+                        rate_factor(self.settings, micro_batch.progress.fraction, epochs * steps)
+                    )
                     with torch.no_grad():
                         for part in parts:
                             part.after_step(self.objective.step._seen_by(part))
@@ -123,7 +134,7 @@ class Trainer:
         waited = len(state.history) - max(state.best_epoch, last_start)
         if self.settings.patience is None or waited < self.settings.patience:
             return False
-        say(f"Stopping early: the best epoch is still {state.best_epoch}.")
+        logger.info(f"Stopping early: the best epoch is still {state.best_epoch}.")
         return True
 
     def _line(self, entry: dict[str, Any], best: bool) -> str:

@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +10,12 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Table
 
-from czsl_core.cli.flags import json_flag, print_json
-from czsl_core.cli.output import echo
-from czsl_core.console import results, say
+from czsl_core.cli.flags import json_flag
+from czsl_core.cli.output import console, echo, print_json
 from czsl_core.errors import UserError, did_you_mean
 from czsl_core.files import cache_folder
+
+logger = logging.getLogger(__name__)
 
 
 @click.group("cache", invoke_without_command=True)
@@ -31,7 +33,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
     for each in entries:
         about = (str(each.get(name, "")) for name in ("backbone", "image_size", "precision"))
         table.add_row(each["key"][:8], *about, decimal(each["bytes"]))
-    results.print(table)
+    console.print(table)
     echo(f"{decimal(sum(each['bytes'] for each in entries))} in {cache_folder()}")
 
 
@@ -49,7 +51,7 @@ def clear(key: str | None) -> None:
             shutil.rmtree(folder)
         except OSError as error:
             raise UserError(f"Cannot remove {folder}: {error.strerror}.") from error
-    say(f"Freed {decimal(freed)}.")
+    logger.info(f"Freed {decimal(freed)}.")
 
 
 def _folders() -> list[Path]:

@@ -3,10 +3,16 @@ from typing import Any
 
 import click
 
-from czsl_core.cli.figures import show_metrics
-from czsl_core.cli.flags import PATH, data_flags, json_flag, print_json
-from czsl_core.cli.run_flags import evaluation_flags, loading_flags, open_run
-from czsl_core.console import messages
+from czsl_core.cli.flags import (
+    PATH,
+    data_flags,
+    evaluation_flags,
+    json_flag,
+    loading_flags,
+    open_run,
+)
+from czsl_core.cli.metrics import show_metrics
+from czsl_core.cli.output import is_main_process, print_json
 
 
 @click.command("evaluate")
@@ -26,5 +32,5 @@ def command(run: Path, as_json: bool, **flags: Any) -> None:
     own = {name: flags.pop(name) for name in ("data", "evaluator", "top_k", "feasibility", "words")}
     reading = {f"data.{name}": value for name, value in flags.items() if value is not None}
     metrics = loaded.evaluate(**own, overrides=reading | given)
-    if not messages.quiet:  # Of many processes, one speaks.
+    if is_main_process():
         (print_json if as_json else show_metrics)(metrics)

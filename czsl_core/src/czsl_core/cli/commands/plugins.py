@@ -1,14 +1,16 @@
+import logging
 from pathlib import Path
 
 import click
 
-from czsl_core.cli.flags import json_flag, print_json
+from czsl_core.cli.flags import json_flag, plugin_flag
 from czsl_core.cli.listing import describe, details, entries_named, show_details, show_entries
-from czsl_core.cli.run_flags import plugin_flag
-from czsl_core.console import say
+from czsl_core.cli.output import print_json
 from czsl_core.hooks import KINDS
 from czsl_core.local_plugins import add_plugins
 from czsl_core.registry import registry
+
+logger = logging.getLogger(__name__)
 
 
 @click.command("plugins")
@@ -19,7 +21,7 @@ def command(name: str | None, plugins: tuple[Path, ...], as_json: bool) -> None:
     """List what is installed, or show the options of the part NAME."""
     add_plugins(plugins)
     for package, failure in registry().failures.items():
-        say(f"The plugin {package} failed to load ({failure}).")
+        logger.warning(f"The plugin {package} failed to load ({failure}).")
     if name is None or name in KINDS:
         entries = [e for kind in ([name] if name else KINDS) for e in registry().of_kind(kind)]
         if as_json:

@@ -4,8 +4,7 @@ from typing import Any
 import click
 
 from czsl_core.cli.answers import output_flags, output_format, show_answers
-from czsl_core.cli.flags import PATH
-from czsl_core.cli.run_flags import loading_flags, open_run
+from czsl_core.cli.flags import PATH, loading_flags, open_run
 
 
 @click.command("predict")

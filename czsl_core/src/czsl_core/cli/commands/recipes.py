@@ -1,8 +1,8 @@
 import click
 
-from czsl_core.cli.flags import json_flag, print_json
+from czsl_core.cli.flags import json_flag
 from czsl_core.cli.listing import describe, show_entries
-from czsl_core.cli.output import echo
+from czsl_core.cli.output import echo, print_json
 from czsl_core.registry import registry
 
 

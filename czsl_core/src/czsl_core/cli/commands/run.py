@@ -1,13 +1,14 @@
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
-from czsl_core.cli.figures import show_metrics
-from czsl_core.cli.flags import PATH, json_flag, print_json
-from czsl_core.cli.output import echo
-from czsl_core.cli.run_flags import run_flags
-from czsl_core.console import messages, say
+from czsl_core.cli.flags import PATH, json_flag, run_flags
+from czsl_core.cli.metrics import show_metrics
+from czsl_core.cli.output import echo, is_main_process, print_json
+
+logger = logging.getLogger(__name__)
 
 
 @click.command("run")
@@ -30,9 +31,9 @@ def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flag
             echo(settings.to_toml(), nl=False)
         return
     finished = api.run(out=out, resume=resume, **flags)
-    if messages.quiet:  # Of many processes, one speaks.
+    if not is_main_process():
         return
     (print_json if as_json else show_metrics)(finished.metrics)
-    if not as_json and finished.settings.tables.data.path is None:
+    if not as_json and finished.settings.config.data.path is None:
         echo("These figures are of the built-in demo set.")
-    say(f"The run is in {finished.path}")
+    logger.info(f"The run is in {finished.path}")

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
-from czsl_core.cli.figures import show_figures
-from czsl_core.cli.flags import PATH, json_flag, print_json
+from czsl_core.cli.flags import PATH, json_flag
+from czsl_core.cli.metrics import show_metric_rows
+from czsl_core.cli.output import print_json
 
 
 @click.command("score")
@@ -11,16 +12,16 @@ from czsl_core.cli.flags import PATH, json_flag, print_json
 @click.option("--top-k", default=1, metavar="K", help="A photo is right within its best K.")
 @json_flag
 def command(file: Path, top_k: int, as_json: bool) -> None:
-    """Work out the figures of scores from any other code.
+    """Work out the metrics of scores from any other code.
 
     FILE is an .npz with scores [photos, candidates], pairs [candidates, 2], seen [candidates] and
     truth [photos], each photo's own column.
     """
-    from czsl_core.evaluation.given import read_scores, score
+    from czsl_core.evaluation.score_file import read_scores, score
 
     scores, pairs, seen, truth = read_scores(file)
-    figures = score(scores, pairs, seen, truth, top_k)
+    metrics = score(scores, pairs, seen, truth, top_k)
     if as_json:
-        print_json(figures)
+        print_json(metrics)
     else:
-        show_figures({"": figures})
+        show_metric_rows({"": metrics})

@@ -1,12 +1,13 @@
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from czsl_core.cli.answers import output_flags, output_format, show_answers
-from czsl_core.cli.flags import PATH
-from czsl_core.cli.run_flags import loading_flags, open_run
-from czsl_core.console import say
+from czsl_core.cli.flags import PATH, loading_flags, open_run
+
+logger = logging.getLogger(__name__)
 
 
 @click.command("search")
@@ -30,5 +31,5 @@ def command(
     best = [answer for answer in answers if not answer.error][:top_k]
     if sheet and best:
         write_sheet(sheet, best)
-        say(f"The contact sheet is {sheet}")
+        logger.info(f"The contact sheet is {sheet}")
     show_answers(best + [answer for answer in answers if answer.error], form)

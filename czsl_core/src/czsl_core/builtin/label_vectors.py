@@ -1,0 +1,27 @@
+"""The plainest label encoder."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from czsl_core.parts.base import Context
+from czsl_core.parts.labels import LabelEncoder
+
+
+class LabelVectors(LabelEncoder):
+    """A learnt vector per attribute [A, W] and per object [O, W]. A pair is their sum."""
+
+    class Options(LabelEncoder.Options):
+        width: int = Field(300, ge=1, le=16384, description="The joint width W.")
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        self.width, scale = options.width, options.width**-0.5
+        self.attributes = nn.Parameter(scale * torch.randn(len(context.attributes), self.width))
+        self.objects = nn.Parameter(scale * torch.randn(len(context.objects), self.width))
+
+    def primitives(self) -> tuple[Tensor, Tensor]:
+        return self.attributes, self.objects
+
+    def pairs(self, pairs: Tensor) -> Tensor:
+        return self.attributes[pairs[:, 0]] + self.objects[pairs[:, 1]]

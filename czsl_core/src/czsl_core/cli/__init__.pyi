@@ -1,0 +1,11 @@
+from .flags import PATH as PATH
+from .flags import data_flags as data_flags
+from .flags import json_flag as json_flag
+from .flags import loading_flags as loading_flags
+from .flags import parse_assignment as parse_assignment
+from .flags import plugin_flag as plugin_flag
+from .flags import run_flags as run_flags
+from .flags import set_flag as set_flag
+from .output import console as console
+from .output import echo as echo
+from .output import print_json as print_json

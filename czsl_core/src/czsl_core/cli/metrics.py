@@ -1,0 +1,52 @@
+"""Figures as tables for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from czsl_core.cli.output import console
+
+_HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
+_PROTOCOL = ("exact", "calibrated", "interval", "photos")
+
+
+def show_metrics(metrics: Mapping[str, Any]) -> None:
+    show_metric_rows(
+        {
+            f"{split} {world.removeprefix('open_')}": metrics
+            for split, worlds in metrics.items()
+            for world, metrics in worlds.items()
+        }
+    )
+
+
+def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    top_k = next(iter(rows.values()))["top_k"]
+    table = Table(f"Top-{top_k}, %", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in (*_HEADLINE.values(), "Exact AUC", "Attr.", "Object"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for name, metrics in rows.items():
+        exact = f"{metrics['exact']['auc']:.1f}"
+        if "interval" in metrics:
+            exact += " ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"])
+        headline = (f"{metrics[key]:.1f}" for key in _HEADLINE)
+        primitives = (f"{metrics[f'{kind}_accuracy']:.1f}" for kind in ("attribute", "object"))
+        table.add_row(name, *headline, exact, *primitives)
+    console.print(table)
+    for name, metrics in rows.items():
+        for evaluator, own in metrics.items():
+            if isinstance(own, dict) and evaluator not in _PROTOCOL:
+                console.print(f"{name}, {evaluator}: {_brief(own)}", soft_wrap=True)
+
+
+def _brief(metrics: Mapping[str, Any]) -> str:
+    """The single numbers, and the small groups of them. `--json` has the rest."""
+    pieces = []
+    for key, value in metrics.items():
+        if isinstance(value, int | float):
+            pieces.append(f"{key} {round(value, 2)}")
+        elif isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values()):
+            pieces += [f"{key} ({_brief(value)})"] if len(value) <= 4 else []
+    return ", ".join(pieces)

@@ -1,0 +1,173 @@
+"""Scoring a model on the splits of a dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.feasibility import feasibility
+from czsl_core.evaluation.intervals import bootstrap, confidence_interval
+from czsl_core.evaluation.metrics import best_bias, exact_metrics
+from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
+from czsl_core.evaluation.top_scores import outcome_of, top_scores
+from czsl_core.evaluation.world import World, world_of
+from czsl_core.features.sources import FeatureSource
+from czsl_core.model.model import Model
+from czsl_core.parts.evaluator import Evaluator, ScoreBatch
+from czsl_core.parts.outcome import Outcome
+from czsl_core.parts.records import Candidates, Embeddings
+from czsl_core.parts.words import WordVectors
+from czsl_core.progress import progress_bar
+from czsl_core.settings.schema import Evaluation
+
+_PHOTOS = 128
+_CELLS = 2**25 + 2**22
+"""The most scores that exist at once: 128 photos against 295,000 candidates."""
+
+
+@dataclass
+class Results:
+    metrics: dict[str, Any] = field(default_factory=dict)
+    """By split and world."""
+    outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)
+    biases: dict[str, float] = field(default_factory=dict)
+    """By world, chosen on validation data."""
+    threshold: float | None = None
+    """Of feasibility, chosen on validation data."""
+
+
+@dataclass(frozen=True)
+class EvaluationLoop:
+    model: Model
+    dataset: Dataset
+    source: FeatureSource
+    settings: Evaluation
+
+    def validate(self) -> dict[str, float]:
+        """The exact closed-world metrics on validation data, by which an epoch is chosen."""
+        world = self._closed("val")
+        rows = self._observe("val", {"closed": (world, self._candidates(world))}, {})
+        return exact_metrics(outcome_of(rows["closed", ""], world))
+
+    def evaluate(
+        self,
+        splits: Sequence[str],
+        evaluators: Mapping[str, Evaluator],
+        words: WordVectors | None,
+        chosen: Results | None = None,
+    ) -> Results:
+        """Every figure. The first evaluator is the protocol's; the others' go under their names.
+
+        Without "val" among the splits, give the biases and the threshold that were `chosen`.
+        """
+        protocol = next(iter(evaluators))
+        summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
+        results, seen, worlds = chosen or Results(), self._mask("train"), {}
+        if self.settings.open_world:
+            scores = feasibility(words, seen) if words and self.settings.feasibility else None
+            world = world_of(seen, torch.ones_like(seen), scores)
+            worlds["open"] = world, self._candidates(world)
+        for split in splits:
+            world = self._closed(split)
+            worlds = {"closed": (world, self._candidates(world))} | _without(worlds, "closed")
+            rows = self._observe(split, worlds, evaluators)
+            outcomes = {name: outcome_of(rows[name, ""], worlds[name][0]) for name in worlds}
+            if "open" in worlds and worlds["open"][0].thresholds:
+                outcomes["open_feasible"] = _feasible(rows["open", ""], worlds["open"][0], results)
+            for name, outcome in outcomes.items():
+                if split == "val":
+                    results.biases[name] = best_bias(outcome)
+                outcome = results.outcomes[split, name] = replace(
+                    outcome, bias=results.biases[name]
+                )
+                summary = results.metrics.setdefault(split, {})[name] = summarize(outcome, {})
+                if self.settings.bootstrap:
+                    summary["interval"] = confidence_interval(
+                        bootstrap(outcome, self.settings.bootstrap)
+                    )
+                if name == "open_feasible":
+                    summary["threshold"] = results.threshold
+                for key, evaluator in evaluators.items():
+                    if name in evaluator.worlds:
+                        taken = key in summary or key in ("interval", "threshold")
+                        place = f"evaluator/{key}" if taken else key
+                        summary[place] = evaluator.summarize(outcome, rows[name, key])
+        return results
+
+    def _mask(self, split: str) -> Tensor:
+        return torch.from_numpy(self.dataset.pair_mask(split))
+
+    def _closed(self, split: str) -> World:
+        return world_of(self._mask("train"), self._mask(split))
+
+    def _candidates(self, world: World) -> Candidates:
+        with self.source.runtime.autocast():
+            return self.model.eval().candidates(world.pairs)
+
+    @torch.no_grad()
+    def _observe(
+        self,
+        split: str,
+        worlds: Mapping[str, tuple[World, Candidates]],
+        evaluators: Mapping[str, Evaluator],
+    ) -> dict[tuple[str, str], Rows]:
+        """By world and evaluator, the rows of every photo. The protocol's own are under ""."""
+        runtime, ids = self.source.runtime, torch.from_numpy(self.dataset.ids(split))
+        labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
+        truths = {name: world.positions(labels) for name, (world, _) in worlds.items()}
+        # Processes take whole batches, so that each photo meets the same arithmetic as with one.
+        own = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
+        found, done = RowBuffer(torch.cat([ids[:0], *own])), 0
+        with progress_bar(f"Scoring {split}", len(found.photos)) as advance:
+            for at, inputs in zip(own, self.source.batches(ids[at] for at in own), strict=True):
+                with runtime.autocast():
+                    embeddings = self.model.embed(inputs)
+                for name, (world, candidates) in worlds.items():
+                    wanted = {key: each for key, each in evaluators.items() if name in each.worlds}
+                    step = max(_CELLS // len(world.pairs), 1)
+                    for start in range(0, len(at), step):
+                        part = itemgetter(slice(start, start + step))
+                        truth = runtime.move(truths[name][part(at)])
+                        rows = self._rows(embeddings.apply(part), truth, world, candidates, wanted)
+                        for key, each in rows.items():
+                            found.put((name, key), done + start, each)
+                done += len(at)
+                advance(len(at))
+        return joined(runtime.gather([found]))
+
+    def _rows(
+        self,
+        embeddings: Embeddings,
+        truth: Tensor,
+        world: World,
+        candidates: Candidates,
+        evaluators: Mapping[str, Evaluator],
+    ) -> dict[str, Mapping[str, Tensor]]:
+        scores = self.model.score(embeddings, candidates)
+        rows: dict[str, Mapping[str, Tensor]] = {}
+        rows[""] = top_scores(scores, truth, world, self.settings.top_k)
+        for key, evaluator in evaluators.items():
+            seen = torch.arange(len(world.pairs), device=truth.device) < world.seen_count
+            batch = ScoreBatch(
+                scores=scores, truth=truth, pairs=candidates.pairs, seen=seen, embeddings=embeddings
+            )
+            rows[key] = evaluator.observe(batch)
+        return rows
+
+
+def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return {key: each for key, each in worlds.items() if key != name}
+
+
+def _feasible(rows: Rows, world: World, results: Results) -> Outcome:
+    """Under the threshold in `results`. With none yet, these rows are validation's, and choose."""
+    if results.threshold is None:
+        areas = [exact_metrics(outcome_of(rows, world, j))["auc"] for j in range(len(world.ends))]
+        # Of thresholds that do equally well, the most lenient.
+        results.threshold = world.thresholds[max(range(len(areas)), key=lambda j: (areas[j], j))]
+    nearest = (torch.tensor(world.thresholds, dtype=torch.float64) - results.threshold).abs()
+    return outcome_of(rows, world, int(nearest.argmin()))

@@ -1,0 +1,78 @@
+"""The seen–unseen curve and the metrics read from it. docs/protocol.md defines each."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_core.parts.outcome import FAR, Outcome
+
+_POINTS = 20
+_MARGIN = 1e-4
+
+
+def percent(flags: Tensor) -> float:
+    return 100 * int(flags.sum()) / len(flags)
+
+
+def compute_metrics(outcome: Outcome) -> dict[str, Any]:
+    """In percent. The published metrics come first, and the exact ones under "exact"."""
+    seen, unseen = outcome.accuracies(_published_biases(outcome))
+    right = outcome.right()
+    calibrated = percent(right[outcome.seen]), percent(right[~outcome.seen])
+    matches = [
+        (outcome.predictions(bias) == outcome.labels[:, None]).any(1) for bias in (None, FAR)
+    ]
+    return {
+        **_summary(torch.trapezoid(seen, unseen), seen, unseen),
+        "exact": exact_metrics(outcome),
+        "calibrated": {
+            "bias": outcome.bias,
+            "accuracy": percent(right),
+            "seen": calibrated[0],
+            "unseen": calibrated[1],
+            "hm": float(harmonic_mean(*torch.tensor(calibrated, dtype=torch.float64))),
+        },
+        "attribute_accuracy": percent(matches[0][:, 0]),
+        "object_accuracy": percent(matches[0][:, 1]),
+        "unseen_attribute_accuracy": percent(matches[1][~outcome.seen, 0]),
+        "unseen_object_accuracy": percent(matches[1][~outcome.seen, 1]),
+        "top_k": outcome.top_k,
+        "photos": {"seen": int(outcome.seen.sum()), "unseen": int((~outcome.seen).sum())},
+    }
+
+
+def exact_metrics(outcome: Outcome) -> dict[str, float]:
+    seen, unseen = outcome.accuracies(outcome.biases())
+    return _summary(staircase_area(seen, unseen), seen, unseen)
+
+
+def best_bias(outcome: Outcome) -> float:
+    """The middle of the first stretch of biases with the best harmonic mean."""
+    biases = outcome.biases()
+    return float(biases[harmonic_mean(*outcome.accuracies(biases)).argmax()])
+
+
+def staircase_area(seen: Tensor, unseen: Tensor) -> Tensor:
+    """The chance that some bias gets both a seen and an unseen photo right."""
+    return (unseen.diff(prepend=torch.zeros_like(unseen[..., :1])) * seen).sum(-1)
+
+
+def harmonic_mean(seen: Tensor, unseen: Tensor) -> Tensor:
+    return (2 * seen * unseen / (seen + unseen)).nan_to_num(0)
+
+
+def _published_biases(outcome: Outcome) -> Tensor:
+    scores = outcome.scores[~outcome.seen & outcome.right(FAR)]
+    gaps = (scores[:, outcome.top_k - 1] - scores[:, -1] - _MARGIN).sort().values
+    kept = gaps[:: max(len(gaps) // _POINTS, 1)]
+    return torch.cat([kept.clamp_min(-FAR), kept.new_tensor([FAR])])
+
+
+def _summary(area: Tensor, seen: Tensor, unseen: Tensor) -> dict[str, float]:
+    return {
+        "auc": 100 * float(area),
+        "best_hm": 100 * float(harmonic_mean(seen, unseen).max()),
+        "best_seen": 100 * float(seen.max()),
+        "best_unseen": 100 * float(unseen.max()),
+    }

@@ -1,0 +1,75 @@
+"""The one pass over scores: each photo's best rivals, under every feasibility threshold."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from czsl_core.errors import UserError
+from czsl_core.evaluation.world import World
+from czsl_core.parts.outcome import Outcome
+
+_BLOCK = 64
+
+
+def top_scores(scores: Tensor, truth: Tensor, world: World, k: int) -> dict[str, Tensor]:
+    """Scores [B, C] and true candidates [B] → the rows that `outcome_of` reads.
+
+    "values" and "columns" [B, 1 + thresholds, k] hold the best seen rivals, and then the best
+    unseen ones under each threshold.
+    """
+    values: list[Tensor] = []
+    columns: list[Tensor] = []
+    for start, end in pairwise((0, world.seen_count, *world.ends)):
+        best, where = _best(scores[:, start:end], k + 1)
+        where = where + start
+        best = best.masked_fill(where == truth[:, None], -torch.inf)
+        if len(values) > 1:
+            best, where = torch.cat([values[-1], best], 1), torch.cat([columns[-1], where], 1)
+        best, order = best.topk(k)
+        values.append(best)
+        columns.append(where.gather(1, order))
+    return {
+        "values": torch.stack(values, 1),
+        "columns": torch.stack(columns, 1),
+        "own": scores.gather(1, truth[:, None]),
+        "truth": truth,
+    }
+
+
+def outcome_of(rows: Mapping[str, Tensor], world: World, threshold: int = -1) -> Outcome:
+    """The outcome under one of the world's thresholds; by default the last, which keeps all."""
+    threshold %= len(world.ends)
+    truth = rows["truth"][:, None]
+    values, columns = (rows[key][:, [0, threshold + 1]].flatten(1) for key in ("values", "columns"))
+    # NaN ranks highest in amax and topk, so any NaN among the scores has come through to here.
+    if not all((rows[key] < torch.inf).all() for key in ("values", "own")):
+        raise UserError("Some scores are NaN or +inf, so the pairs cannot be ranked.")
+    own = rows["own"].masked_fill(truth >= world.ends[threshold], -torch.inf)
+    return Outcome(
+        pairs=world.pairs[torch.cat([columns, truth], 1).clamp_max(len(world.pairs) - 1)],
+        scores=torch.cat([values, own], 1).double(),
+        seen=rows["truth"] < world.seen_count,
+    )
+
+
+def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk`, padded with -inf. Block maxima are several times faster, so they narrow it first."""
+    width = scores.shape[1]
+    blocks = width // _BLOCK
+    if blocks <= 2 * count:
+        padded = F.pad(scores, (0, count - width), value=-torch.inf) if width < count else scores
+        return tuple(padded.topk(count))  # type: ignore[return-value]
+    whole = scores[:, : blocks * _BLOCK]
+    if scores.stride(1) == 1:
+        maxima = whole.unflatten(1, (blocks, _BLOCK)).amax(2)
+    else:
+        maxima = whole.T.unflatten(0, (blocks, _BLOCK)).amax(1).T
+    within = torch.arange(_BLOCK, device=scores.device)
+    columns = (maxima.topk(count).indices[..., None] * _BLOCK + within).flatten(1)
+    rest = within[: width % _BLOCK] + blocks * _BLOCK
+    columns = torch.cat([columns, rest.expand(len(scores), -1)], 1)
+    values, order = scores.gather(1, columns).topk(count)
+    return values, columns.gather(1, order)

@@ -1,0 +1,120 @@
+"""The backbone as a run uses it: from any depth to any other, gathering the maps asked for."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from czsl_core.errors import UserError
+from czsl_core.model.stored_names import stored_names
+from czsl_core.model.tuning import tune
+from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.layers import pool_map
+from czsl_core.parts.records import PIXELS, Activations, Features, Needs
+from czsl_core.settings.schema import RunConfig
+
+
+def as_stored(tensor: Tensor) -> Tensor:
+    """In float16, as the cache holds it."""
+    limit = torch.finfo(torch.float16).max
+    return tensor.float().clamp(-limit, limit).half()
+
+
+class FeatureExtractor(nn.Module):
+    def __init__(self, backbone: Backbone, needs: Sequence[Needs], config: RunConfig) -> None:
+        """Where `needs` ask for one depth on several grids, the first is the default."""
+        super().__init__()
+        self.backbone = backbone
+        self.finished = len(backbone.blocks) + 1
+        """The depth that follows `Backbone.finish`."""
+        depths = sorted({depth for each in needs for depth in each.depths})
+        if depths and not 0 <= depths[0] <= depths[-1] < self.finished:
+            raise UserError(
+                f"A part reads the depths {depths}, and this backbone has 0 to {self.finished - 1}."
+            )
+        self.grids = {
+            depth: list(dict.fromkeys(each.grid for each in needs if depth in each.depths))
+            for depth in depths
+        }
+        self.tokens = any(each.tokens for each in needs)
+        self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"
+        """All that decides the frozen output. It is read before LoRA changes the modules."""
+        tuned_from, self._tuned = tune(backbone, config.tuning)
+        self.stored_names = stored_names(backbone, config.tuning)
+        attached = self.finished if backbone.attached_at is None else backbone.attached_at
+        self.frozen_depth = min(tuned_from, attached)
+        """The deepest activations that training does not change."""
+        self.checkpointing = config.runtime.checkpointing
+        if config.runtime.compile:
+            for block in backbone.blocks:
+                # Not `block.compile()`, which in torch 2.11 passes over an `nn.Sequential`.
+                block.forward = torch.compile(block.forward)
+
+    def train(self, mode: bool = True) -> Self:
+        """What is frozen stays in eval mode: a BatchNorm would drift otherwise."""
+        super().train(False)
+        for module in self._tuned:
+            module.train(mode)
+        return self
+
+    def tuned_state(self) -> dict[str, Tensor]:
+        """The weights that learn, and the buffers beside them."""
+        buffers = {id(buffer) for module in self._tuned for buffer in module.buffers()}
+        state: dict[int, tuple[str, Tensor]] = {}
+        for key, tensor in self.backbone.state_dict(keep_vars=True).items():
+            if tensor.requires_grad or id(tensor) in buffers:
+                state.setdefault(id(tensor), (key, tensor.detach()))
+        return dict(state.values())
+
+    def advance(self, inputs: Activations, depth: int) -> Activations:
+        tensors = dict(inputs.tensors)
+        for reached in range(inputs.depth + 1, depth + 1):
+            state = tensors.pop("state")
+            if reached == self.finished:
+                tensors["pooled"], tokens = self.backbone.finish(state)
+                tensors |= {"tokens": tokens} if self.tokens else {}
+            else:
+                tensors["state"] = state = self._run(reached, state)
+                for grid in self.grids.get(reached, ()):
+                    tensors[_map_key(reached, grid)] = _pooled(self.backbone.to_map(state), grid)
+            if reached == self.frozen_depth:
+                tensors = {key: as_stored(each).float() for key, each in tensors.items()}
+        return Activations(max(depth, inputs.depth), tensors)
+
+    def features(self, inputs: Activations, needs: Needs | None = None) -> Features:
+        """Finish the backbone's pass. The maps that `needs` names are on its own grid."""
+        tensors = self.advance(inputs, self.finished).tensors
+        grids = {depth: asked[0] for depth, asked in self.grids.items()}
+        if needs:
+            grids |= {d: needs.grid for d in needs.depths if needs.grid in self.grids[d]}
+        maps = {depth: tensors[_map_key(depth, grid)] for depth, grid in grids.items()}
+        return Features(pooled=tensors["pooled"], maps=maps, tokens=tensors.get("tokens"))
+
+    def normalised(self, pixels: Tensor) -> Activations:
+        """Bytes [B, H, W, 3] → the activations at `PIXELS`, laid out with the channels last."""
+        wanted = self.backbone.preprocessing
+        mean, std = torch.tensor([wanted.mean, wanted.std]).to(
+            pixels.device,
+            non_blocking=pixels.is_cuda,  # MPS would read the source after it is freed.
+        )
+        state = pixels.float().div_(255).sub_(mean).div_(std).permute(0, 3, 1, 2)
+        return Activations(PIXELS, {"state": state})
+
+    def _run(self, depth: int, state: Tensor) -> Tensor:
+        if depth == 0:
+            return self.backbone.stem(state)
+        if self.checkpointing and depth > self.frozen_depth and torch.is_grad_enabled():
+            return checkpoint(self.backbone.run_block, depth - 1, state, use_reentrant=False)
+        return self.backbone.run_block(depth - 1, state)
+
+
+def _map_key(depth: int, grid: int | None) -> str:
+    return f"map{depth}-{grid or 'whole'}"
+
+
+def _pooled(cells: Tensor, grid: int | None) -> Tensor:
+    if grid is None or max(cells.shape[2:]) <= grid:
+        return cells
+    return pool_map(cells, min(cells.shape[2], grid), min(cells.shape[3], grid))

@@ -1,0 +1,148 @@
+"""Which paths a combination of parts uses, and whether it can work at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from czsl_core.errors import UserError
+from czsl_core.hooks import CONVOLUTIONAL
+from czsl_core.parts.debiaser import Debiaser
+from czsl_core.parts.loss import Loss
+from czsl_core.parts.records import PATHS
+from czsl_core.registry import registry
+from czsl_core.settings.schema import Paths, RunConfig
+from czsl_core.settings.settings import Choice, Settings
+
+
+def checked_settings(
+    config: RunConfig, choices: list[Choice], explicit: Mapping[str, Any]
+) -> Settings:
+    """`explicit` holds the settings that came from flags and `--set`."""
+    active = [choice for choice in choices if choice.active]
+    composer = next((choice for choice in active if choice.kind == "composer"), None)
+    paths = _weigh_paths(config.paths, active, composer is not None)
+    embeddings = {p for p in PATHS if getattr(paths, p).score or getattr(paths, p).loss}
+    embeddings.update(p for c in active if c is not composer for p in c.cls.reads)
+
+    if composer is None:
+        _refuse_reading_composed(active, explicit)
+    elif "composed" in embeddings:
+        embeddings.update(composer.cls.reads)
+    elif "composer" in explicit.get("parts", {}):
+        raise UserError(
+            f"The composer '{composer.name}' would have no effect, since nothing uses the composed "
+            "path. Add --set paths.composed.score=1 --set paths.composed.loss=1."
+        )
+    else:
+        choices = [choice for choice in choices if choice is not composer]
+
+    settings = Settings(
+        config.model_copy(update={"paths": paths}), tuple(choices), frozenset(embeddings)
+    )
+    _check_backbone(settings)
+    _check_required_parts(settings)
+    _check_effects(settings, explicit)
+    _check_training(settings, explicit)
+    return settings
+
+
+def _weigh_paths(given: Paths, active: list[Choice], composes: bool) -> Paths:
+    brought = {path for choice in active for path in choice.cls.brings_paths(choice.options)}
+    weighed = {}
+    for name in PATHS:
+        path, default = getattr(given, name), float(name in brought)
+        weights = {
+            use: default if getattr(path, use) is None else getattr(path, use)
+            for use in ("score", "loss")
+        }
+        if name == "composed" and not composes:
+            weights = {"score": 0.0, "loss": 0.0}
+        weighed[name] = path.model_copy(update=weights)
+    if not any(path.score for path in weighed.values()):
+        raise UserError("No path has a score weight. Set one, as in --set paths.direct.score=1.")
+    return Paths(**weighed)
+
+
+def _refuse_reading_composed(active: list[Choice], explicit: Mapping[str, Any]) -> None:
+    readers = [f"The {c.kind} '{c.name}'" for c in active if "composed" in c.cls.reads]
+    asked = explicit.get("paths", {}).get("composed", {})
+    if asked.get("score") or asked.get("loss"):
+        readers.append("A weight on the composed path")
+    if readers:
+        raise UserError(
+            f"{readers[0]} needs a composer, and this run has none. Add --composer sum."
+        )
+
+
+def _check_backbone(settings: Settings) -> None:
+    backbone = settings.of_kind("backbone")[0]
+    traits = backbone.entry.registration.traits
+    others = registry().of_kind("backbone")
+    for choice in settings.choices:
+        for trait in choice.cls.requires:
+            if trait not in traits:
+                fitting = [e.usage for e in others if trait in e.registration.traits]
+                advice = f"--backbone {fitting[0]}, or another" if fitting else "another"
+                plain = " such as word-mlp" if choice.kind == "labels" else ""
+                raise UserError(
+                    f"The {choice.kind} '{choice.name}' needs a backbone with a "
+                    f"{trait.replace('-', ' ')}, and '{backbone.name}' has none. "
+                    f"Choose {advice} --{choice.kind}{plain}."
+                )
+    if settings.config.tuning.mode == "lora" and CONVOLUTIONAL in traits:
+        raise UserError(
+            f"LoRA needs attention layers, and '{backbone.name}' has none. Choose a transformer, "
+            "such as --backbone dinov2-s, or --set tuning.mode=frozen or full."
+        )
+
+
+def _check_required_parts(settings: Settings) -> None:
+    for choice in settings.choices:
+        for kind, name in choice.cls.requires_parts if choice.active else ():
+            meant = registry().as_meant_by(choice.entry.package, kind, name)
+            wanted = registry().find(kind, meant).load()
+            if not any(issubclass(each.cls, wanted) for each in settings.of_kind(kind)):
+                raise UserError(f"The {choice.kind} '{choice.name}' needs --{kind} {name}.")
+
+
+def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
+    encoder = settings.of_kind("encoder")[0]
+    if settings.embeddings.isdisjoint(encoder.cls.gives):
+        path = encoder.cls.gives[0]
+        raise UserError(
+            f"The encoder '{encoder.name}' would have no effect, since nothing uses its paths. "
+            f"Add --set paths.{path}.score=1 --set paths.{path}.loss=1."
+        )
+    if explicit.get("parts", {}).get("words") not in (None, "none") and not settings.of_kind(
+        "words"
+    ):
+        registry().find("words", explicit["parts"]["words"])
+        raise UserError(
+            f"--words would have no effect, since '{settings.of_kind('labels')[0].name}' "
+            "uses no word vectors. Add --labels word-mlp or --feasibility, or leave it out."
+        )
+    evaluation = settings.config.evaluation
+    if evaluation.feasibility and not evaluation.open_world:
+        raise UserError("evaluation.feasibility needs evaluation.open_world.")
+    for debiaser in settings.of_kind("debiaser"):
+        if debiaser.cls.weights is Debiaser.weights and debiaser.cls.offsets is Debiaser.offsets:
+            raise UserError(f"The debiaser '{debiaser.name}' must define weights or offsets.")
+
+
+def _check_training(settings: Settings, explicit: Mapping[str, Any]) -> None:
+    train, losses = settings.config.train, settings.of_kind("loss")
+    if train.epochs == 0:
+        for kind in ("augmenter", "loss", "debiaser"):
+            named = explicit.get("parts", {}).get(kind) and settings.of_kind(kind)
+            if named and "epochs" not in explicit.get("train", {}):
+                raise UserError(
+                    f"--{kind} would have no effect, as this recipe does not train. Add --epochs."
+                )
+        return
+    if not losses:
+        raise UserError("There is no loss to train with. Add --loss cross-entropy, or --epochs 0.")
+    if settings.of_kind("augmenter") and all(loss.cls.virtual is Loss.virtual for loss in losses):
+        raise UserError("No loss of this run takes virtual samples. Add --loss cross-entropy.")
+    if train.accumulate > train.batch_size:
+        raise UserError("train.accumulate cannot be more than train.batch_size.")
+    if train.schedule == "steps" and not train.milestones:
+        raise UserError("train.schedule 'steps' needs train.milestones, as in [0.6, 0.8].")

@@ -1,0 +1,10 @@
+from .cases import ScoreCase as ScoreCase
+from .cases import SplitCase as SplitCase
+from .conformance import Check as Check
+from .conformance import check_part as check_part
+from .conformance import list_checks as list_checks
+from .conformance import run_checks as run_checks
+from .evaluating import evaluate as evaluate
+from .strategies import scores as scores
+from .strategies import splits as splits
+from .tiny import TinyCnn as TinyCnn

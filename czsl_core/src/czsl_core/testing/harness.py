@@ -1,0 +1,142 @@
+"""A small model around a part, which is trained and asked for scores as a run would do it."""
+
+import random
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_core.errors import UserError
+from czsl_core.model.assembly import assemble, build_backbone, look_up_words, part_key
+from czsl_core.parts.augmenter import Augmenter, Partners
+from czsl_core.parts.records import Activations, Progress
+from czsl_core.settings.settings import Settings
+from czsl_core.testing import stand_ins
+from czsl_core.testing.guards import Watch
+from czsl_core.testing.subject import Subject
+from czsl_core.training.batches import MicroBatch
+from czsl_core.training.objective import Objective
+
+BATCH = 7
+EPOCHS = 2
+"""Of one step each."""
+
+
+class Harness:
+    def __init__(self, subject: Subject, settings: Settings | None = None, seed: int = 0) -> None:
+        """Without `settings`, in the first setup in which the part agrees to be built."""
+        self.subject, self.device, self.bf16 = subject, torch.device("cpu"), False
+        refusals = []
+        for each in [settings] if settings else subject.setups.values():
+            try:
+                self._build(each, seed)
+                return
+            except UserError as error:
+                refusals.append(error)
+        raise refusals[0]
+
+    def _build(self, settings: Settings, seed: int) -> None:
+        train = settings.config.train.model_copy(update={"seed": seed})
+        self.settings = replace(
+            settings, config=settings.config.model_copy(update={"train": train})
+        )
+        dataset, backbone = stand_ins.dataset(), build_backbone(settings)
+        words = look_up_words(settings, dataset, backbone)
+        self.model = assemble(self.settings, dataset, backbone, words)
+        key = part_key(self.subject.choice(settings))
+        parts: dict[str, Any] = {"backbone": backbone, **self.model.parts}
+        self.part: Any = parts.get(key)
+        self.watch = Watch(self.model.scorer if self.part is None else self.part)
+
+    def to(self, device: torch.device) -> Self:
+        self.model.to(device)
+        self.device = self.watch.device = torch.empty(0, device=device).device
+        return self
+
+    def train(self, epochs: range = range(EPOCHS), batch: int = BATCH) -> Self:
+        for epoch in epochs:
+            self.step(epoch, batch)
+        return self
+
+    def step(self, epoch: int, batch: int = BATCH, dropout: bool = True) -> dict[str, Tensor]:
+        """An epoch of one step. It gives the loss terms, and leaves the gradients in place."""
+        parts = self.model.train(dropout).all_parts()
+        self.model.zero_grad()
+        for part in parts if epoch == 0 else ():
+            part.on_train_start()
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(epoch)
+        progress = Progress(epoch=epoch, epochs=max(EPOCHS, epoch + 1), fraction=0.0)
+        for part in parts:
+            part.on_epoch_start(replace(progress, fraction=epoch / progress.epochs))
+        # Late in the epoch, so that the last step follows any warm-up.
+        micro_batch = self._micro_batch(
+            batch, replace(progress, fraction=(epoch + 0.999) / progress.epochs)
+        )
+        objective = Objective(self.model)
+        with self._autocast():
+            self.loss = objective(micro_batch)
+        self.loss.backward()
+        with torch.no_grad():
+            for rate, module in ((1e-4, self.model.extractor), (1e-2, self.model.parts)):
+                for weight in module.parameters():
+                    if weight.grad is not None:
+                        weight.sub_(rate * weight.grad / (weight.grad.abs().max() + 1e-3))
+            for part in parts:
+                part.after_step(objective.step)
+        return {f"the loss term '{name}'": term for name, term in objective.terms.items()}
+
+    @torch.no_grad()
+    def scores(self, ids: Tensor | None = None) -> Tensor:
+        """[B, A × O] in eval mode."""
+        context, model = self.model.context, self.model.eval()
+        sides = (torch.arange(len(names)) for names in (context.attributes, context.objects))
+        inputs = self.inputs(torch.arange(BATCH) if ids is None else ids)
+        with self._autocast():
+            embeddings = model.embed(inputs)
+            candidates = model.candidates(torch.cartesian_prod(*sides))
+        return model.score(embeddings, candidates)
+
+    @torch.no_grad()
+    def inputs(self, ids: Tensor, level: int | None = None) -> Activations:
+        """Photos at an augmenter's level, or as near as is frozen."""
+        extractor = self.model.extractor
+        pixels = stand_ins.pixels(ids, extractor.backbone.preprocessing.shape).to(self.device)
+        depth = extractor.frozen_depth if level is None else min(level, extractor.frozen_depth)
+        with self._autocast():
+            return extractor.advance(extractor.normalised(pixels), depth).apply(Tensor.float)
+
+    def _micro_batch(self, batch: int, progress: Progress) -> MicroBatch:
+        labels = self.model.context.train_labels
+        ids = torch.randperm(len(labels))[:batch]
+        return MicroBatch(
+            ids=ids.to(self.device),
+            labels=labels[ids].to(self.device),
+            inputs=self.inputs(ids),
+            partners={
+                name: self._partners(augmenter, ids, progress)
+                for name, augmenter in self.model.of_kind("augmenter").items()
+                if progress.fraction >= augmenter.starts_at
+            },
+            progress=progress,
+            weight=1.0,
+            ends_step=True,
+        )
+
+    def _partners(self, augmenter: Augmenter, ids: Tensor, progress: Progress) -> Partners | None:
+        labels = self.model.context.train_labels
+        named = augmenter.partners(labels[ids], progress)
+        if named is None or not len(rows := (named >= 0).nonzero()[:, 0]):
+            return None
+        return Partners(
+            rows=rows.to(self.device),
+            labels=labels[named[rows]].to(self.device),
+            inputs=self.inputs(named[rows], augmenter.level()),
+            own_inputs=self.inputs(ids[rows], augmenter.level()),
+        )
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

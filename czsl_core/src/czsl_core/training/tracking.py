@@ -1,0 +1,50 @@
+"""Passing a run's settings and metrics to the trackers that it names."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import util
+from pathlib import Path
+from typing import Any
+
+from czsl_core.errors import UserError, first_line
+from czsl_core.parts.tracker import Tracker
+from czsl_core.registry import registry
+from czsl_core.settings.settings import Settings, flatten
+
+
+def build_trackers(settings: Settings) -> dict[str, Tracker]:
+    """Return the run's trackers by name, or say what to install."""
+    trackers: dict[str, Tracker] = {}
+    for name in settings.config.runtime.trackers:
+        spec = registry().as_meant_by("czsl_core", "tracker", name)
+        trackers[name] = registry().find("tracker", spec).load()()
+        if (module := trackers[name].requires_module) and util.find_spec(module) is None:
+            raise UserError(f"The tracker '{name}' is not installed: pip install {module}")
+    return trackers
+
+
+@contextmanager
+def tracked(
+    settings: Settings, folder: Path, is_main: bool
+) -> Iterator[Callable[[Mapping[str, Any], int], None]]:
+    """Start a run in each tracker, and yield `log(nested_metrics, epoch)`."""
+    config = {key: str(value) for key, value in settings.flat().items()}
+    with ExitStack() as stack:
+        logs = []
+        for name, tracker in build_trackers(settings).items() if is_main else ():
+            try:
+                logs.append(stack.enter_context(tracker.track(folder, config)))
+            except Exception as error:  # No login, no server, and the like.
+                raise UserError(f"Cannot start the tracker {name}: {first_line(error)}") from error
+
+        def log(values: Mapping[str, Any], epoch: int) -> None:
+            numbers = {
+                re.sub(r"[^\w/ -]", "_", key.replace(".", "/")): value  # MLflow takes no others.
+                for key, value in flatten(dict(values)).items()
+                if isinstance(value, int | float)
+            }
+            for each in logs:
+                each(numbers, epoch)
+
+        yield log

@@ -1,0 +1,3 @@
+from .exporting import split_data as split_data
+from .inspection import inspect_data as inspect_data
+from .preparing import prepare_benchmark as prepare_benchmark

@@ -1,0 +1,173 @@
+"""Finds a table's header, and its columns by their usual names."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from czsl_core import UserError, plain_name, utils
+from czsl_data.cells import Grid, grids, text_of
+
+logger = logging.getLogger(__name__)
+
+# For each role, its own names, then names that count only where none of those is present.
+_USUAL = {
+    "image": (
+        "image images img photo photos picture imagepath imgpath photopath imagefile "
+        "imagefilename imagename",
+        "path filepath file filename",
+    ),
+    "attribute": ("attribute attributes attr", "state adjective colour color basecolour material"),
+    "object": ("object objects obj", "noun category class type articletype producttype item"),
+    "split": ("split splits", "set subset partition phase"),
+}
+_HEADER_WITHIN = 50
+
+
+@dataclass(frozen=True)
+class Columns:
+    rows: list[int]
+    """The number of each row, for messages."""
+    values: dict[str, list[str]]
+    """Each row's text, for every role that has a column."""
+
+
+class NoHeader(UserError):
+    """The table lacks a column that is needed."""
+
+
+def read_columns(
+    path: Path,
+    wanted: Mapping[str, str | None],
+    optional: Sequence[str] = (),
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Columns:
+    """`wanted` maps each role to its column's name, or to None for a usual name."""
+    needed = [role for role, name in wanted.items() if name or role not in optional]
+    with grids(path, encoding) as offered:
+        headers = [_best_header(grid, wanted, needed) for grid in _on_sheet(path, offered, sheet)]
+        whole = [header for header in headers if not header.lacks]
+        if not whole:
+            raise NoHeader(_explain(path, min(headers, key=_Header.rank), wanted))
+        if len(whole) > 1 and whole[0].grid.sheet is not None:
+            sheets = utils.listed(f"'{header.grid.sheet}'" for header in whole)
+            raise UserError(f"{path} has a table on several sheets: {sheets}. Choose with --sheet.")
+        header = whole[0]
+        for role, places in header.places.items():
+            names = [f"'{header.names[place]}'" for place in places]
+            if len(places) > 1:
+                raise UserError(
+                    f"{path}: the {role} could be in the column {' or '.join(names)}. "
+                    f"Choose with --{role}-column, or rename one."
+                )
+            if not wanted[role] and _key(names[0]) not in _USUAL[role][0].split():
+                logger.info(f"Reading the {role} from the column {names[0]}.")
+        return _collect(path, header)
+
+
+def _on_sheet(path: Path, offered: list[Grid], sheet: str | None) -> list[Grid]:
+    if sheet is None:
+        return offered
+    sheets = {grid.sheet: grid for grid in offered if grid.sheet is not None}
+    chosen = [grid for name, grid in sheets.items() if plain_name(name) == plain_name(sheet)]
+    if not chosen:
+        raise UserError(f"{path} has no sheet '{sheet}'. {utils.did_you_mean(sheet, sheets)}")
+    return chosen
+
+
+@dataclass(frozen=True)
+class _Header:
+    grid: Grid
+    row: int
+    names: list[str]
+    places: dict[str, list[int]]
+    lacks: list[str]
+
+    def rank(self) -> tuple[int, int]:
+        return len(self.lacks), -sum(map(bool, self.names))
+
+
+def _key(name: str) -> str:
+    """`Image Path`, `image_path` and `imagePath:` are one name."""
+    return re.sub(r"[\s\-:*#'\"]", "", plain_name(name)) or name
+
+
+def _best_header(grid: Grid, wanted: Mapping[str, str | None], needed: list[str]) -> _Header:
+    """The first row that names every needed column, or else the row that comes nearest."""
+    best = _Header(grid, 0, [], {}, needed)
+    for row, cells in grid.top(_HEADER_WITHIN):
+        names = [text_of(cell) or "" for cell in cells]
+        places = _places(names, wanted)
+        header = _Header(grid, row, names, places, [role for role in needed if role not in places])
+        if not header.lacks:
+            return header
+        best = min(best, header, key=_Header.rank)
+    return best
+
+
+def _places(names: list[str], wanted: Mapping[str, str | None]) -> dict[str, list[int]]:
+    keys = [_key(name) for name in names]
+    places = {
+        role: [i for i, name in enumerate(names) if name == given]
+        or [i for i, key in enumerate(keys) if key == _key(given)]
+        for role, given in wanted.items()
+        if given
+    }
+    taken = {i for role, found in places.items() if role != "group" for i in found}
+    for role in (role for role, given in wanted.items() if not given):
+        for tier in _USUAL.get(role, ()):
+            found = [i for i, key in enumerate(keys) if key in tier.split() and i not in taken]
+            places[role] = places.get(role) or found
+    return {role: found for role, found in places.items() if found}
+
+
+def _explain(path: Path, header: _Header, wanted: Mapping[str, str | None]) -> str:
+    names = [name for name in header.names if name]
+    if not names:
+        return f"{path} is empty. It needs a header, such as {','.join(header.lacks)}, and rows."
+    for role in header.lacks:
+        if given := wanted[role]:
+            return f"{path} has no column '{given}'. {utils.did_you_mean(given, names)}"
+    return (
+        f"{path} has no column for the {' or the '.join(header.lacks)}. "
+        f"Its header seems to be: {utils.listed((name[:40] for name in names), limit=20)}. Use "
+        + " and ".join(f"--{role}-column" for role in header.lacks)
+        + f", or a header with {', '.join(header.lacks)}."
+    )
+
+
+def _collect(path: Path, header: _Header) -> Columns:
+    places = {role: found[0] for role, found in header.places.items()}
+    if len({i for role, i in places.items() if role != "group"}) < len(places.keys() - {"group"}):
+        raise UserError(f"{path}: one column is named for two purposes. Check the column flags.")
+    columns = Columns([], {role: [] for role in places})
+    titles = [header.names[place] for place in places.values()]
+    for row, cells in _body(path, header):
+        texts = [text_of(cells[place]) if place < len(cells) else "" for place in places.values()]
+        if texts == titles:  # The header again, where two tables were joined.
+            continue
+        columns.rows.append(row)
+        for title, text, values in zip(titles, texts, columns.values.values(), strict=True):
+            if text is None:
+                raise UserError(
+                    f"{path}, row {row}: '{title}' holds a list, a record or bytes. "
+                    "It needs one value, as text."
+                )
+            values.append(text)
+    return columns
+
+
+def _body(path: Path, header: _Header) -> Iterator[tuple[int, Sequence[object]]]:
+    for row, cells in header.grid.rows():
+        if row <= header.row or all(text_of(cell) == "" for cell in cells):
+            continue
+        # In a workbook this is a note beside the table. In text, the cells may have shifted.
+        if header.grid.sheet is None and any(map(text_of, cells[len(header.names) :])):
+            raise UserError(
+                f"{path}, row {row}: there are {len(cells)} cells, and the header has "
+                f"{len(header.names)}. Put quotes round a value that contains the delimiter."
+            )
+        yield row, cells

@@ -1,0 +1,110 @@
+"""What `czsl data inspect` reports. Faults in the data are findings here, not errors."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from czsl_core import SPLITS, Dataset, scan_data
+from czsl_data.flags import data_settings
+from czsl_data.odd_labels import list_like, lookalikes
+
+
+def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
+    """Count the photos and pairs at `path`, and list what looks wrong.
+
+    Args:
+        path: A table, a folder of photos, a benchmark's folder, or "demo".
+        **flags: How to read it: any field of `DataSettings`, such as `attribute_column`.
+
+    Returns:
+        What `czsl data inspect --json` prints. Bad photos count unless they are skipped.
+    """
+    scan = scan_data(data_settings(path, flags))
+    dataset = scan.dataset
+    absent_attributes, absent_objects = dataset.absent_from_training()
+    return {
+        **counts_of(dataset),
+        "split": scan.split,
+        "obstacles": scan.obstacles,
+        "left_out": dict(dataset.left_out),
+        "long_tail": _long_tail(dataset),
+        "missing_photos": scan.missing_photos,
+        "unreadable_photos": [
+            {"image": image, "reason": reason} for image, reason in scan.unreadable_photos.items()
+        ],
+        "shared_between_splits": _copies(dataset, scan.shared_photos),
+        "labelled_differently": _copies(dataset, scan.conflicting_photos),
+        "groups_between_splits": scan.shared_groups,
+        "absent_from_training": {"attributes": absent_attributes, "objects": absent_objects},
+        **_odd_labels(dataset),
+    }
+
+
+def counts_of(dataset: Dataset) -> dict[str, Any]:
+    """The figures of the papers' tables."""
+    seen_pairs = {split: dataset.is_seen(dataset.pairs[split]) for split in SPLITS}
+    seen_photos = dataset.is_seen(dataset.labels)
+    return {
+        "images": {split: len(dataset.ids(split)) for split in SPLITS},
+        "attributes": len(dataset.attributes),
+        "objects": len(dataset.objects),
+        "seen_pairs": {split: int(seen.sum()) for split, seen in seen_pairs.items()},
+        "unseen_pairs": {split: int((~seen).sum()) for split, seen in seen_pairs.items()},
+        "unseen_images": {s: int((~seen_photos[dataset.ids(s)]).sum()) for s in SPLITS},
+    }
+
+
+def _pair_name(dataset: Dataset, attribute: int, thing: int) -> dict[str, str]:
+    return {"attribute": dataset.attributes[attribute], "object": dataset.objects[thing]}
+
+
+def _long_tail(dataset: Dataset) -> dict[str, Any] | None:
+    """Training photos per pair."""
+    pairs, counts = np.unique(dataset.labels[dataset.ids("train")], axis=0, return_counts=True)
+    if not len(counts):
+        return None
+    order = np.argsort(counts, kind="stable")
+    head = counts[order[-math.ceil(len(counts) / 5) :]]
+    return {
+        "fewest": int(counts.min()),
+        "median": float(np.median(counts)),
+        "most": int(counts.max()),
+        "pairs_under_5": int((counts < 5).sum()),
+        "pairs_without_photos": len(dataset.pairs["train"]) - len(counts),
+        "percent_in_commonest_fifth": round(float(100 * head.sum() / counts.sum()), 1),
+        "rarest": [{**_pair_name(dataset, *pairs[i]), "images": int(counts[i])} for i in order[:5]],
+    }
+
+
+def _copies(dataset: Dataset, sets: list[list[int]]) -> list[list[dict[str, str]]]:
+    """Describe each photo in each set of identical photos."""
+    return [
+        [
+            {
+                "image": dataset.images[i],
+                "split": SPLITS[dataset.splits[i]],
+                **_pair_name(dataset, *dataset.labels[i]),
+            }
+            for i in copies
+        ]
+        for copies in sets
+    ]
+
+
+def _odd_labels(dataset: Dataset) -> dict[str, Any]:
+    alike: list[dict[str, Any]] = []
+    lists = []
+    for column, (kind, names) in enumerate(
+        (("attribute", dataset.attributes), ("object", dataset.objects))
+    ):
+        counts = np.bincount(dataset.labels[:, column], minlength=len(names)).tolist()
+        for both in lookalikes(names):
+            ids = sorted(both, key=counts.__getitem__)
+            labels, images = [names[i] for i in ids], [counts[i] for i in ids]
+            alike.append({"kind": kind, "labels": labels, "images": images})
+        lists += [{"kind": kind, "label": name} for name in list_like(names)]
+    # A rare label beside a common one is the likeliest slip.
+    alike.sort(key=lambda each: each["images"][0] / max(each["images"][1], 1))
+    return {"similar_labels": alike, "list_labels": lists}

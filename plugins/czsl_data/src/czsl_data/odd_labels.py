@@ -1,0 +1,59 @@
+"""Labels that are probably mistakes: misspellings of each other, and lists."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+from czsl_core import plain_name
+
+
+def lookalikes(names: Sequence[str]) -> list[tuple[int, int]]:
+    """Pairs of indices whose names differ by punctuation, a plural ending or one slip of a key."""
+    keys = [re.sub(r"[\s\-'’]", "", plain_name(name)) for name in names]
+    # Two words that are one slip apart become equal when each loses at most one letter.
+    buckets = defaultdict(set)
+    for index, key in enumerate(keys):
+        for form in (key, _singular(key), *_shortened(key[:60])):
+            buckets[form].add(index)
+    candidates = {
+        pair
+        for form, bucket in buckets.items()
+        if len(bucket) <= 50 and form  # A larger one is a series of codes.
+        for pair in combinations(sorted(bucket), 2)
+    }
+    return sorted((i, j) for i, j in candidates if _alike(keys[i], keys[j]))
+
+
+def _singular(word: str) -> str:
+    return re.sub(r"(?<=[sxh])es$", "", re.sub(r"ies$", "y", word))
+
+
+def _shortened(word: str) -> list[str]:
+    return [word[:i] + word[i + 1 :] for i in range(len(word))]
+
+
+def _alike(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    if _singular(short) == _singular(long):
+        return True
+    if re.findall(r"\d+", short) != re.findall(r"\d+", long):
+        return False
+    if len(short) < len(long):
+        return len(long) >= 4 and short in _shortened(long)
+    places = [i for i in range(len(long)) if short[i] != long[i]]
+    if len(places) == 1:
+        return len(long) >= 4
+    return len(places) == 2 and places[1] == places[0] + 1 and sorted(short) == sorted(long)
+
+
+def list_like(names: Sequence[str]) -> list[str]:
+    """`Red/Blue` always; `Red and Blue` only where both are labels too."""
+    known = {plain_name(name) for name in names}
+
+    def is_list(name: str) -> bool:
+        parts = re.split(r" and | or | ?[&+] ?", plain_name(name))
+        marked = re.search(r"\S\s*(?:(?<!\d)[/,]|[/,](?!\d)|[;|、，])\s*\S", name)
+        return bool(marked) or (len(parts) > 1 and known.issuperset(parts))
+
+    return [name for name in names if is_list(name)]

@@ -1,0 +1,124 @@
+"""Builds a public benchmark from the archives that the user has."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from czsl_core import SPLITS, DataSettings, UserError, build_dataset, get_part, utils
+from czsl_data.archives import members_of
+from czsl_data.benchmarks import BENCHMARKS, Benchmark, find_benchmark
+from czsl_data.inspection import counts_of
+
+FieldLayout = get_part("data", "czsl_core/field")
+METADATA, SPLIT_FOLDER = FieldLayout.metadata_file, FieldLayout.split_folder
+_SPLIT_FILES = [(METADATA,), *((SPLIT_FOLDER, f"{split}_pairs.txt") for split in SPLITS)]
+
+
+def prepare_benchmark(
+    name: str, archives: Sequence[str | Path], out: str | Path, *, allow_other_counts: bool = False
+) -> dict[str, Any]:
+    """Build a public benchmark from its archives, and check its counts against the papers'.
+
+    Args:
+        name: "mit-states", "ut-zappos", "cgqa" or "vaw-czsl".
+        archives: Zip or tar files, or the folders that they unpack to, in any order.
+        out: A new folder.
+        allow_other_counts: Build it even if the counts are not the published ones.
+
+    Returns:
+        What `czsl data prepare --json` prints: the counts, their `version` and `differences`.
+    """
+    benchmark = find_benchmark(name)
+    archives = [archives] if isinstance(archives, str | Path) else archives
+    sources = [Path(each).expanduser() for each in archives]
+    for source in sources:
+        if not source.exists():
+            raise UserError(f"Cannot find {source}.\n{benchmark.describe()}")
+    with utils.new_folder(Path(out).expanduser()) as folder:
+        _copy_split(benchmark, sources, folder)
+        try:
+            records = FieldLayout().read(folder, DataSettings())
+        except UserError as error:
+            raise UserError(str(error).replace(str(folder), f"the archive's {name}")) from error
+        counts = counts_of(build_dataset(records, [""] * len(records.images), DataSettings()))
+        compared = {v: _differences(counts, sizes) for v, sizes in benchmark.versions.items()}
+        version = min(compared, key=lambda v: len(compared[v]) / len(benchmark.versions[v]))
+        if compared[version] and not allow_other_counts:
+            raise UserError(
+                f"These are not the published counts of {benchmark.title}: "
+                f"{'; '.join(compared[version])}. Figures on this data would not compare with "
+                "the papers'. Check the archives, or build it anyway: --allow-other-counts."
+            )
+        _copy_photos(benchmark, sources, folder, set(records.images))
+    return {
+        **counts,
+        "version": None if compared[version] else version,
+        "differences": compared[version],
+    }
+
+
+def _copy_split(benchmark: Benchmark, sources: Sequence[Path], folder: Path) -> None:
+    others = {each.folder for each in BENCHMARKS.values()} - {benchmark.folder}
+    found: dict[tuple[str, ...], set[bytes]] = defaultdict(set)
+    for member in members_of(sources):
+        for tail in _SPLIT_FILES:
+            above = member.parts[: -len(tail)]
+            if member.parts[-len(tail) :] == tail and not others.intersection(above[-1:]):
+                found[tail].add(member.read())
+    (folder / SPLIT_FOLDER).mkdir()
+    for tail in _SPLIT_FILES:
+        if len(found[tail]) != 1:
+            problem = "several different versions of" if found[tail] else "no"
+            raise UserError(
+                f"The archives hold {problem} {'/'.join(tail)} for this benchmark.\n"
+                f"{benchmark.describe()}"
+            )
+        folder.joinpath(*tail).write_bytes(found[tail].pop())
+
+
+def _differences(counts: Mapping[str, Any], published: Mapping[str, int]) -> list[str]:
+    differences = []
+    for key, expected in published.items():
+        figure, _, split = key.partition(".")
+        count = counts[figure][split] if split else counts[figure]
+        if count != expected:
+            where = f" in {split}" if split else ""
+            differences.append(f"{count:,} {figure.replace('_', ' ')}{where}, not {expected:,}")
+    return differences
+
+
+def _copy_photos(
+    benchmark: Benchmark, sources: Sequence[Path], folder: Path, images: set[str]
+) -> None:
+    """A member is a record's photo if its path ends as the record's `image` or `_image` does."""
+    wanted: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for entry in FieldLayout.load_metadata(folder / METADATA):
+        image = Path("images", entry["image"].replace("\\", "/")).as_posix()
+        if image not in images:
+            continue
+        windows = PureWindowsPath(entry["image"])  # Knows both kinds of slash, and drives.
+        if windows.anchor or ".." in windows.parts or not windows.parts or "\0" in image:
+            raise UserError(f"The metadata names a photo outside images/: {entry['image']!r}.")
+        for source in (entry["image"], entry.get("_image", entry["image"])):
+            wanted[tuple(map(utils.plain_file_name, PureWindowsPath(source).parts))].add(image)
+    missing = set(images)
+    with utils.progress_bar("Copying", len(images)) as advance:
+        for member in members_of(sources):
+            parts = tuple(map(utils.plain_file_name, member.parts))
+            endings = (wanted.get(parts[start:]) for start in range(len(parts)))
+            targets = next(filter(None, endings), set()) & missing
+            if len(targets) > 1:  # Names that differ only in case or underscores are not copies.
+                targets = {t for t in targets if t.endswith(f"/{member.parts[-1]}")} or targets
+            content = member.read() if targets else b""
+            for image in targets:
+                (folder / image).parent.mkdir(parents=True, exist_ok=True)
+                (folder / image).write_bytes(content)
+            missing -= targets
+            advance(len(targets))
+    if missing:
+        raise UserError(
+            f"The archives lack {len(missing):,} of the {len(images):,} photos: "
+            f"{utils.listed(sorted(missing), limit=3)}. Give every part of a download, and "
+            f"unpack an archive that holds other archives.\n{benchmark.describe()}"
+        )

@@ -1,0 +1,154 @@
+"""What a section may know of a run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from czsl_core import (
+    BadPhoto,
+    Dataset,
+    Embeddings,
+    Features,
+    Outcome,
+    Part,
+    Run,
+    RunFolder,
+    UserError,
+    list_parts,
+    plain_name,
+    utils,
+)
+from czsl_report.plots import printable
+
+_BATCH = 128
+_KEPT_BYTES = 2**30
+_FEATURED = 4
+
+
+class Evidence:
+    """A finished run, and the split that the report is about.
+
+    A photo's id is its row in `labels`. What needs the model or the photos raises `UserError`
+    where they are gone; the rest is read from the run's folder.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        dataset: Dataset,
+        split: str,
+        load: Callable[[], Run],
+        objects: Sequence[str] = (),
+    ) -> None:
+        self._load = load
+        self.folder = folder
+        """The run's files."""
+        self.dataset = dataset
+        """The run's photos and split, at the place where they are now."""
+        self._kept: list[Embeddings] | None = None
+        self.unreadable: dict[int, BadPhoto] = {}
+        """By id, the photos that a section asked for and that are gone or have changed."""
+        self.split = split
+        self.metrics: dict[str, Any] = folder.metrics
+        self.history: list[dict[str, Any]] = folder.history
+        self.settings: dict[str, Any] = folder.info["settings"]
+        """By the keys that `--set` takes."""
+        self.attributes = tuple(map(printable, dataset.attributes))
+        self.objects = tuple(map(printable, dataset.objects))
+        self.labels = torch.from_numpy(dataset.labels)
+        """[photos, 2] of all splits."""
+        self.ids = torch.from_numpy(dataset.ids(split))
+        """[N] the photos of `split`."""
+        self.train_ids = torch.from_numpy(dataset.ids("train"))
+        self.outcome: Outcome = folder.outcome(split)
+        """Of `ids` in the closed world, with the bias chosen on validation data."""
+        self.featured_objects = self._featured(objects)
+        """The ids of those that the user named, or else of the commonest in `split`."""
+
+    def name(self, pair: Tensor | Sequence[int]) -> str:
+        """As in "red handbags"."""
+        return f"{self.attributes[int(pair[0])]} {self.objects[int(pair[1])]}"
+
+    def uses(self, part: type[Part]) -> bool:
+        """Whether the run has a part of this class or of a subclass. It loads no weights."""
+        return any(
+            issubclass(entry.load(), part)
+            for each in self.folder.info["parts"]
+            if each["kind"] == part.kind
+            for entry in list_parts(part.kind, f"{each['package']}/{each['name']}")
+        )
+
+    @property
+    def run(self) -> Run:
+        """The trained model, loaded on first use."""
+        if isinstance(self._loaded, UserError):
+            raise self._loaded
+        return self._loaded
+
+    def photos(
+        self, ids: Iterable[int] | Tensor, count: int, *, as_input: bool = False
+    ) -> dict[int, Image.Image]:
+        """The first `count` of these photos that are still there, unchanged.
+
+        `as_input` gives the pixels that the backbone sees. It is an error if none can be read.
+        """
+        found, error = {}, None
+        for index in map(int, ids):
+            try:
+                found[index] = self.dataset.open_photo(index)
+            except BadPhoto as bad:
+                error = error or bad
+                self.unreadable[index] = bad
+            if len(found) == count:
+                break
+        if error and not found:
+            raise error
+        if not as_input:
+            return found
+        return {index: self.run.preprocess(photo) for index, photo in found.items()}
+
+    def features(self, ids: Tensor) -> Features:
+        """The backbone's output for a few photos, on the model's device."""
+        return next(self.run.cached_features(self.dataset, [ids]))
+
+    def embeddings(self, ids: Tensor | None = None) -> Iterator[Embeddings]:
+        """Of these photos, or of all `self.ids`, in batches on the model's device."""
+        if ids is None and self._kept is not None:
+            yield from self._kept
+            return
+        batches, kept, size = (self.ids if ids is None else ids).split(_BATCH), [], 0
+        with utils.progress_bar("Embedding", len(batches)) as advance:
+            for features in self.run.cached_features(self.dataset, batches):
+                batch = self.run.embed(features)
+                size += sum(t.nbytes for t in (batch.present() | dict(batch.extras)).values())
+                kept += [batch] if size <= _KEPT_BYTES else []
+                advance(1)
+                yield batch
+        if ids is None and size <= _KEPT_BYTES:
+            self._kept = kept
+
+    def scores(self, pairs: Tensor) -> Tensor:
+        """[N, C] the scores of `ids` for a few pairs [C, 2], without bias, on the CPU."""
+        candidates = self.run.candidates(pairs)
+        return torch.cat([self.run.score(batch, candidates).cpu() for batch in self.embeddings()])
+
+    @cached_property
+    def _loaded(self) -> Run | UserError:
+        try:
+            return self._load()
+        except UserError as error:
+            return UserError(f"The model cannot be loaded. {error}")
+
+    def _featured(self, names: Sequence[str]) -> list[int]:
+        ids = {plain_name(name): index for index, name in enumerate(self.dataset.objects)}
+        for name in names:
+            if plain_name(name) not in ids:
+                raise UserError(f"Unknown object '{name}'. {utils.did_you_mean(name, ids)}")
+        if names:
+            return list(dict.fromkeys(ids[plain_name(name)] for name in names))
+        objects, photos = self.outcome.labels[:, 1].unique(return_counts=True)
+        return objects[photos.argsort(descending=True, stable=True)][:_FEATURED].tolist()

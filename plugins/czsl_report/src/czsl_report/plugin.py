@@ -1,0 +1,26 @@
+"""What czsl_report registers."""
+
+from czsl_core import Registration, hookimpl
+
+_SECTIONS = (
+    ("figures", "metrics:Metrics", "Every split's and world's metrics."),
+    ("curve", "curve:Curve", "Seen against unseen accuracy."),
+    ("training", "training:Training", "Validation AUC and each loss term, by epoch."),
+    ("grid", "grid:Grid", "Accuracy over attributes × objects."),
+    ("by-frequency", "frequency:ByFrequency", "Accuracy by a pair's training photos."),
+    ("attributes", "attributes:Attributes", "An object's attributes, true and predicted."),
+    ("confusions", "confusions:Confusions", "The commonest mistakes."),
+    ("gallery", "gallery:Gallery", "Right and wrong predictions."),
+    ("retrieval", "retrieval:Retrieval", "The best photos for unseen pairs."),
+    ("k-occurrence", "occurrence:Occurrence", "Hubs among the photos' features."),
+    ("settings", "settings:SettingsAndVersions", "Settings and versions."),
+)
+
+
+@hookimpl
+def czsl_register() -> list[Registration]:
+    summary = "Write a run's metrics, plots and photos as one HTML file."
+    return [
+        Registration("command", "report", "czsl_report.command:command", summary),
+        *(Registration("section", n, f"czsl_report.sections.{at}", s) for n, at, s in _SECTIONS),
+    ]

@@ -1,0 +1,141 @@
+"""Asking every section for its page, and binding the pages into one file."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import torch
+
+from czsl_core import (
+    BadPhoto,
+    Entry,
+    Run,
+    RunFolder,
+    Section,
+    UserError,
+    add_plugins,
+    list_parts,
+    load_run,
+    utils,
+)
+from czsl_report.evidence import Evidence
+from czsl_report.moved import with_photos_in
+from czsl_report.page import Page, render
+from czsl_report.plots import plot_style, printable
+from czsl_report.summary import summary
+
+_MOVED = "If the photos have moved, give their folder with --photos."
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    split: str
+    sections: list[str]
+    """The registered names of those that were written."""
+    missing: dict[str, str]
+    """By registered name, why a section is not there."""
+
+
+@dataclass
+class _Draft:
+    name: str
+    title: str
+    order: int = Section.order
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+    problem: str | None = None
+
+
+@utils.restored_reporting()
+def write_report(
+    run: str | Path,
+    out: str | Path | None = None,
+    *,
+    split: str | None = None,
+    objects: Iterable[str] = (),
+    photos: str | Path | None = None,
+    backbone: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[str | Path | type] = (),
+) -> Report:
+    """Write the report of a run folder, as `czsl report` does. The keywords are its flags."""
+    folder = RunFolder.of_finished_run(Path(run).expanduser())
+    path = folder.path / "report.html" if out is None else Path(out).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise UserError(f"--out takes the name of an .html file, not {path}.")
+    split = split or ("test" if "test" in folder.metrics else "val")
+    if split not in folder.metrics:
+        scored = " and ".join(folder.metrics)
+        raise UserError(f"This run did not score the split '{split}', only {scored}.")
+    dataset = folder.dataset
+    if photos is not None:
+        dataset = with_photos_in(dataset, Path(photos).expanduser())
+    add_plugins(plugins)
+
+    @cache
+    def load() -> Any:
+        return load_run(
+            folder.path, backbone=backbone, device=device, precision=precision, overrides=overrides
+        )
+
+    named = [objects] if isinstance(objects, str) else list(objects)
+    evidence = Evidence(folder, dataset, split, load, named)
+    if backbone or device or precision or overrides:
+        load()  # A mistake in these is the user's to mend, and no reason for a thinner report.
+    with torch.no_grad(), plot_style():
+        drafts = [_draft(entry, evidence) for entry in list_parts("section")]
+    drafts.sort(key=lambda draft: draft.order)
+    written, missing = [d for d in drafts if d.blocks], [d for d in drafts if d.problem]
+    utils.write_text(path, _html(sections=written, missing=missing, **summary(evidence)))
+    return Report(
+        path, split, [d.name for d in written], {d.name: d.problem or "" for d in missing}
+    )
+
+
+def check_section(section: Section, run: Run) -> object:
+    """Write a section for a run's test split and draw its plots, letting any error through.
+
+    Returns:
+        What the section's `write` returned, which should be None.
+    """
+    folder, page = RunFolder(run.path), Page()
+    write: Callable[[Evidence, Page], object] = section.write
+    with torch.no_grad(), plot_style():
+        result = write(Evidence(folder, folder.dataset, "test", lambda: run), page)
+        render(page)
+    return result
+
+
+def _draft(entry: Entry, evidence: Evidence) -> _Draft:
+    draft, page = _Draft(entry.spec, entry.name), Page()
+    try:
+        section = entry.load()()
+        draft.title, draft.order = section.title or entry.name, int(section.order)
+        section.write(evidence, page)
+        draft.blocks = render(page)
+    except BadPhoto as error:
+        draft.problem = f"{error} {_MOVED}"
+    except UserError as error:
+        draft.problem = str(error)
+    except Exception as error:  # One plugin's fault should not cost the user the other sections.
+        draft.problem = (
+            f"{entry.package} failed with {type(error).__name__}: {utils.first_line(error)}"
+        )
+    return draft
+
+
+def _html(**values: Any) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template, style = (
+        resources.files("czsl_report").joinpath(name).read_text("utf-8")
+        for name in ("report.html.jinja", "report.css")
+    )
+    return printable(environment.from_string(template).render(style=style, **values))

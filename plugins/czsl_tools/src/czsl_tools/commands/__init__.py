@@ -1,0 +1,1 @@
+"""One module per command. Each imports what is heavy only when it is run."""

@@ -1,0 +1,112 @@
+import logging
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from czsl_core import UserError, cli
+
+if TYPE_CHECKING:
+    from czsl_tools.sweeps.plan import PlannedRun
+    from czsl_tools.sweeps.record import SweepRun
+
+logger = logging.getLogger(__name__)
+
+
+@click.command("sweep")
+@click.argument("sweep", required=False)
+@click.option("--grid", multiple=True, metavar="K=A,B", help="Try each value of a flag or setting.")
+@click.option("--seeds", metavar="N,N", help="Make each run with each of these seeds.")
+@click.option("--variant", multiple=True, metavar="NAME", help="Only this one of the sweep's.")
+@click.option("--no-test", is_flag=True, help="Leave the test split unscored.")
+@click.option("--out", type=cli.PATH, metavar="DIR", help="Give the same folder again to go on.")
+@click.option("--dry-run", is_flag=True, help="List the runs, and stop.")
+@cli.run_flags
+@cli.json_flag
+def command(out: Path | None, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Make many runs, and rank them on validation data.
+
+    SWEEP is a TOML file, or a name from `czsl plugins sweep`. The flags of `czsl run` apply to
+    every run, unless a variant or the grid says otherwise.
+    """
+    from czsl_tools.sweeps.plan import plan_sweep, without_duplicates
+    from czsl_tools.sweeps.running import refuse_hopeless, run_states, run_sweep
+
+    out = out and out.expanduser()
+    seeds = flags.pop("seeds")
+    planned = plan_sweep(
+        grid=_grid(flags.pop("grid")),
+        seeds=None if seeds is None else _grid((f"seeds={seeds}",))["seeds"],
+        variants=flags.pop("variant"),
+        test=not flags.pop("no_test"),
+        **flags,
+    )
+    runs = without_duplicates(planned, out)
+    if dry_run:
+        _show_plan(runs, run_states(runs, out), as_json)
+        return
+    refuse_hopeless(runs)
+    if out is None:
+        raise UserError("Add --out DIR, the folder for the sweep's runs.")
+    try:
+        entries = run_sweep(runs, out)
+    except KeyboardInterrupt:
+        logger.info("The same `czsl sweep` command goes on with the whole sweep.")
+        raise
+    _show_ranking(entries, out, as_json)
+    if failed := sum(entry.status == "failed" for entry in entries):
+        raise click.ClickException(
+            f"Runs that failed: {failed}. The same command tries them again."
+        )
+    logger.info(f"For intervals and differences: czsl compare {shlex.quote(str(out))}")
+
+
+def _grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:
+    """Parse each `KEY=A,B`, whose values may also be one TOML list."""
+    grid: dict[str, list[Any]] = {}
+    for text in axes:
+        if "=" not in text:
+            raise UserError(f"'{text}' is not KEY=A,B, as in --grid composer=sum,cot-linear.")
+        key, values = cli.parse_assignment(text)
+        if not isinstance(values, list):
+            words = filter(str.strip, text.partition("=")[2].split(","))
+            values = [cli.parse_assignment(f"{key}={word}")[1] for word in words]
+        grid.setdefault(key, []).extend(values)
+    return grid
+
+
+def _show_plan(runs: list["PlannedRun"], entries: list["SweepRun"], as_json: bool) -> None:
+    from czsl_tools.comparison.tables import Table
+    from czsl_tools.comparison.writing import show
+
+    if as_json:
+        settings = [run.settings and run.settings.to_dict() for run in runs]
+        listed = [{**asdict(e), "settings": s} for e, s in zip(entries, settings, strict=True)]
+        cli.print_json({"runs": listed})
+        return
+    lines = [[each.name, each.folder, each.status] for each in entries if each.folder]
+    table = Table(f"Runs: {len(lines):,}", ["Run", "Folder", "State"], lines, texts=3)
+    show([table], [each.why_missing() for each in entries if each.status == "skipped"])
+
+
+def _show_ranking(entries: list["SweepRun"], out: Path, as_json: bool) -> None:
+    from czsl_core import RunFolder
+    from czsl_tools.comparison.comparing import CompareOptions, compare_rows, why_not_comparable
+    from czsl_tools.comparison.finding import NamedRun
+    from czsl_tools.comparison.rows import rows_of
+    from czsl_tools.comparison.tables import overview
+    from czsl_tools.comparison.writing import show
+
+    finished = [each for each in entries if each.status == "finished"]
+    rows = rows_of([NamedRun(each.name, RunFolder(out / str(each.folder))) for each in finished])
+    notes = [each.why_missing() for each in entries if each.status != "finished"]
+    wanted = CompareOptions(
+        rank=not why_not_comparable(rows), paired=False, bootstrap=0, flops=False
+    )
+    document = compare_rows(rows, wanted, notes)
+    if as_json:
+        cli.print_json({"runs": list(map(asdict, entries)), **document})
+    else:
+        show([overview(document)] if rows else [], document["notes"])

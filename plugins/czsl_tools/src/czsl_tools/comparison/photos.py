@@ -1,0 +1,64 @@
+"""The photos that one row gets right and another wrong."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czsl_core import RunFolder
+from czsl_tools.comparison.rows import Row, photo_keys
+
+
+class Predictions:
+    """A row's closed-world answers at the bias chosen on validation data, for S seeds, N photos.
+
+    The photos are in an order that depends on their content, so rows of one split line up.
+    """
+
+    def __init__(self, row: Row, split: str) -> None:
+        self.name, right, predictions = row.name, [], []
+        for run in reversed(row.runs):
+            self.dataset = RunFolder(run.path).dataset
+            ids, keys = self.dataset.ids(split), photo_keys(self.dataset)
+            order = sorted(range(len(ids)), key=[keys[index] for index in ids].__getitem__)
+            outcome, self.ids = run.outcome(split), ids[order]
+            right.append(outcome.right()[order])
+            predictions.append(outcome.predictions()[order, 0])
+        self.seen: Tensor = outcome.seen[order]
+        self.right = torch.stack(right)
+        """[S, N]"""
+        self.predictions = torch.stack(predictions[::-1])
+        """[S, N, 2]"""
+
+    def pair(self, ids: list[int]) -> dict[str, str]:
+        attribute, object_ = ids
+        return {
+            "attribute": self.dataset.attributes[attribute],
+            "object": self.dataset.objects[object_],
+        }
+
+    def commonest(self, photo: int) -> dict[str, str]:
+        votes = Counter(map(tuple, self.predictions[:, photo].tolist()))
+        return self.pair(list(votes.most_common(1)[0][0]))
+
+
+def only_right(winner: Predictions, loser: Predictions, examples: int) -> dict[str, Any]:
+    """Right under every seed of one, and wrong under every seed of the other."""
+    photos = (winner.right.all(0) & ~loser.right.any(0)).nonzero()[:, 0]
+    seen = int(winner.seen[photos].sum())
+    return {
+        "seen": seen,
+        "unseen": len(photos) - seen,
+        "photos": [
+            {
+                "image": winner.dataset.images[winner.ids[photo]],
+                **winner.pair(winner.dataset.labels[winner.ids[photo]].tolist()),
+                "seen": bool(winner.seen[photo]),
+                "right": winner.name,
+                "wrong": loser.name,
+                "taken_for": loser.commonest(photo),
+            }
+            for photo in photos[:examples].tolist()
+        ],
+    }

@@ -1,0 +1,113 @@
+"""Runs that differ in their seed alone, as one row."""
+
+import hashlib
+import json
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from czsl_core import PART_KINDS, Dataset, RunFolder, plain_name
+from czsl_tools.comparison.finding import NamedRun
+
+
+@dataclass
+class Row:
+    name: str
+    runs: list[RunFolder]
+    settings: dict[str, Any]
+    """Those that can change a figure, but for the seed."""
+    split: str
+    """A digest of the photos, their labels and their splits."""
+
+    @property
+    def seeds(self) -> list[int]:
+        return [_seed(run) for run in self.runs]
+
+    def has(self, split: str, world: str = "closed") -> bool:
+        return all(world in run.metrics.get(split, {}) for run in self.runs)
+
+    @property
+    def validation_auc(self) -> dict[str, Any]:
+        return spread([run.metrics["val"]["closed"]["exact"]["auc"] for run in self.runs])
+
+
+def spread(values: Sequence[float]) -> dict[str, Any]:
+    """The sample standard deviation is None for one value."""
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.fmean(values), "deviation": deviation, "values": list(values)}
+
+
+def rows_of(found: Sequence[NamedRun], each: bool = False) -> list[Row]:
+    """A seed that comes twice starts another row: a repeat says nothing of the deviation."""
+    rows: list[Row] = []
+    for one in found:
+        run, seed = one.folder, _seed(one.folder)
+        # Read through a folder of its own, so that hundreds of splits do not stay in memory.
+        settings, split = _settings(run), split_digest(RunFolder(run.path).dataset)
+        alike = [
+            row
+            for row in rows
+            if (row.settings, row.split) == (settings, split) and seed not in row.seeds
+            if row.runs[0].info["backbone_digest"] == run.info["backbone_digest"]
+        ]
+        if alike and not each:
+            alike.sort(key=lambda row: row.name != one.name)
+            alike[0].runs = sorted([*alike[0].runs, run], key=_seed)
+        else:
+            rows.append(Row(one.name, [run], settings, split))
+    _name_apart(rows)
+    return rows
+
+
+def photo_keys(dataset: Dataset) -> list[tuple[int, str, int, int]]:
+    """What identifies each photo, wherever its file is and whatever format listed it."""
+    columns = dataset.splits.tolist(), dataset.digests, *dataset.labels.T.tolist()
+    return list(zip(*columns, strict=True))
+
+
+def split_digest(dataset: Dataset) -> str:
+    names = [list(map(plain_name, each)) for each in (dataset.attributes, dataset.objects)]
+    pairs = {split: each.tolist() for split, each in dataset.pairs.items()}
+    text = json.dumps([names, pairs, sorted(photo_keys(dataset))], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def differing_settings(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
+    """By key and then row. A part's option counts among the rows that have the part."""
+    differing = {}
+    for key in dict.fromkeys(key for row in rows for key in row.settings):
+        values = {row.name: row.settings[key] for row in rows if key in row.settings}
+        lacking = len(values) < len(rows) and key.partition(".")[0] not in PART_KINDS
+        if lacking or len({json.dumps(value) for value in values.values()}) > 1:
+            differing[key] = values
+    if len({row.split for row in rows}) > 1:
+        paths = {row.name: row.runs[0].info["settings"]["data.path"] or "demo" for row in rows}
+        data = {row.name: f"{paths[row.name]} ({row.split})" for row in rows}
+        differing = {"data": data, **differing}
+    digests = {row.name: row.runs[0].info["backbone_digest"] for row in rows}
+    if len(set(digests.values())) > 1 and "parts.backbone" not in differing:
+        differing["backbone digest"] = digests
+    return differing
+
+
+def _seed(run: RunFolder) -> int:
+    return run.info["settings"]["train.seed"]
+
+
+def _settings(run: RunFolder) -> dict[str, Any]:
+    """The data counts by its content, and of the runtime only the precision does."""
+    return {
+        key: value
+        for key, value in run.info["settings"].items()
+        if key == "runtime.precision" or not key.startswith(("runtime.", "data.", "train.seed"))
+    }
+
+
+def _name_apart(rows: list[Row]) -> None:
+    """Rows of one name are called by their first run's folder."""
+    names = Counter(row.name for row in rows)
+    for row in rows:
+        if names[row.name] > 1:
+            row.name = row.runs[0].path.as_posix()

@@ -1,0 +1,46 @@
+"""A comparison as CSV: one line a row, with every number in a column of its own."""
+
+from typing import Any
+
+from czsl_core import utils
+from czsl_tools.comparison.tables import Document, photo_table, setting_text
+
+
+def summary_csv(document: Document) -> str:
+    differences = {each["name"]: each for each in document["differences"]}
+    lines = []
+    for row in document["rows"]:
+        name = row["name"]
+        nested = {"name": name, "split": document["split"], **_opened(row)}
+        if name in differences:
+            nested["difference"] = _opened({**differences[name], "name": None})
+        line = _cells(nested)
+        for key, values in document["settings"].items():
+            if name in values:
+                number = type(values[name]) in (int, float)
+                line[key] = values[name] if number else setting_text(values[name])
+        lines.append(line)
+    header = list(dict.fromkeys(key for line in lines for key in line))
+    return utils.csv_text(header, ([line.get(key) for key in header] for line in lines))
+
+
+def photos_csv(document: Document) -> str:
+    table = photo_table(document)
+    return utils.csv_text([title.lower().replace(" ", "_") for title in table.header], table.rows)
+
+
+def _opened(row: Document) -> dict[str, Any]:
+    """With each world at the top, for shorter column names."""
+    return {key: value for key, value in row.items() if key != "worlds"} | row["worlds"]
+
+
+def _cells(nested: dict[str, Any]) -> dict[str, Any]:
+    cells = {}
+    for key, value in utils.flatten(nested).items():
+        if ".interval." in key:
+            cells[f"{key}.low"], cells[f"{key}.high"] = (round(end, 4) for end in value)
+        elif key in ("runs", "seeds", "devices"):
+            cells[key] = "; ".join(map(str, value))
+        elif value is not None and not isinstance(value, list):
+            cells[key.removesuffix(".mean")] = round(value, 4) if type(value) is float else value
+    return cells

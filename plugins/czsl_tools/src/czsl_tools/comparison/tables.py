@@ -1,0 +1,190 @@
+"""A comparison as tables of plain text, whatever they are then written in."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Document = Mapping[str, Any]
+
+_WORLDS = {"closed": "Closed world", "open": "Open world", "open_feasible": "Feasible open world"}
+_SPLITS = {"val": "validation", "test": "test"}
+_HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
+_MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    texts: int = 1
+    """So many columns hold text, and the rest figures."""
+
+
+def tables_of(document: Document) -> list[Table]:
+    tables = [
+        overview(document),
+        *(_world(document, world) for world in _WORLDS),
+        _cost(document),
+        *(_differences(document, world) for world in _WORLDS),
+        _disagreements(document),
+        photo_table(document),
+        _settings(document),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def overview(document: Document) -> Table:
+    """A column that no row can fill is left out."""
+    order = "ranked on validation data" if document["ranked"] else "not ranked"
+    lines = [_headline(row, document["split"]) for row in document["rows"]]
+    header = [key for key in next(iter(lines), ()) if any(ln[key] != _MISSING for ln in lines)]
+    return Table(
+        f"Exact AUC in %, mean ± deviation over seeds, {order}",
+        header,
+        [[line[key] for key in header] for line in lines],
+    )
+
+
+def _headline(row: Document, split: str) -> dict[str, str]:
+    closed, open_ = row["worlds"]["closed"], row["worlds"].get("open")
+    ends = closed["interval"] and "{:.1f}–{:.1f}".format(*closed["interval"]["auc"])
+    metrics = {
+        "closed": _spread(closed["exact"]["auc"]),
+        "95%": ends or _MISSING,
+        "open": _spread(open_ and open_["exact"]["auc"]),
+    }
+    line = {"Run": row["name"], "Seeds": str(len(row["seeds"]))}
+    if split == "test":
+        line["Val closed"] = _spread(row["validation_auc"])
+        line["Val open"] = _spread(row["validation_open_auc"])
+    line |= {f"{split.capitalize()} {key}": cell for key, cell in metrics.items()}
+    return line | {"Training": _duration(row["training_seconds"]["mean"])}
+
+
+def photo_table(document: Document) -> Table:
+    return Table(
+        "Photos that one gets right and the other wrong",
+        ["Photo", "Pair", "Right in", "Wrong in", "Taken for"],
+        [
+            [
+                photo["image"],
+                _pair(photo),
+                photo["right"],
+                photo["wrong"],
+                _pair(photo["taken_for"]),
+            ]
+            for each in document["differences"]
+            for photo in (*each["gained"]["photos"], *each["lost"]["photos"])
+        ],
+        texts=5,
+    )
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(setting_text, value)) or "none"
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def _world(document: Document, world: str) -> Table:
+    rows = {row["name"]: row["worlds"][world] for row in document["rows"] if world in row["worlds"]}
+    top_k = " or ".join(map(str, sorted({row["top_k"] for row in document["rows"]})))
+    drawn = any(metrics["interval"] for metrics in rows.values())
+    return Table(
+        f"{_WORLDS[world]}, {_SPLITS[document['split']]} split, top-{top_k}, in %",
+        ["Run", *_HEADLINE.values(), "Exact AUC (95%)" if drawn else "Exact AUC"],
+        [
+            [
+                name,
+                *(_spread(metrics[key]) for key in _HEADLINE),
+                f"{metrics['exact']['auc']['mean']:.1f}"
+                + (" ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"]) if drawn else ""),
+            ]
+            for name, metrics in rows.items()
+        ],
+    )
+
+
+def _cost(document: Document) -> Table:
+    return Table(
+        "Parameters in millions, and GFLOPs per photo",
+        ["Run", "Trained on", "Learnt", "In all", "GFLOPs"],
+        [
+            [
+                row["name"],
+                ", ".join(row["devices"]),
+                *(f"{row['parameters'][key] / 1e6:.3f}" for key in ("trained", "total")),
+                _MISSING if row["gflops"] is None else f"{row['gflops']:.3f}",
+            ]
+            for row in document["rows"]
+        ],
+        texts=2,
+    )
+
+
+def _differences(document: Document, world: str) -> Table:
+    def cell(metrics: Document, key: str) -> str:
+        ends = metrics["interval"] and metrics["interval"][key]
+        return _signed(metrics[key]) + (f" ({' to '.join(map(_signed, ends))})" if ends else "")
+
+    found = [each for each in document["differences"] if world in each["worlds"]]
+    drawn = any(each["worlds"][world]["interval"] for each in found)
+    return Table(
+        f"{_WORLDS[world]}: the difference from '{_against(document)}'"
+        + (", with its paired 95% interval" if drawn else ""),
+        ["Run", "Exact AUC", "Exact HM"],
+        [[e["name"], *(cell(e["worlds"][world], k) for k in ("auc", "best_hm"))] for e in found],
+    )
+
+
+def _disagreements(document: Document) -> Table:
+    kinds = [(side, kind) for side in ("gained", "lost") for kind in ("seen", "unseen")]
+    return Table(
+        f"Closed world: photos gained and lost against '{_against(document)}', under every seed",
+        ["Run", *(f"{side.capitalize()}, {kind}" for side, kind in kinds)],
+        [
+            [each["name"], *(f"{each[side][kind]:,}" for side, kind in kinds)]
+            for each in document["differences"]
+        ],
+    )
+
+
+def _settings(document: Document) -> Table:
+    lines = []
+    for key, values in document["settings"].items():
+        groups: dict[str, list[str]] = {}
+        for name, value in values.items():
+            groups.setdefault(setting_text(value), []).append(name)
+        ordered = sorted(groups.items(), key=lambda group: len(group[1]))
+        rest = "the others" + " with this part" * (len(values) < len(document["rows"]))
+        for place, (value, names) in enumerate(ordered):
+            many = place == len(ordered) - 1 > 0 and len(names) > 2
+            lines.append(["" if place else key, value, rest if many else "; ".join(names)])
+    return Table("The settings that differ", ["Setting", "Value", "Runs"], lines, texts=3)
+
+
+def _against(document: Document) -> str:
+    return next((each["against"] for each in document["differences"]), "")
+
+
+def _spread(figure: Document | None) -> str:
+    if figure is None:
+        return _MISSING
+    deviation = "" if figure["deviation"] is None else f" ± {figure['deviation']:.1f}"
+    return f"{figure['mean']:.1f}{deviation}"
+
+
+def _signed(value: float) -> str:
+    return f"{value:+z.1f}".replace("-", "−")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _pair(labels: Document) -> str:
+    return f"{labels['attribute']} {labels['object']}"

@@ -1,0 +1,85 @@
+"""What a sweep file, or the flags in its place, ask for. docs/sweeps.md describes the format."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from czsl_core import UserError, read_config, utils
+
+
+@dataclass(frozen=True)
+class Table:
+    """The top of a file, one of its variants, or the command line."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """By a key of `--set`, a flag's name, or `recipe`."""
+    grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Under the same keys, the values to try."""
+    seeds: Sequence[int] = ()
+    folder: Path = Path()
+    """What its paths are relative to."""
+
+
+@dataclass(frozen=True)
+class Description:
+    common: Table = Table()
+    variants: Mapping[str, Table] = field(default_factory=dict)
+
+
+def read_sweep(name: str | Path) -> Description:
+    """Read a sweep by its registered name or its path."""
+    tables, path = read_config("sweep", name)
+    folder = utils.real_path(path).parent
+    variants = tables.pop("variants", {})
+    if "variant" in tables or not (
+        isinstance(variants, dict)
+        and all(name.strip() and isinstance(each, dict) for name, each in variants.items())
+    ):
+        raise UserError(f"{path}: each variant is a table with a name, as in [variants.plain].")
+    return Description(
+        _table(tables, folder, str(path)),
+        {
+            name: _table(each, folder, f"{path}, variant '{name}'")
+            for name, each in variants.items()
+        },
+    )
+
+
+def argument_table(
+    settings: Mapping[str, Any], grid: Mapping[str, Iterable[Any]], seeds: Iterable[int] | None
+) -> Table:
+    """Return the table of what is given beside a sweep's file."""
+    axes = {
+        k: v if isinstance(v, str) or not isinstance(v, Iterable) else [*v] for k, v in grid.items()
+    }
+    tables = {"grid": axes} | ({} if seeds is None else {"seeds": list(seeds)})
+    return replace(_table(tables, Path(), "The command line"), settings=settings)
+
+
+def _table(tables: Mapping[str, Any], folder: Path, where: str) -> Table:
+    settings = dict(tables)
+    grid, seeds = settings.pop("grid", {}), settings.pop("seeds", None)
+    if not isinstance(grid, dict):
+        raise UserError(f'{where}: the grid is a table, as in grid.composer = ["sum", "none"].')
+    grid = {_spelt(key): values for key, values in utils.flatten(grid).items()}
+    for key in ("seeds", "seed", "train.seed"):
+        if key in grid and seeds is not None:
+            raise UserError(f"{where}: the seeds are given twice.")
+        seeds = grid.pop(key, seeds)
+    for key, values in grid.items():
+        if not isinstance(values, list) or not values:
+            raise UserError(f"{where}: the grid's '{key}' needs a list of one or more values.")
+    if seeds is not None and not (
+        isinstance(seeds, list) and seeds and all(type(seed) is int for seed in seeds)
+    ):
+        raise UserError(f"{where}: the seeds are a list of whole numbers, as in [0, 1, 2].")
+    settings = {_spelt(key): value for key, value in utils.flatten(settings).items()}
+    return Table(settings, grid, tuple(dict.fromkeys(seeds or ())), folder)
+
+
+def _spelt(key: str) -> str:
+    """A flag may be written as on the command line, and a recipe's `extends` names the recipe."""
+    if "." in key:
+        return key
+    return "recipe" if key == "extends" else key.replace("-", "_")

@@ -1,0 +1,117 @@
+"""Making a plan's runs one after another, from wherever an earlier attempt stopped."""
+
+import gc
+import logging
+import os
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from czsl_core import (
+    Dataset,
+    DataSettings,
+    RunFolder,
+    Settings,
+    UserError,
+    check_resume,
+    load_dataset,
+    utils,
+)
+from czsl_core import run as train
+from czsl_tools.sweeps.plan import PlannedRun, without_duplicates
+from czsl_tools.sweeps.record import FILE, SweepRun, write_record
+
+logger = logging.getLogger(__name__)
+
+
+def refuse_hopeless(runs: Sequence[PlannedRun]) -> None:
+    """Raise `UserError` if every run is skipped."""
+    if not any(run.settings for run in runs):
+        reason = f" In '{runs[0].name}': {runs[0].reason}" if runs else ""
+        raise UserError(f"No run of this sweep can work.{reason}")
+
+
+def run_states(runs: Sequence[PlannedRun], out: Path | None) -> list[SweepRun]:
+    """The state of each run. One whose work was done under other settings is refused."""
+    entries = []
+    for run in runs:
+        if run.settings is None:
+            entries.append(SweepRun(run.name, None, None, "skipped", run.reason))
+            continue
+        folder = RunFolder(out / run.folder) if out else None
+        if folder:
+            try:
+                check_resume(folder.path, run.settings)
+            except UserError as error:
+                raise UserError(f"{error} To make this run anew, delete its folder.") from error
+        done = folder is not None and folder.finished
+        entries.append(SweepRun(run.name, run.seed, run.folder, "finished" if done else "waiting"))
+    return entries
+
+
+def run_sweep(runs: Sequence[PlannedRun], out: str | Path) -> list[SweepRun]:
+    """Make a sweep's runs one after another, as `czsl sweep` does.
+
+    Args:
+        runs: What `plan_sweep` returned.
+        out: The sweep's folder. Given again, finished runs are kept and the others go on.
+
+    Returns:
+        The state of each run. One that fails raises nothing, and is tried again the next time.
+    """
+    out = Path(out).expanduser()
+    runs = without_duplicates(runs, out)
+    refuse_hopeless(runs)
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise UserError("A sweep runs in one process. Start it without torchrun.")
+    entries = run_states(runs, out)
+    _check_data(runs, out)
+    if not (out / FILE).exists() and any(out.glob("[!.]*")):
+        raise UserError(f"{out} is not empty, and holds no sweep. Choose another --out.")
+    with utils.locked_folder(out):
+        write_record(out, entries)
+        waiting = [pair for pair in zip(runs, entries, strict=True) if pair[1].status == "waiting"]
+        if done := sum(entry.status == "finished" for entry in entries):
+            logger.info(f"Finished before: {done} of {done + len(waiting)} runs.")
+        for number, (run, entry) in enumerate(waiting, done + 1):
+            assert run.settings is not None
+            logger.info(f"Run {number} of {done + len(waiting)}: {run.name}, seed {run.seed}")
+            entry.reason = _attempt(run.settings, out / run.folder)
+            entry.status = "failed" if entry.reason else "finished"
+            if entry.reason:
+                logger.warning(f"It failed: {entry.reason}")
+            write_record(out, entries)
+            gc.collect()
+            torch.cuda.empty_cache()
+    return entries
+
+
+def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:
+    """Bad data is told once, and runs made on other data are not taken for this sweep's."""
+    datasets: dict[DataSettings, Dataset] = {}
+    for run in runs:
+        if run.settings is None:
+            continue
+        data, folder = run.settings.config.data, RunFolder(out / run.folder)
+        if data not in datasets:
+            datasets[data] = load_dataset(data)
+        try:
+            check_resume(folder.path, run.settings, datasets[data])
+        except UserError as error:
+            raise UserError(f"{folder.path}: {error} Choose another --out.") from error
+
+
+def _attempt(settings: Settings, path: Path) -> str:
+    """Why the run failed, or nothing."""
+    log = path.with_name(f"{path.name}.error.txt")
+    try:
+        log.unlink(missing_ok=True)
+        train(settings, out=path, resume=True)
+    except UserError as error:
+        return str(error)
+    except Exception as error:
+        utils.write_text(log, traceback.format_exc())
+        return f"{type(error).__name__}: {utils.first_line(error)} (the traceback is in {log})"
+    return ""
