@@ -1,4 +1,4 @@
-"""Printing what `predict` and `search` find."""
+"""Output of `czsl predict` and `czsl search`, as a table, JSON or CSV."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -19,7 +19,7 @@ output_flags = together(json_flag, click.option("--csv", "as_csv", is_flag=True,
 
 
 def output_format(flags: dict[str, Any]) -> str:
-    """Takes `output_flags` out of `flags`."""
+    """Pop the values of `output_flags` from `flags`, and return "json", "csv" or "table"."""
     asked = [name for name in ("json", "csv") if flags.pop(f"as_{name}")]
     if len(asked) > 1:
         raise UserError("Choose --json or --csv.")
@@ -27,7 +27,7 @@ def output_format(flags: dict[str, Any]) -> str:
 
 
 def show_answers(answers: Sequence["Answer"], form: str) -> None:
-    """Print them all, and then fail if any photo could not be read."""
+    """Print every answer, then raise `UserError` if any photo could not be read."""
     {"json": _as_json, "csv": _as_csv, "table": _as_table}[form](answers)
     if errors := [answer.error for answer in answers if answer.error]:
         more = f" {len(errors) - 1:,} more could not be read either." if errors[1:] else ""

@@ -80,7 +80,7 @@ data_flags = together(
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, where VALUE is TOML or, failing that, plain text."""
+    """Parse `KEY=VALUE` into (key, value). VALUE is read as TOML or, failing that, as text."""
     key, equals, value = (piece.strip() for piece in text.partition("="))
     if not equals or not key:
         raise UserError(f"'{text}' is not KEY=VALUE, as in --set train.epochs=20.")

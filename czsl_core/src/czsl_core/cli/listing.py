@@ -1,4 +1,4 @@
-"""What is registered, and each part's options, as data and as tables."""
+"""Listings of the registered parts and their options, as data and as tables."""
 
 import inspect
 import json
@@ -15,7 +15,7 @@ from czsl_core.registry import Entry, registry
 
 
 def entries_named(name: str) -> list[Entry]:
-    """Of any kind."""
+    """Return the registry entries of any kind that have this name, or raise `UserError`."""
     found = [entry for kind in KINDS for entry in registry().named(kind, name.partition(":")[0])]
     if not found:
         known = (entry.name for entry in registry().entries)
@@ -24,7 +24,7 @@ def entries_named(name: str) -> list[Entry]:
 
 
 def describe(entry: Entry) -> dict[str, Any]:
-    """Without importing the part."""
+    """Return an entry's registration details, without importing the part."""
     return {
         "kind": entry.kind,
         "name": entry.name,
@@ -58,7 +58,7 @@ def details(entry: Entry) -> dict[str, Any]:
 
 
 def as_typed(default: Any) -> str:
-    """A value as `--set` takes it."""
+    """Format a value as `--set` takes it."""
     return "none" if default is None else json.dumps(default, ensure_ascii=False)
 
 

@@ -13,14 +13,14 @@ from czsl_core.errors import UserError
 from czsl_core.names import printable
 from czsl_core.registry import Entry, registry
 
-# The state of the disk or of a path, which any library may be the first to meet.
-_USERS_TO_MEND = {
+# Disk and path errors that the user can fix. Any library may be the first to raise one.
+_USER_ERRNOS = {
     *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES),
     *(errno.ELOOP, errno.ENAMETOOLONG),
 }
 
 
-class _Mistake(click.ClickException):
+class _UserErrorExit(click.ClickException):
     exit_code = 2
 
 
@@ -48,12 +48,12 @@ class _Group(click.Group):
             with logging_to_terminal({entry.package for entry in registry().entries}):
                 return super().invoke(ctx)
         except UserError as error:
-            raise _Mistake(printable(str(error))) from error
+            raise _UserErrorExit(printable(str(error))) from error
         except OSError as error:
-            if error.errno not in _USERS_TO_MEND:
+            if error.errno not in _USER_ERRNOS:
                 raise
             place = f": {error.filename}" if error.filename else ""
-            raise _Mistake(printable(f"{error.strerror}{place}.")) from error
+            raise _UserErrorExit(printable(f"{error.strerror}{place}.")) from error
 
 
 def _command_name(entry: Entry) -> str:

@@ -1,4 +1,4 @@
-"""Figures as tables for the terminal."""
+"""Terminal tables of metrics."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,9 +15,9 @@ _PROTOCOL = ("exact", "calibrated", "interval", "photos")
 def show_metrics(metrics: Mapping[str, Any]) -> None:
     show_metric_rows(
         {
-            f"{split} {world.removeprefix('open_')}": metrics
+            f"{split} {world.removeprefix('open_')}": row
             for split, worlds in metrics.items()
-            for world, metrics in worlds.items()
+            for world, row in worlds.items()
         }
     )
 
@@ -42,7 +42,7 @@ def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _brief(metrics: Mapping[str, Any]) -> str:
-    """The single numbers, and the small groups of them. `--json` has the rest."""
+    """Format the scalar metrics and small groups of them on one line. `--json` has the rest."""
     pieces = []
     for key, value in metrics.items():
         if isinstance(value, int | float):

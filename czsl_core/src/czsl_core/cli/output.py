@@ -1,4 +1,4 @@
-"""Results on standard output, whole or with an error; log lines and bars on standard error."""
+"""Terminal output: results on stdout, complete or with an error; logs and bars on stderr."""
 
 import io
 import json
@@ -41,7 +41,7 @@ def print_json(value: Any) -> None:
 
 
 def echo(text: str, nl: bool = True) -> None:
-    """Print a result, with any terminal code in it spelt out."""
+    """Print `text` with terminal control codes escaped, and then a newline if `nl` is set."""
     click.echo(printable(text, keep="\n\r\t"), nl=nl)
 
 
@@ -87,7 +87,7 @@ def _bar(description: str, total: int, done: int) -> Iterator[Callable[[int], No
 
 
 def set_up_streams() -> None:
-    """Make standard output UTF-8 and its failures loud, and spell out codes in others' logs."""
+    """Make stdout UTF-8, raise on failed writes, and escape control codes in libraries' logs."""
     logging.lastResort = _Handler(logging.WARNING)
     if not isinstance(sys.stdout, io.TextIOWrapper):
         return
@@ -119,7 +119,7 @@ class _Redirected(io.FileIO):
         return count
 
     def _emptied(self) -> bool:
-        """Take back a part of the results, from a file that holds nothing else."""
+        """Truncate partly written output if its file holds nothing else. Return whether it did."""
         with suppress(OSError):
             status = os.fstat(self.fileno())
             if stat.S_ISREG(status.st_mode) and status.st_size == self._written:

@@ -1,4 +1,4 @@
-"""From a format's records to a `Dataset`: one spelling per label, one order, and a split."""
+"""Conversion of a format's records to a `Dataset`: one spelling per label, one order, a split."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ MAX_PAIRS = 5_000_000
 
 
 def keep(records: Records, wanted: Sequence[bool], reason: str) -> Records:
-    """The wanted records, with the others counted under `reason`."""
+    """Return the records where `wanted` is true, counting the others as left out for `reason`."""
     if all(wanted):
         return records
 
@@ -40,11 +40,11 @@ def keep(records: Records, wanted: Sequence[bool], reason: str) -> Records:
 class _Vocabulary:
     names: tuple[str, ...]
     ids: dict[str, int]
-    """Of every spelling."""
+    """The label id of every spelling."""
 
 
 def _vocabulary(spellings: Iterable[str]) -> _Vocabulary:
-    """Spellings with one plain name are one label, shown as the commonest of them."""
+    """Merge spellings with the same `plain_name` into one label, shown as the commonest one."""
     counts = Counter(spellings)
     plain = {spelling: plain_name(spelling) for spelling in counts}
     shown: dict[str, str] = {}
@@ -58,7 +58,7 @@ def _vocabulary(spellings: Iterable[str]) -> _Vocabulary:
 
 
 def vocabularies(records: Records) -> tuple[_Vocabulary, _Vocabulary]:
-    """The attributes and the objects. Refuses more than `MAX_PAIRS` combinations."""
+    """Return the attribute and object vocabularies. Refuse more than `MAX_PAIRS` combinations."""
     listed = [pair for pairs in records.listed_pairs.values() for pair in pairs]
     attributes = _vocabulary([*records.attributes, *(pair[0] for pair in listed)])
     objects = _vocabulary([*records.objects, *(pair[1] for pair in listed)])

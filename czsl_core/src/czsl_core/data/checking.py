@@ -1,4 +1,4 @@
-"""Checks that photos exist and decode, and remembers the good ones between runs."""
+"""Checks that photos exist and decode, with a cache of the good ones between runs."""
 
 import hashlib
 import json
@@ -22,20 +22,20 @@ _CHUNK = 64
 
 @dataclass
 class PhotoChecks:
-    """What was found for each path. Every path is in `digests` or in `faults`."""
+    """The result of checking photos. Every path is in `digests` or in `faults`."""
 
     digests: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
-    """Why a photo cannot be used."""
+    """The reason why each bad photo cannot be used, by path."""
     respelt: dict[str, str] = field(default_factory=dict)
-    """The path on disk, where it is spelt another way."""
+    """The path on disk, for each photo whose listed path is spelt differently."""
 
 
 def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
-    """A photo is read only if its size or times have changed since it last proved good."""
+    """Check that photos decode, skipping those whose size and times match an earlier good check."""
     key = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
-    memory_file = cache_folder() / "photos" / f"{key}.json"
-    memory = _recall(memory_file)
+    cache_file = cache_folder() / "photos" / f"{key}.json"
+    cached = _read_cache(cache_file)
     checked, finder, stamps = PhotoChecks(), _Finder(root), {}
     for image in dict.fromkeys(images):
         try:
@@ -47,7 +47,7 @@ def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
         if on_disk != image:
             checked.respelt[image] = on_disk
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        known_stamp, _, digest = str(memory.get(image)).partition(":")
+        known_stamp, _, digest = str(cached.get(image)).partition(":")
         if not stat.S_ISREG(status.st_mode):
             checked.faults[image] = "it is not a file"
         elif known_stamp == stamp:
@@ -59,13 +59,13 @@ def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
         good = {i: f"{s}:{checked.digests[i]}" for i, s in stamps.items() if i in checked.digests}
         if good:
             with suppress(UserError):  # A cache that cannot be written costs only time.
-                write_json(memory_file, memory | good, indent=None)
+                write_json(cache_file, cached | good, indent=None)
     return checked
 
 
-def _recall(memory_file: Path) -> dict[str, str]:
+def _read_cache(cache_file: Path) -> dict[str, str]:
     try:
-        return dict(json.loads(memory_file.read_bytes()))
+        return dict(json.loads(cache_file.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 
@@ -93,10 +93,10 @@ def _read_all(root: Path, images: list[str], checked: PhotoChecks) -> None:
 
 
 class _Finder:
-    """Finds a file whose path was written for a more forgiving file system.
+    """A finder of files whose paths were written for a more forgiving file system.
 
     Windows ignores letter case, macOS the composition of accents, and MIT-States' metadata has
-    underscores where its archive has spaces. A name that could mean two files means neither.
+    underscores where its archive has spaces. A name that could match two files matches neither.
     """
 
     def __init__(self, root: Path) -> None:

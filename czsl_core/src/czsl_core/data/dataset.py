@@ -1,4 +1,4 @@
-"""A split set of labelled photos, whatever format it came in."""
+"""The `Dataset` class: labelled photos and their split, whatever format they came in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,40 +15,41 @@ SPLITS = ("train", "val", "test")
 
 @dataclass(frozen=True)
 class Dataset:
-    """N photos. Labels and photos are in an order that does not depend on the format."""
+    """N labelled photos and their split. The order of labels and photos is format-independent."""
 
     root: Path
     attributes: tuple[str, ...]
-    """In the user's spelling, sorted by `plain_name`."""
+    """The attribute names in the user's spelling, sorted by `plain_name`."""
     objects: tuple[str, ...]
     images: tuple[str, ...]
-    """[N] paths with forward slashes, relative to `root` or absolute."""
+    """[N] photo paths with forward slashes, relative to `root` or absolute."""
     digests: tuple[str, ...]
-    """[N] 32 hexadecimal digits that identify each file's content."""
+    """[N] digests, each 32 hexadecimal digits that identify a file's content."""
     labels: NDArray[np.int64]
     """[N, 2] attribute and object ids."""
     splits: NDArray[np.int64]
-    """[N] indices into `SPLITS`."""
+    """[N] each photo's split, as an index into `SPLITS`."""
     pairs: Mapping[str, NDArray[np.int64]]
-    """Per split, its sorted pairs [P, 2]. A benchmark may list pairs that have no photo."""
+    """The sorted pairs [P, 2] of each split. A benchmark may list pairs that have no photo."""
     left_out: Mapping[str, int] = field(default_factory=dict)
-    """How many rows were left out, by reason."""
+    """The number of rows that were left out, by reason."""
 
     def ids(self, split: str) -> NDArray[np.int64]:
-        """The indices of a split's photos."""
+        """Return the indices [n] of the photos in `split`: "train", "val" or "test"."""
         return np.flatnonzero(self.splits == SPLITS.index(split))
 
     def path(self, index: int) -> Path:
+        """Return the path of photo `index`."""
         return self.root / self.images[index]
 
     def open_photo(self, index: int) -> Image.Image:
-        """Return a photo upright and in RGB. Raise `BadPhoto` if it is gone or has changed."""
+        """Return photo `index` upright and in RGB. Raise `BadPhoto` if it is gone or changed."""
         if digest_of(path := self.path(index)) != self.digests[index]:
             raise BadPhoto(path, "it has changed since the run began")
         return open_photo(path)
 
     def pair_mask(self, split: str) -> NDArray[np.bool_]:
-        """Return a mask [A, O] that is true at a split's pairs."""
+        """Return a mask [A, O] that is true at the pairs of `split`."""
         mask = np.zeros((len(self.attributes), len(self.objects)), bool)
         mask[tuple(self.pairs[split].T)] = True
         return mask
@@ -58,7 +59,7 @@ class Dataset:
         return self.pair_mask("train")[tuple(pairs.T)]
 
     def absent_from_training(self) -> tuple[list[str], list[str]]:
-        """Return the attributes and the objects that no training photo shows."""
+        """Return the names of the attributes, and of the objects, that no training photo shows."""
         attributes, objects = map(set, self.labels[self.ids("train")].T.tolist())
         return (
             [name for index, name in enumerate(self.attributes) if index not in attributes],

@@ -1,4 +1,4 @@
-"""A small set of coloured shapes, drawn on the spot."""
+"""The demo dataset: a small set of coloured shapes, generated on demand."""
 
 import math
 import random
@@ -37,13 +37,13 @@ _FOLDER = "demo-1"  # A change to the drawing needs a new name.
 
 
 def table() -> Path:
-    """The demo set's `labels.csv` in the cache, drawn first unless it is there and whole."""
+    """Return the demo set's `labels.csv` in the cache, drawing the set first unless complete."""
     folder = cache_folder() / _FOLDER
-    if not _is_whole(folder):
+    if not _is_complete(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with locked(folder.with_suffix(".lock"), wait=True):
-                if not _is_whole(folder):
+                if not _is_complete(folder):
                     shutil.rmtree(folder, ignore_errors=True)
                     with new_folder(folder) as partial:
                         draw(partial)
@@ -62,7 +62,7 @@ def records(table: Path) -> Records:
     return Records(table.parent, images, colours, shapes, splits=splits)
 
 
-def _is_whole(folder: Path, photos: int = 600) -> bool:
+def _is_complete(folder: Path, photos: int = 600) -> bool:
     return (folder / "labels.csv").exists() and len(list(folder.glob("images/*.png"))) == photos
 
 

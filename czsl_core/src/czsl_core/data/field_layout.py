@@ -19,7 +19,10 @@ Pair = tuple[str, str]
 
 
 class FieldLayout(DataFormat):
-    """`images/`, `metadata_NAME.t7` and `NAME/{train,val,test}_pairs.txt`, or the `.t7` itself."""
+    """The benchmarks' format, read from a folder or from the `.t7` file in it.
+
+    The folder holds `images/`, `metadata_NAME.t7` and `NAME/{train,val,test}_pairs.txt`.
+    """
 
     priority = -1
     # For code that writes this layout, and gets the class from `get_part`.
@@ -115,7 +118,7 @@ def _load_metadata(path: Path) -> list[dict[str, str]]:
 
 
 def _pair_lists(metadata: Path, recorded: set[Pair]) -> dict[str, list[Pair]]:
-    """Nothing where the metadata comes without lists: its photos' pairs then stand for them."""
+    """Read each split's pair list. Return {} if there are none: the photos' pairs then serve."""
     folder = metadata.parent / metadata.stem.removeprefix("metadata_")
     if not folder.is_dir():
         if metadata.name == METADATA:

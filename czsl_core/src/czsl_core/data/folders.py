@@ -1,4 +1,4 @@
-"""Photos whose folders name their pair."""
+"""The data format in which folder names give each photo's pair."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ _LAYOUTS = "Put them in a folder per pair, such as 'red handbags', or in 'red/ha
 
 
 class PairFolders(DataFormat):
-    """`[SPLIT/]red handbags/` or `[SPLIT/]red/handbags/`."""
+    """Photos in a folder per pair: `[SPLIT/]red handbags/` or `[SPLIT/]red/handbags/`."""
 
     priority = -3
 
@@ -67,7 +67,7 @@ def _read(root: Path) -> Records:
 
 
 def _pairs_of(root: Path, names: dict[Folder, Folder]) -> dict[Folder, Pair]:
-    """The pair of each folder, from the part of its path that is below the split."""
+    """Return the pair of each folder, from the part of its path that is below the split."""
     if not names:
         raise UserError(f"The photos in {root} have no labels. {_LAYOUTS}")
     depth = Counter(map(len, names.values())).most_common(1)[0][0]
@@ -89,9 +89,9 @@ def _cuts(name: str, separator: str) -> list[Pair]:
 
 
 def _cut_names(root: Path, names: Iterable[str]) -> dict[str, Pair]:
-    """Cut each name into attribute and object, at a separator that all have once if there is one.
+    """Split each name into attribute and object, at a separator that occurs once in every name.
 
-    Otherwise the names of two words show which words of the longer ones are attributes or objects.
+    Without such a separator, the two-word names show where to split the longer ones.
     """
     names = sorted(names)
     for separator in (r"\+", ",", "__", " - ", "_", " +", "-"):
@@ -128,7 +128,7 @@ def _cut_names(root: Path, names: Iterable[str]) -> dict[str, Pair]:
 
 
 def _best_supported(open_cuts: dict[str, list[Pair]], known: Iterable[Pair]) -> dict[str, Pair]:
-    """The names in which one cut alone has both sides known; failing that, one side."""
+    """Resolve the names in which just one cut has both sides known or, failing that, one side."""
     attributes, objects = ({plain_name(pair[side]) for pair in known} for side in (0, 1))
     for needed in (2, 1):
         supported = {

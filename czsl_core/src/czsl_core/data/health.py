@@ -1,4 +1,4 @@
-"""Faults in a split, which both loading and scanning look for."""
+"""Checks for faults in a split, shared by `load_dataset` and `scan_data`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from czsl_core.data.dataset import SPLITS, Dataset
 
 
 def obstacles(dataset: Dataset) -> list[str]:
-    """Why the split cannot be used to train and evaluate. Empty if it can."""
+    """Return the reasons why the split cannot be trained and evaluated on, if there are any."""
     found = []
     for split in SPLITS:
         seen = dataset.is_seen(dataset.labels[dataset.ids(split)])
@@ -21,7 +21,7 @@ def obstacles(dataset: Dataset) -> list[str]:
 
 
 def divided(values: Iterable[str], sides: Iterable[object]) -> list[list[int]]:
-    """For each non-empty value that occurs with more than one side, the places where it occurs."""
+    """Return the indices of each non-empty value that occurs with more than one of `sides`."""
     places, found_on = defaultdict(list), list(sides)
     for place, value in enumerate(values):
         if value:

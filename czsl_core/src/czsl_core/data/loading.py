@@ -1,4 +1,4 @@
-"""Reads the data that the settings name, in whichever format it is."""
+"""Loading of the data that the settings name, in any format."""
 
 import hashlib
 import logging
@@ -26,7 +26,11 @@ _TABLE_SETTINGS = ("image", "attribute", "object", "split", "group")
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
-    """Checked photos with a split that can be trained and evaluated on, or a `UserError`."""
+    """Read the data that `settings` names, check its photos, and draw a split if it has none.
+
+    Returns:
+        A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
+    """
     records, checked = checked_records(settings)
     dataset = dataset_of(records, checked, settings)
     if found := obstacles(dataset):
@@ -51,12 +55,12 @@ class DataScan:
 
     dataset: Dataset
     split: Literal["given", "drawn", "none"]
-    """With "none", no split can be drawn, and every photo is in training."""
+    """The origin of the split. With "none", none can be drawn and every photo is in training."""
     obstacles: list[str]
-    """Why the split cannot be trained and evaluated on."""
+    """The reasons why the split cannot be trained and evaluated on."""
     missing_photos: list[str]
     unreadable_photos: dict[str, str]
-    """The reason, by path."""
+    """The reason why each unreadable photo cannot be read, by path."""
     shared_photos: list[list[int]]
     """The indices of each set of identical photos that is in more than one split."""
     conflicting_photos: list[list[int]]
@@ -66,7 +70,7 @@ class DataScan:
 
 
 def scan_data(settings: DataSettings) -> DataScan:
-    """Read data as `load_dataset` does, but return its faults in place of raising them."""
+    """Read `settings`' data as `load_dataset` does, but return its faults instead of raising."""
     records = read_records(settings)
     checked = check_photos(records.root, records.images)
     if not (settings.skip_bad_photos and checked.digests):
@@ -99,7 +103,7 @@ def _shared_groups(records: Records) -> list[str]:
 
 
 def checked_records(settings: DataSettings) -> tuple[Records, PhotoChecks]:
-    """The records with their photos checked. Bad ones are an error, unless they may be skipped."""
+    """Read the records and check their photos. Bad photos raise, unless they may be skipped."""
     records = read_records(settings)
     checked = check_photos(records.root, records.images)
     if checked.faults and not (settings.skip_bad_photos and checked.digests):
@@ -108,7 +112,7 @@ def checked_records(settings: DataSettings) -> tuple[Records, PhotoChecks]:
 
 
 def read_records(settings: DataSettings) -> Records:
-    """The complete records, before any photo is opened."""
+    """Read the records that have a path and both labels, without opening any photo."""
     path = settings.path
     if is_demo := path is None or (path.name == "demo" and not path.exists()):
         logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
@@ -119,8 +123,8 @@ def read_records(settings: DataSettings) -> Records:
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     labelled = zip(records.attributes, records.objects, strict=True)
-    wanted = [bool(attribute.strip() and thing.strip()) for attribute, thing in labelled]
-    records = keep(records, wanted, "without an attribute or an object")
+    has_labels = [bool(attribute.strip() and object_.strip()) for attribute, object_ in labelled]
+    records = keep(records, has_labels, "without an attribute or an object")
     records = keep(records, list(map(bool, records.images)), "without a photo's path")
     if not records.images:
         raise UserError(f"{path} has no labelled photos. {_left_out(records.left_out)}".strip())
@@ -137,7 +141,7 @@ def read_records(settings: DataSettings) -> Records:
 
 
 def dataset_of(records: Records, checked: PhotoChecks, settings: DataSettings) -> Dataset:
-    """The dataset of the photos that have a digest."""
+    """Build the dataset from the records whose photos have a digest."""
     records = keep(records, [i in checked.digests for i in records.images], "with a bad photo")
     digests = [checked.digests[image] for image in records.images]
     images = [checked.respelt.get(image, image) for image in records.images]
@@ -184,26 +188,28 @@ def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
     if forced:
         entry = registry().find("data", forced)
         return entry.name, entry.load()()
-    able = {name: each for name, each in data_formats().items() if each.recognises(path)}
-    if able.keys() <= {"folders"} and not registry().named("data", "table"):
+    matching = {name: each for name, each in data_formats().items() if each.recognises(path)}
+    if matching.keys() <= {"folders"} and not registry().named("data", "table"):
         # A table beside the photos would decide their labels, so folder names must not.
         inside = path.iterdir() if path.is_dir() else []
-        if not able or any(e.stem.lower() in ("labels", "metadata") and e.suffix for e in inside):
+        if not matching or any(
+            e.stem.lower() in ("labels", "metadata") and e.suffix for e in inside
+        ):
             raise UserError(install_advice(f"Reading a table of labels ({path})", "czsl_data"))
-    if not able:
+    if not matching:
         raise UserError(
             f"Cannot tell the format of {path}. Give a folder of photos, a benchmark's folder, or "
             "a table saved as .csv, .tsv, .xlsx, .jsonl or .parquet."
         )
-    highest = max(data_format.priority for data_format in able.values())
-    best = [name for name, data_format in able.items() if data_format.priority == highest]
+    highest = max(data_format.priority for data_format in matching.values())
+    best = [name for name, data_format in matching.items() if data_format.priority == highest]
     if len(best) > 1:
         raise UserError(f"Several formats can read {path}: {listed(best)}. Use --data-format.")
-    return best[0], able[best[0]]
+    return best[0], matching[best[0]]
 
 
 def _refuse_table_settings(name: str, settings: DataSettings) -> None:
-    """A group column that had no effect would let a product's views leak between splits."""
+    """Refuse column flags for non-tables: an ignored group column would leak between splits."""
     for role in _TABLE_SETTINGS:
         if name in ("field", "folders") and getattr(settings, f"{role}_column"):
             raise UserError(

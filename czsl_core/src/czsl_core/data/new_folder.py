@@ -1,4 +1,4 @@
-"""Writing a folder so that it appears whole or not at all."""
+"""Atomic creation of a folder, which appears complete or not at all."""
 
 import shutil
 import uuid
@@ -12,7 +12,7 @@ from czsl_core.files import PARTIAL_SUFFIX, real_path
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
-    """Give a temporary folder to fill, which becomes `folder` unless an error is raised."""
+    """Yield a temporary folder to fill, which is renamed to `folder` unless an error is raised."""
     folder = real_path(folder)
     partial = folder.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
     try:

@@ -1,4 +1,4 @@
-"""Pairs as users type them: one on the command line, or a file of them."""
+"""Parsing of pairs as users type them: one on the command line, or a file of them."""
 
 import re
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ _MARKS = r"[+/,;|\t]+"
 
 
 def parse_pair(text: str, attributes: Sequence[str], objects: Sequence[str]) -> tuple[int, int]:
-    """The ids in `red handbags`, `red+handbags`, `red/handbags` or `Red, Handbags`."""
+    """Return the ids in `red handbags`, `red+handbags`, `red/handbags` or `Red, Handbags`."""
     return _parse(text, _Names("attribute", attributes), _Names("object", objects))
 
 
 def read_pair_list(
     path: Path, attributes: Sequence[str], objects: Sequence[str]
 ) -> list[tuple[int, int]]:
-    """The distinct pairs, in order, of a file with one on each line or a table with a header."""
+    """Read the distinct pairs, in order, from a file with one per line or a table with a header."""
     names = _Names("attribute", attributes), _Names("object", objects)
     pairs = []
     for row, texts in _entries(path):

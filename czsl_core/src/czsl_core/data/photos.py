@@ -25,12 +25,12 @@ _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.b
 
 
 def is_junk(name: str) -> bool:
-    """Whether a file or folder is hidden, or is one that operating systems leave behind."""
+    """Return whether the file or folder `name` is hidden, or is left by an operating system."""
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
 def find_photos(paths: Iterable[Path | str]) -> list[Path]:
-    """Files as given, even missing ones, and the photos under folders in sorted order."""
+    """Expand `paths`: keep files, even missing ones, and list each folder's photos, sorted."""
     found: list[Path] = []
     for path in map(Path, paths):
         found += _photos_under(path, frozenset()) if path.is_dir() else [path]
@@ -56,6 +56,8 @@ def _photos_under(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 
 class BadPhoto(UserError):
+    """The error for a photo that cannot be read, with its `path` and the `reason`."""
+
     def __init__(self, path: Path | str, reason: str) -> None:
         super().__init__(path, reason)  # Both, so that it survives the trip from a worker process.
         self.path, self.reason = path, reason
@@ -92,7 +94,7 @@ def _reading(path: Path | str) -> Iterator[None]:
 
 
 def open_photo(path: Path | str, *, draft: bool = False) -> Image.Image:
-    """The photo, upright and in RGB. With `draft`, a JPEG is decoded quickly at a small size."""
+    """Open a photo upright and in RGB. With `draft`, decode a JPEG quickly at a small size."""
     with _reading(path), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # About odd EXIF tags.
@@ -105,7 +107,7 @@ def open_photo(path: Path | str, *, draft: bool = False) -> Image.Image:
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    """A copy as a viewer shows it: turned by its EXIF tag, 8-bit, and white where transparent."""
+    """Return an RGB copy as a viewer shows it: EXIF-rotated, 8-bit, and white where transparent."""
     if image.width * image.height > MAX_PIXELS:
         raise BadPhoto(f"of {image.width} × {image.height}", _TOO_LARGE)
     image = _upright(image)
@@ -129,7 +131,7 @@ _TURNS = {
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` writes all the tags back, and fails on any that is malformed."""
+    """Apply the EXIF orientation. Pillow's `exif_transpose` rewrites tags and fails on bad ones."""
     image.load()  # This turns a TIFF, and removes its tag.
     turn = None
     with suppress(Exception):  # Damaged metadata does not spoil the pixels.
@@ -140,7 +142,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit photo white."""
+    """Rescale to 8 bits. Pillow's own conversion clips at 255, turning a 16-bit photo white."""
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
     # Modes I and F have no fixed range: take the smallest usual one that holds the values.
     usual = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
@@ -149,6 +151,6 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def digest_of(path: Path | str) -> str:
-    """32 hexadecimal digits that identify a file's content."""
+    """Return 32 hexadecimal digits that identify the content of the file at `path`."""
     with _reading(path), Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]

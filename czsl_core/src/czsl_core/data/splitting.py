@@ -1,4 +1,4 @@
-"""Draws a compositional split: val and test each get pairs that training never shows."""
+"""Random compositional splits: val and test each get pairs that training never shows."""
 
 import logging
 from collections import Counter, defaultdict
@@ -16,15 +16,15 @@ TRAIN, VAL, TEST = range(3)
 
 
 class CannotSplit(UserError):
-    """The data has too few pairs or photos for a compositional split."""
+    """The error for data with too few pairs or photos for a compositional split."""
 
 
 def draw_split(
     labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings
 ) -> NDArray[np.int64]:
-    """[N] indices into `SPLITS` for photos with `labels` [N, 2].
+    """Draw a split for photos with `labels` [N, 2], and return [N] indices into `SPLITS`.
 
-    Each of `ties` has a value per photo. Photos with an equal, non-empty value stay on one side.
+    Each of `ties` has a value per photo. Photos with an equal, non-empty value stay in one split.
     """
     # RandomState, since NumPy promises never to change its stream.
     random = np.random.RandomState(np.random.MT19937(settings.split_seed))
@@ -36,7 +36,7 @@ def draw_split(
 
 
 def _bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
-    """[N] ids of the sets of photos that are tied together, directly or through others."""
+    """Return [N] ids of bundles: sets of photos tied together, directly or through others."""
     leader = list(range(count))
 
     def find(photo: int) -> int:
@@ -55,7 +55,7 @@ def _bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
 
 
 class _Draft:
-    """A split in the making. Every bundle starts in training, and moves out whole."""
+    """A split under construction. Every bundle starts in training, and moves out whole."""
 
     def __init__(self, labels: NDArray[np.int64], bundle_of: NDArray[np.int64]) -> None:
         width = int(labels[:, 1].max()) + 1
@@ -74,7 +74,7 @@ class _Draft:
                 self.bundles_with[pair].append(bundle)
 
     def pairs_in(self, bundle: int) -> list[int]:
-        """The pair of each of a bundle's photos."""
+        """Return the pair of each of a bundle's photos."""
         return self._pairs[self._starts[bundle] : self._starts[bundle + 1]]
 
     def size_of(self, bundle: int) -> int:
@@ -84,7 +84,7 @@ class _Draft:
         return Counter(pair for bundle in bundles for pair in self.pairs_in(bundle))
 
     def emptied_by(self, load: Counter[int]) -> list[int]:
-        """The pairs that would become unseen."""
+        """Return the pairs that would become unseen if the photos counted in `load` moved out."""
         return [pair for pair, count in load.items() if count == self.in_training[pair]]
 
     def move(self, bundles: Iterable[int], side: int) -> None:
@@ -99,7 +99,7 @@ class _Draft:
 
 def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) -> None:
     total = len(draft.primitives)
-    wanted = max(2, round(share * total))
+    target = max(2, round(share * total))
     fewest_photos = draft.photos * (1 - share) / 2
     unseen = {TEST: 0, VAL: 0}
     order = random.permutation(total).tolist()
@@ -107,7 +107,7 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
     # leave it two go first.
     for partners in (2, 1):
         for pair in order:
-            if sum(unseen.values()) >= wanted and all(unseen.values()):
+            if sum(unseen.values()) >= target and all(unseen.values()):
                 return
             if not draft.in_training[pair]:
                 continue
@@ -135,30 +135,30 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
             + " Identical photos and those of one group stay together, which may prevent it."
             * tied
         )
-    if sum(unseen.values()) < wanted:
+    if sum(unseen.values()) < target:
         logger.warning(
-            f"Only {sum(unseen.values()):,} pairs are held out, not {wanted:,}: more would take an "
+            f"Only {sum(unseen.values()):,} pairs are held out, not {target:,}: more would take an "
             "attribute, an object or too many photos out of training."
         )
 
 
 def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState) -> None:
-    """Go through the seen pairs in turn, so that each gives its share, to within a bundle."""
+    """Move `share` of each seen pair's photos to val and test, to within one bundle."""
     rank = random.permutation(len(draft.primitives)).tolist()
     bundles = [b for b in random.permutation(len(draft.sides)).tolist() if draft.sides[b] == TRAIN]
     bundles.sort(key=lambda bundle: rank[draft.pairs_in(bundle)[0]])
-    given = {TEST: 0, VAL: 0}
+    held_out = {TEST: 0, VAL: 0}
     for bundle, side in enumerate(draft.sides):
         if side != TRAIN:  # Photos of seen pairs that were tied to a held-out pair's.
-            given[side] += sum(draft.in_training[pair] > 0 for pair in draft.pairs_in(bundle))
-    share -= (1 - share) * sum(given.values()) / draft.training_photos
+            held_out[side] += sum(draft.in_training[pair] > 0 for pair in draft.pairs_in(bundle))
+    share -= (1 - share) * sum(held_out.values()) / draft.training_photos
 
-    def give(bundle: int) -> bool:
+    def hold_out(bundle: int) -> bool:
         if draft.sides[bundle] != TRAIN or draft.emptied_by(draft.load_of([bundle])):
             return False
-        side = min(given, key=given.__getitem__)
+        side = min(held_out, key=held_out.__getitem__)
         draft.move([bundle], side)
-        given[side] += draft.size_of(bundle)
+        held_out[side] += draft.size_of(bundle)
         return True
 
     owed = 0.0
@@ -166,13 +166,13 @@ def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState)
         size = draft.size_of(bundle)
         # What rare pairs cannot give is not made up by the next one.
         owed = min(owed + share * size, 2 * size)
-        if owed >= size / 2 and give(bundle):
+        if owed >= size / 2 and hold_out(bundle):
             owed -= size
     for bundle in bundles:
-        if all(given.values()):
+        if all(held_out.values()):
             return
-        give(bundle)
-    if not all(given.values()):
+        hold_out(bundle)
+    if not all(held_out.values()):
         raise CannotSplit(
             "Cannot split the data: val and test each need a photo of a training pair, and no "
             "pair has one to spare. Add more photos of each pair."

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens without running any of it."""
+"""CSV output that is safe from formula injection in a spreadsheet."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Text that would be taken for a formula gets a leading apostrophe. Numbers stay numbers."""
+    """Return `header` and `rows` as CSV, with a ' before formula-like text, but not numbers."""
     lines = []
     for row in (header, *rows):
         line = io.StringIO()

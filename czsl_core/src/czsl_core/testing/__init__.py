@@ -1,4 +1,4 @@
-"""Help for testing parts. Names are imported on first use; only the strategies need hypothesis."""
+"""Helpers for testing parts. Names are imported on first use; only strategies need hypothesis."""
 
 import lazy_loader
 

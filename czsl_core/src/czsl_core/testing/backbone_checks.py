@@ -1,4 +1,4 @@
-"""What the core assumes of a backbone, when it caches, resumes and tunes it."""
+"""Checks of what the core assumes of a backbone when it caches, resumes and tunes it."""
 
 from dataclasses import replace
 
@@ -88,10 +88,10 @@ def _states(backbone: Backbone, pixels: Tensor) -> list[Tensor]:
             isinstance(states[-1], Tensor) and len(states[-1]) == len(pixels),
             f"The state at depth {index} must be one tensor, with the batch first.",
         )
-        given = states[-1].clone()
-        states.append(backbone.run_block(index, given))
+        block_input = states[-1].clone()
+        states.append(backbone.run_block(index, block_input))
         expect(
-            torch.equal(given, states[-2]),
+            torch.equal(block_input, states[-2]),
             f"Block {index} changes its input in place, and a part may read that map. Leave out "
             "inplace=True on its first layer.",
         )

@@ -1,4 +1,4 @@
-"""Which checks each kind of part gets, and what is said when one fails."""
+"""Conformance checks: which ones each kind of part gets, and their failure messages."""
 
 import sys
 import sysconfig
@@ -89,20 +89,20 @@ _ADVICE = {
     "recognition": "`recognises` is shown every path: return False for what it cannot read.",
 }
 _ADVICE["gpu"] = _ADVICE["device"]
-_FIRST = ("options", "shapes", "recognition")
-"""After one of these fails, the others would only repeat it."""
+_PREREQUISITES = ("options", "shapes", "recognition")
+"""The checks whose failure skips a part's other checks, which would only repeat it."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """Call it: it raises AssertionError, with what to change."""
+    """One check of one part. Calling it raises AssertionError on failure, with what to change."""
 
     name: str
     _subject: Subject = field(repr=False)
 
     @property
     def part(self) -> str:
-        """As in "composer czsl_core/sum"."""
+        """The part's kind and name, as in "composer czsl_core/sum"."""
         entry = self._subject.entry
         return f"{entry.kind} {entry.package}/{entry.name}"
 
@@ -129,7 +129,7 @@ class Check:
             return f"{setup}{error}"
         problem = f"{type(error).__name__}: {first_line(error).rstrip('.')}."
         advice = _ADVICE.get(self.name, "Mend that line.")
-        return "\n".join([f"{setup}{problem}", *_where(error), advice])
+        return "\n".join([f"{setup}{problem}", *_failing_line(error), advice])
 
 
 def list_checks(
@@ -141,7 +141,7 @@ def list_checks(
     device: str | None = None,
     skip: Collection[str] = (),
 ) -> list[Check]:
-    """Those that `check_part` runs."""
+    """Return the checks that `check_part` would run, given the same arguments."""
     skip, known = [skip] if isinstance(skip, str) else skip, {n for c in CHECKS.values() for n in c}
     for name in set(skip) - known:
         raise UserError(f"There is no check '{name}'. {did_you_mean(name, known)}")
@@ -170,33 +170,37 @@ def check_part(
     device: str | None = None,
     skip: Collection[str] = (),
 ) -> None:
-    """Check a class, a registered name, or all that a package registers, as `czsl check` does.
+    """Check a part as `czsl check` does. One AssertionError lists every failure, and its remedy.
 
-    One AssertionError lists every failure, with what to change. `overrides` is `--set`. `backbone`
-    replaces the small ones that the part is tried on. `data` is a sample for a data format to read.
-    With a GPU as `device`, its values are compared with the CPU's. `skip` names checks to omit.
+    Args:
+        part: A class, a registered name, or a package's name for all that it registers.
+        overrides: Settings, by the keys that `--set` takes.
+        backbone: A backbone to use in place of the small test ones.
+        data: A sample for a data format to read.
+        device: A GPU, whose values are compared with the CPU's.
+        skip: The names of checks to omit.
     """
     __tracebackhide__ = True
-    wanted = list_checks(
+    checks = list_checks(
         part, overrides=overrides, backbone=backbone, data=data, device=device, skip=skip
     )
-    failed = [(check, error) for check, error in run_checks(wanted) if error]
+    failed = [(check, error) for check, error in run_checks(checks) if error]
     if failed:
         message = "\n\n".join(f"{check}\n{error}" for check, error in failed)
         raise Failure(message) from failed[0][1].__cause__
 
 
 def run_checks(wanted: Iterable[Check]) -> Iterator[tuple[Check, AssertionError | None]]:
-    """Each check that was run, and its failure."""
-    hopeless = set()
+    """Run the checks in `wanted`, and yield each one that ran with its failure, or None."""
+    broken_parts = set()
     for check in wanted:
-        if check.part in hopeless:
+        if check.part in broken_parts:
             continue
         try:
             with redirect_stdout(sys.stderr):  # A part that is being written often prints.
                 check()
         except Failure as failure:
-            hopeless |= {check.part} if check.name in _FIRST else set()
+            broken_parts |= {check.part} if check.name in _PREREQUISITES else set()
             yield check, failure
         else:
             yield check, None
@@ -207,8 +211,8 @@ def _entries(part: Named) -> list[Entry]:
         return [entry_of(part)]
     name, colon, value = part.partition(":")
     package = name.lower().replace("-", "_")
-    able = registry().entries
-    found = [] if colon else [entry for entry in able if entry.package == package]
+    registered = registry().entries
+    found = [] if colon else [entry for entry in registered if entry.package == package]
     found += [
         registry().find(kind, f"{entry.package}/{entry.name}{colon}{value}")
         for kind in CHECKS
@@ -216,7 +220,7 @@ def _entries(part: Named) -> list[Entry]:
         if colon or entry.package != package
     ]
     if not found:
-        known = [text for entry in able for text in (entry.name, entry.package)]
+        known = [text for entry in registered for text in (entry.name, entry.package)]
         failures = "".join(
             f" The plugin {each} failed to load ({why})."
             for each, why in registry().failures.items()
@@ -227,8 +231,8 @@ def _entries(part: Named) -> list[Entry]:
     return found
 
 
-def _where(error: Exception) -> list[str]:
-    """The last line that is neither torch's, Python's nor the core's, if there is one."""
+def _failing_line(error: Exception) -> list[str]:
+    """Return the last traceback line outside torch, Python and the core, if there is one."""
     python = sysconfig.get_path("stdlib")
     ours = str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<"
     frames = [

@@ -1,4 +1,4 @@
-"""Where two methods of a part must agree, and what its options must be."""
+"""Checks that a part's methods agree with each other, and that its options are valid."""
 
 import tomllib
 
@@ -85,7 +85,7 @@ def scorer(harness: Harness) -> None:
 
 
 def contract(subject: Subject) -> None:
-    """After some training, since layers that start at zero would hide a mistake."""
+    """Check the part's contract after some training: zero-initialised layers would hide errors."""
     harness = Harness(subject).train()
     harness.model.eval()
     {"composer": composer, "labels": labels, "scorer": scorer}[subject.kind](harness)

@@ -1,4 +1,4 @@
-"""A second device for machines that have none, and random numbers that are the same on any."""
+"""A simulated device for machines without a GPU, and device-independent random numbers."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 PRETEND = torch.device("cpu", 1)
-"""Within `PretendDevice`, a device of its own."""
+"""The simulated device. It is distinct from the CPU only within `PretendDevice`."""
 
 _CPU = torch.device("cpu")
 _MARK = "_on_pretend_device"
@@ -28,7 +28,7 @@ class WrongDevice(RuntimeError):
 
 
 class PretendDevice(TorchFunctionMode):
-    """Tensors sent to `PRETEND` say that they are there, and mix with the CPU's as CUDA's would.
+    """A mode in which tensors sent to `PRETEND` report that device, and mix as CUDA's would.
 
     Unlike meta tensors they keep their values, so `unique`, masks and `item` still work.
     """
@@ -39,35 +39,35 @@ class PretendDevice(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if name == "__get__":
             attribute = getattr(func.__self__, "__name__", "")  # type: ignore[attr-defined]
-            if attribute in ("device", "is_cpu") and _is_there(args[0]):
+            if attribute in ("device", "is_cpu") and _on_pretend(args[0]):
                 return PRETEND if attribute == "device" else False
         if name in ("to", "cpu", "type_as"):
             return _moved(args[0], func(*args, **kwargs), _destination(name, args, kwargs))
         if name in _TAKE_ANY or name in _TAKE_A_SHAPE:
             return func(*args, **kwargs)
         inputs = list(_tensors([args, kwargs]))
-        on_cpu = [each for each in inputs if not _is_there(each)]
-        there = len(on_cpu) < len(inputs)
-        if there:
+        on_cpu = [each for each in inputs if not _on_pretend(each)]
+        pretend = len(on_cpu) < len(inputs)
+        if pretend:
             _refuse_mixing(name, args, kwargs, on_cpu)
         if name == "new_tensor":
-            there = _is_there(args[0])
+            pretend = _on_pretend(args[0])
         if kwargs.get("device") is not None:
-            there = torch.device(kwargs["device"]) == PRETEND
-            kwargs = {**kwargs, "device": _CPU if there else kwargs["device"]}
+            pretend = torch.device(kwargs["device"]) == PRETEND
+            kwargs = {**kwargs, "device": _CPU if pretend else kwargs["device"]}
         result = func(*args, **kwargs)
         if name in _TAKE_DATA:  # It may share the memory of an array or a tensor.
-            return _moved(result, result, there)
-        if there:
-            shared = [_memory(each) for each in on_cpu]
-            for memory in map(_memory, _tensors(result)):
-                if not any(memory is each for each in shared):
-                    setattr(memory, _MARK, True)
+            return _moved(result, result, pretend)
+        if pretend:
+            shared = [_storage(each) for each in on_cpu]
+            for storage in map(_storage, _tensors(result)):
+                if not any(storage is each for each in shared):
+                    setattr(storage, _MARK, True)
         return result
 
 
 class DrawnOnCpu(TorchFunctionMode):
-    """Random tensors come from the CPU's generator, on whichever device they are wanted."""
+    """A mode in which random tensors come from the CPU's generator, whatever their device."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -85,10 +85,10 @@ def _refuse_mixing(name: str, args: Sequence[Any], kwargs: Any, on_cpu: list[Ten
     if name in ("numpy", "__array__") and not kwargs.get("force"):
         raise WrongDevice("NumPy cannot read a tensor on the device; call .cpu() first")
     if name in ("__getitem__", "__setitem__"):
-        there, indices = _is_there(args[0]), [each for each in _tensors(args[1]) if each.dim()]
+        pretend, indices = _on_pretend(args[0]), [each for each in _tensors(args[1]) if each.dim()]
         values = [each for each in _tensors(args[2:]) if each.dim() and indices]
-        mixed = any(_is_there(each) != there for each in values)
-        mixed = mixed or (not there and any(map(_is_there, indices)))
+        mixed = any(_on_pretend(each) != pretend for each in values)
+        mixed = mixed or (not pretend and any(map(_on_pretend, indices)))
     else:
         in_place = name.endswith("_") and not name.endswith("__")
         mixed = any(
@@ -100,29 +100,29 @@ def _refuse_mixing(name: str, args: Sequence[Any], kwargs: Any, on_cpu: list[Ten
 
 
 def _destination(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether `to`, `cpu` or `type_as` sends a tensor to the pretend device."""
+    """Return whether `to`, `cpu` or `type_as` sends a tensor to the pretend device."""
     for each in (*args[1:], *kwargs.values()):
         if isinstance(each, Tensor):
-            return _is_there(each)
+            return _on_pretend(each)
         if isinstance(each, str | torch.device):
             return torch.device(each) == PRETEND
-    return name != "cpu" and _is_there(args[0])
+    return name != "cpu" and _on_pretend(args[0])
 
 
-def _moved(source: Tensor, result: Tensor, there: bool) -> Tensor:
-    if _is_there(result) != there:
-        result = result.clone() if _memory(result) is _memory(source) else result
-        setattr(_memory(result), _MARK, there)
+def _moved(source: Tensor, result: Tensor, pretend: bool) -> Tensor:
+    if _on_pretend(result) != pretend:
+        result = result.clone() if _storage(result) is _storage(source) else result
+        setattr(_storage(result), _MARK, pretend)
     return result
 
 
-def _memory(tensor: Tensor) -> object:
-    """What bears the mark. Views and parameters share it with the tensor that they come from."""
+def _storage(tensor: Tensor) -> object:
+    """Return the object that holds the device mark, which views and parameters share."""
     return tensor.untyped_storage() if tensor.layout == torch.strided else tensor
 
 
-def _is_there(tensor: Tensor) -> bool:
-    return getattr(_memory(tensor), _MARK, False)
+def _on_pretend(tensor: Tensor) -> bool:
+    return getattr(_storage(tensor), _MARK, False)
 
 
 def _on_cpu(value: Any) -> Any:

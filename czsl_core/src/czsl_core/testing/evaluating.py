@@ -1,4 +1,4 @@
-"""Running an evaluator on a matrix of scores, and the checks of evaluators."""
+"""A helper that runs an evaluator on a score matrix, and the checks of evaluators."""
 
 import json
 from collections.abc import Mapping
@@ -35,9 +35,14 @@ def evaluate(
     top_k: int = 1,
     batch_size: int = 128,
 ) -> dict[str, Any]:
-    """An evaluator's metrics for a case, at the bias that is best on it.
+    """Return an evaluator's metrics on a score matrix, at the bias that is best on that matrix.
 
-    Labels are named "a0", "o0" and so on. Every path's embeddings are the photos' rows of scores.
+    Args:
+        evaluator: The evaluator's class. It sees labels named "a0", "o0" and so on.
+        case: Scores [N, C] and their truth. The scores also serve as every path's embeddings.
+        options: The evaluator's options.
+        top_k: A photo is right if its pair is among its best `top_k`.
+        batch_size: The number of photos per call of `observe`.
     """
     split = case.split
     attributes = tuple(f"a{index}" for index in range(split.attributes))
@@ -68,7 +73,7 @@ def evaluate(
 
 
 class _Trial:
-    """The subject, and a fresh model's scores of the stand-in validation photos."""
+    """The evaluator under test, and a fresh model's scores of the stand-in validation photos."""
 
     @torch.no_grad()
     def __init__(self, subject: Subject, harness: Harness | None = None) -> None:
@@ -160,8 +165,8 @@ def _metrics(
         )
         protocol.append(top_scores(batch.scores, batch.truth, world, top_k))
         observed.append(_observe(evaluator, batch))
-    outcome = outcome_of(_joined(protocol), world)
-    return evaluator.summarize(replace(outcome, bias=best_bias(outcome)), _joined(observed))
+    outcome = outcome_of(_concatenate(protocol), world)
+    return evaluator.summarize(replace(outcome, bias=best_bias(outcome)), _concatenate(observed))
 
 
 def _observe(evaluator: Evaluator, batch: ScoreBatch) -> Mapping[str, Tensor]:
@@ -187,7 +192,7 @@ def _widths(embeddings: Embeddings) -> set[int]:
     return {each.shape[1] for each in embeddings.present().values()}
 
 
-def _joined(batches: list[Any]) -> dict[str, Tensor]:
+def _concatenate(batches: list[Any]) -> dict[str, Tensor]:
     return {key: torch.cat([each[key].cpu() for each in batches]) for key in batches[0]}
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Failure(AssertionError):
-    """What is wrong with a part, and what to change."""
+    """A failed check. Its message says what is wrong with the part, and what to change."""
 
 
 def expect(condition: Any, message: str) -> None:
@@ -23,7 +23,7 @@ def expect_type(what: str, found: Any, wanted: type, form: str) -> None:
 def expect_tensor(
     what: str, found: Any, device: torch.device | None, ids: bool = False, /, **sizes: int | None
 ) -> None:
-    """Finite floats, or `ids`, with these named dimensions. A size of None may be any."""
+    """Expect finite floats, or int64 if `ids`, with these named sizes. None allows any size."""
     names = f"[{', '.join(sizes)}]"
     expect_type(what, found, Tensor, f"a tensor {names}")
     known = ", ".join(f"{name} is {size}" for name, size in sizes.items() if size is not None)
@@ -52,7 +52,7 @@ def expect_tensor(
 def differing(
     first: Mapping[str, Tensor], second: Mapping[str, Tensor], tolerance: float = 1e-4
 ) -> list[str]:
-    """The keys of the tensors that are not `close`, or that one side lacks."""
+    """Return the keys of the tensors that are not `close`, or that one side lacks."""
     return [
         key
         for key in {**first, **second}
@@ -61,7 +61,7 @@ def differing(
 
 
 def close(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:
-    """Whether they differ by at most `tolerance` of their length."""
+    """Return whether the norm of the difference is within `tolerance`, relative to `first`'s."""
     if first.shape != second.shape:
         return False
     first, second = (

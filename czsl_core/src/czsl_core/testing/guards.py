@@ -1,4 +1,4 @@
-"""What each method of a part must return. A guard sees the result, and then the arguments."""
+"""Guards that check what a part's methods return. Each takes the result, then the arguments."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,12 +19,12 @@ _CPU = torch.device("cpu")
 
 
 class Watch:
-    """Puts the guards on a part. Its calls to its own methods are left alone."""
+    """A wrapper that guards a part's methods, except in the part's calls to itself."""
 
     def __init__(self, part: Part) -> None:
         self.part, self.device = part, _CPU
         self.differentiable = False
-        """Whether a result has had a gradient."""
+        """Whether any result so far has required a gradient."""
         self.gave_tensors = False
         self._inside = False
         for name, guard in _GUARDS[part.kind].items():
@@ -57,7 +57,7 @@ class Watch:
         return call
 
     def rows(self, what: str, found: Any, **rows: int | None) -> None:
-        """Expect vectors of the joint space."""
+        """Expect vectors of the joint space, with the leading sizes in `rows`."""
         width = self.part.width if self.part.kind == "labels" else self.part.context.width
         expect_tensor(what, found, self.device, **rows, W=width)  # type: ignore[arg-type]
 
@@ -226,7 +226,7 @@ def _check_samples(watch: Watch, samples: VirtualSamples) -> None:
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:
-    """Of records, lists and dictionaries. Of a step, the features and embeddings."""
+    """Yield the tensors in records, lists and dicts, or a step's labels, features, embeddings."""
     if isinstance(value, Tensor):
         yield value
     elif is_dataclass(value):

@@ -1,4 +1,4 @@
-"""A small model around a part, which is trained and asked for scores as a run would do it."""
+"""A small model around a part, which is trained and scored as in a real run."""
 
 import random
 from contextlib import AbstractContextManager
@@ -22,12 +22,12 @@ from czsl_core.training.objective import Objective
 
 BATCH = 7
 EPOCHS = 2
-"""Of one step each."""
+"""The number of training epochs, each of one step."""
 
 
 class Harness:
     def __init__(self, subject: Subject, settings: Settings | None = None, seed: int = 0) -> None:
-        """Without `settings`, in the first setup in which the part agrees to be built."""
+        """Build the model from `settings`, or else from the first setup that the part accepts."""
         self.subject, self.device, self.bf16 = subject, torch.device("cpu"), False
         refusals = []
         for each in [settings] if settings else subject.setups.values():
@@ -62,7 +62,7 @@ class Harness:
         return self
 
     def step(self, epoch: int, batch: int = BATCH, dropout: bool = True) -> dict[str, Tensor]:
-        """An epoch of one step. It gives the loss terms, and leaves the gradients in place."""
+        """Train a one-step epoch and return its loss terms, leaving the gradients in place."""
         parts = self.model.train(dropout).all_parts()
         self.model.zero_grad()
         for part in parts if epoch == 0 else ():
@@ -91,7 +91,7 @@ class Harness:
 
     @torch.no_grad()
     def scores(self, ids: Tensor | None = None) -> Tensor:
-        """[B, A × O] in eval mode."""
+        """Return the scores [B, A × O] of the photos `ids` for every pair, in eval mode."""
         context, model = self.model.context, self.model.eval()
         sides = (torch.arange(len(names)) for names in (context.attributes, context.objects))
         inputs = self.inputs(torch.arange(BATCH) if ids is None else ids)
@@ -102,7 +102,7 @@ class Harness:
 
     @torch.no_grad()
     def inputs(self, ids: Tensor, level: int | None = None) -> Activations:
-        """Photos at an augmenter's level, or as near as is frozen."""
+        """Return photos' activations at an augmenter's `level`, capped at the frozen depth."""
         extractor = self.model.extractor
         pixels = stand_ins.pixels(ids, extractor.backbone.preprocessing.shape).to(self.device)
         depth = extractor.frozen_depth if level is None else min(level, extractor.frozen_depth)

@@ -14,9 +14,9 @@ from czsl_core.testing.harness import BATCH, EPOCHS, Harness
 from czsl_core.testing.subject import Subject
 
 _PATIENCE = 40
-"""The most steps to wait for a part that acts only now and then."""
+"""The most steps to wait for a part that acts only occasionally."""
 _ROUNDING = 5e-3
-"""Features are rounded to float16, and the batch and the device decide which way."""
+"""The tolerance for features' rounding to float16, which varies with the batch and the device."""
 
 
 def shapes(subject: Subject) -> None:
@@ -149,7 +149,7 @@ def device(subject: Subject) -> None:
 
 
 def gpu(subject: Subject) -> None:
-    """Dropout is off: no two devices draw the same masks."""
+    """Check that the GPU matches the CPU. Dropout is off: no two devices draw the same masks."""
     assert subject.device is not None
     harnesses, values = [Harness(subject), Harness(subject).to(subject.device)], []
     for harness in harnesses:
@@ -164,7 +164,7 @@ def gpu(subject: Subject) -> None:
 
 
 def _outputs(harness: Harness, dropout: bool = True) -> dict[str, Tensor]:
-    """The scores, and then what the last step of training gives."""
+    """Return the scores, and then the loss terms and gradients of the last training step."""
     outputs = {"the scores": harness.scores(), **harness.step(EPOCHS - 1, dropout=dropout)}
     found = [each.grad.flatten() for each in harness.model.parameters() if each.grad is not None]
     return {**outputs, "the gradients": torch.cat(found)}

@@ -1,4 +1,4 @@
-"""The check of a report's section: it is written for a small run."""
+"""The check of a report section, which writes it for a small run."""
 
 import atexit
 import logging
@@ -31,7 +31,7 @@ def writing(subject: Subject) -> None:
 
 
 class _Drawn(DataFormat):
-    """The drawn photos' table, read where czsl_data is not installed too."""
+    """A reader of the demo set's table that also works without czsl_data installed."""
 
     def recognises(self, path: Path) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""The checks of what is no part of a model: word vectors, data formats, files and commands."""
+"""Checks of the parts outside a model: word vectors, data formats, files and commands."""
 
 import tempfile
 from pathlib import Path

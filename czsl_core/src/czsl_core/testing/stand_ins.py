@@ -1,4 +1,4 @@
-"""The data and the other parts that a part is checked among. No two of their sizes are equal."""
+"""Stand-in data and parts that surround a part under test. No two of their sizes are equal."""
 
 from dataclasses import replace
 from functools import cache
@@ -31,7 +31,7 @@ _PLAN = """
 
 @cache
 def dataset() -> Dataset:
-    """Labels alone: `pixels` stands for the files."""
+    """Return the stand-in dataset. It has no files: `pixels` generates its photos."""
     cells = np.array(_PLAN.split()).reshape(len(ATTRIBUTES), len(OBJECTS))
     seen = np.argwhere(np.char.isdigit(cells))
     counts = cells[tuple(seen.T)].astype(int)
@@ -51,7 +51,7 @@ def dataset() -> Dataset:
 
 
 def pixels(ids: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bytes [B, *size, 3]: coloured squares, the same for the same id."""
+    """Return uint8 photos [B, *size, 3] of coloured squares, the same for the same id."""
     shape, generator = (len(dataset().images), 3, 3, 3), torch.Generator().manual_seed(0)
     squares = torch.randint(256, shape, generator=generator, dtype=torch.uint8)
     return F.interpolate(squares[ids], size).permute(0, 2, 3, 1)
@@ -77,13 +77,13 @@ class PlainLabels(LabelEncoder):
 
 
 class AlignedLabels(PlainLabels):
-    """In the backbone's own space, as a text tower's labels are."""
+    """Label embeddings in the backbone's own space, as a text tower's are."""
 
     aligned = True
 
 
 class EverySample(Augmenter):
-    """Each form of virtual sample, so that `blend`, `grid` and `virtual` are all called."""
+    """An augmenter with every form of virtual sample, to exercise `blend`, `grid` and `virtual`."""
 
     def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
         own, labels = step.embeddings, step.labels

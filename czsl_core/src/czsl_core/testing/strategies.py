@@ -11,12 +11,17 @@ except ImportError as error:
 
 _STEPS = 2**13
 _UNIT = 2**-10
-"""Scores are whole multiples of this, so their sums and differences are exact in float32."""
+"""The unit of the drawn scores, so that their sums and differences are exact in float32."""
 
 
 @st.composite
 def splits(draw: st.DrawFn, max_attributes: int = 5, max_objects: int = 5) -> SplitCase:
-    """Seen and unseen pairs, and training photos in unequal numbers."""
+    """Draw a `SplitCase`: seen and unseen pairs, and unequal numbers of training photos.
+
+    Args:
+        max_attributes: The most attributes to draw, at least 2.
+        max_objects: The most objects to draw, at least 2.
+    """
     attributes, objects = draw(st.integers(2, max_attributes)), draw(st.integers(2, max_objects))
     pairs = draw(st.permutations([(a, o) for a in range(attributes) for o in range(objects)]))
     seen_count = draw(st.integers(1, len(pairs) - 1))
@@ -39,9 +44,12 @@ def scores(
     max_photos: int = 24,
     ties: bool | None = None,
 ) -> ScoreCase:
-    """Scores from a useless model's to a perfect one's. They are multiples of 1/1024.
+    """Draw a `ScoreCase`: scores [N, C] in multiples of 1/1024, from useless to perfect.
 
-    With `ties` they take few values. Without, no two are equal. Unset, both kinds are drawn.
+    Args:
+        split: The strategy for the split. Unset, `splits()`.
+        max_photos: The largest N, at least 2.
+        ties: If true, scores take few values. If false, no two are equal. Unset, either.
     """
     case = draw(splits() if split is None else split)
     pairs, seen_count = torch.cat([case.seen_pairs, case.unseen_pairs]), len(case.seen_pairs)
@@ -61,8 +69,13 @@ def scores(
     # A photo's pair swaps places with one of its row's best, which keeps the set of values.
     reach = draw(st.integers(1, len(pairs)))
     ranks = torch.randint(reach, (len(truth), 1), generator=generator)
-    rival, own = steps.argsort(dim=1, descending=True, stable=True).gather(1, ranks), truth[:, None]
-    steps = steps.scatter(1, own, steps.gather(1, rival)).scatter(1, rival, steps.gather(1, own))
+    swap, target = (
+        steps.argsort(dim=1, descending=True, stable=True).gather(1, ranks),
+        truth[:, None],
+    )
+    steps = steps.scatter(1, target, steps.gather(1, swap)).scatter(
+        1, swap, steps.gather(1, target)
+    )
 
     order = torch.tensor(draw(st.permutations(range(len(pairs)))))
     return ScoreCase(

@@ -1,4 +1,4 @@
-"""The part that is being checked, and the runs that it is checked in."""
+"""The part under test, and the run settings that it is checked in."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class Subject:
 
     @cached_property
     def setups(self) -> dict[str, Settings]:
-        """By description, those that the part does not refuse. Never none."""
+        """The settings of each setup that the part accepts, by description. Never empty."""
         found, refusals = {}, []
         for description, (backbone, labels, paths) in self._distinct_setups():
             try:

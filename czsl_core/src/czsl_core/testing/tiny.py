@@ -12,7 +12,7 @@ from czsl_core.parts.backbone import Backbone, BackboneContext, Preprocessing, T
 
 
 class TinyCnn(Backbone):
-    """Four convolutional stages of odd widths, for 32-pixel photos."""
+    """A backbone of four convolutional stages with odd widths, for 32-pixel photos."""
 
     traits = (CONVOLUTIONAL,)
 

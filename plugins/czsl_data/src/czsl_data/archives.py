@@ -1,4 +1,4 @@
-"""The files inside zip and tar archives, and folders. A member's name is never a path to write."""
+"""Reading of the files in zips, tars and folders. A member's name is never a path to write to."""
 
 import tarfile
 import zipfile
@@ -24,7 +24,7 @@ class Member:
     opener: _Opener
 
     def read(self) -> bytes:
-        """Call it before asking for the next member."""
+        """Return the file's content. Call this before advancing to the next member."""
         where = f"{'/'.join(self.parts)} in {self.archive}"
         if self.size > MAX_MEMBER_BYTES:
             raise UserError(f"{where} is larger than the limit of {MAX_MEMBER_BYTES:,} bytes.")
@@ -45,7 +45,7 @@ def _damaged(where: object, error: Exception) -> UserError:
 
 
 def members_of(sources: Iterable[Path]) -> Iterator[Member]:
-    """The regular files of each archive or folder. A .t7 file is its own only member."""
+    """Yield the regular files of each archive or folder. A .t7 file is yielded as it is."""
     for source in sources:
         try:
             for name, size, opener in _entries(source):

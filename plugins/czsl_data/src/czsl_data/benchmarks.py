@@ -10,9 +10,9 @@ from czsl_core import UserError
 class Benchmark:
     title: str
     sources: Mapping[str, str]
-    """What each archive holds, and its address."""
+    """The URL of each archive, by a description of what it holds."""
     folder: str
-    """Its folder in an archive that holds the splits of several benchmarks."""
+    """The benchmark's folder in an archive that holds the splits of several benchmarks."""
     versions: Mapping[str, Mapping[str, int]]
     """The published counts of each version."""
 

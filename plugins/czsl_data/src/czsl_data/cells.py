@@ -1,4 +1,4 @@
-"""The cells of a table file, whichever kind it is. Nothing here knows what the columns mean."""
+"""Readers of the cells in each kind of table file. They do not interpret the columns."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ class Grid:
     sheet: str | None = None
 
     def top(self, count: int) -> Iterator[Row]:
-        """The first rows. Text that is cut at the wrong delimiter may end early."""
+        """Yield the first `count` rows. Text that is cut at the wrong delimiter may end early."""
         with suppress(_BadQuote):
             yield from islice(self.rows(), count)
 
@@ -44,17 +44,17 @@ class _BadQuote(UserError):
 
 @contextmanager
 def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
-    """Every grid that the file may hold. The caller takes the one in which it finds its header."""
+    """Yield a list of the file's candidate grids. The caller picks the one that has its header."""
     suffix = path.suffix.lower()
     if suffix in WORKBOOK_SUFFIXES:
         import openpyxl
 
-        with _library(path, "an XLSX workbook"), warnings.catch_warnings():
+        with _read_errors(path, "an XLSX workbook"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
                 yield [Grid(partial(_sheet_rows, sheet), sheet.title) for sheet in book.worksheets]
     elif suffix in PARQUET_SUFFIXES:
-        with _library(path, "Parquet"):
+        with _read_errors(path, "Parquet"):
             yield [Grid(partial(_parquet_rows, path))]
     elif suffix in JSON_SUFFIXES:
         yield [Grid(partial(_json_rows, path, utils.read_text(path, encoding)))]
@@ -64,7 +64,7 @@ def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
 
 
 @contextmanager
-def _library(path: Path, kind: str) -> Iterator[None]:
+def _read_errors(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (UserError, MemoryError):
@@ -77,7 +77,7 @@ def _library(path: Path, kind: str) -> Iterator[None]:
 
 
 def text_of(cell: Any) -> str | None:
-    """A cell as text without stray spaces, or None if it holds several values or bytes."""
+    """Return a cell as stripped text, or None if it holds several values or bytes."""
     if isinstance(cell, str):
         return utils.visible(cell).strip()
     if isinstance(cell, list | dict | bytes):
@@ -106,11 +106,11 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs store a wrong size, which would cut the table short.
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        yield number, [_shown(cell) for cell in cells]
+        yield number, [_cell_value(cell) for cell in cells]
 
 
-def _shown(cell: Any) -> Any:
-    """Nothing for an error such as #N/A, and 007 for a 7 that is formatted so."""
+def _cell_value(cell: Any) -> Any:
+    """Return a cell's value: None for an error such as #N/A, and "007" for a 7 formatted so."""
     if cell.data_type == "e":
         return None
     if type(cell.value) is int and set(cell.number_format) == {"0"}:

@@ -1,4 +1,4 @@
-"""Finds a table's header, and its columns by their usual names."""
+"""Detection of a table's header, and of its columns by their usual names."""
 
 import logging
 import re
@@ -34,7 +34,7 @@ class Columns:
 
 
 class NoHeader(UserError):
-    """The table lacks a column that is needed."""
+    """The error for a table that lacks a required column."""
 
 
 def read_columns(
@@ -45,17 +45,19 @@ def read_columns(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Columns:
-    """`wanted` maps each role to its column's name, or to None for a usual name."""
+    """Read a table's columns. `wanted` maps each role to a column name, or None for a usual one."""
     needed = [role for role, name in wanted.items() if name or role not in optional]
-    with grids(path, encoding) as offered:
-        headers = [_best_header(grid, wanted, needed) for grid in _on_sheet(path, offered, sheet)]
-        whole = [header for header in headers if not header.lacks]
-        if not whole:
+    with grids(path, encoding) as candidates:
+        headers = [
+            _best_header(grid, wanted, needed) for grid in _on_sheet(path, candidates, sheet)
+        ]
+        complete = [header for header in headers if not header.lacks]
+        if not complete:
             raise NoHeader(_explain(path, min(headers, key=_Header.rank), wanted))
-        if len(whole) > 1 and whole[0].grid.sheet is not None:
-            sheets = utils.listed(f"'{header.grid.sheet}'" for header in whole)
+        if len(complete) > 1 and complete[0].grid.sheet is not None:
+            sheets = utils.listed(f"'{header.grid.sheet}'" for header in complete)
             raise UserError(f"{path} has a table on several sheets: {sheets}. Choose with --sheet.")
-        header = whole[0]
+        header = complete[0]
         for role, places in header.places.items():
             names = [f"'{header.names[place]}'" for place in places]
             if len(places) > 1:
@@ -68,10 +70,10 @@ def read_columns(
         return _collect(path, header)
 
 
-def _on_sheet(path: Path, offered: list[Grid], sheet: str | None) -> list[Grid]:
+def _on_sheet(path: Path, candidates: list[Grid], sheet: str | None) -> list[Grid]:
     if sheet is None:
-        return offered
-    sheets = {grid.sheet: grid for grid in offered if grid.sheet is not None}
+        return candidates
+    sheets = {grid.sheet: grid for grid in candidates if grid.sheet is not None}
     chosen = [grid for name, grid in sheets.items() if plain_name(name) == plain_name(sheet)]
     if not chosen:
         raise UserError(f"{path} has no sheet '{sheet}'. {utils.did_you_mean(sheet, sheets)}")
@@ -91,16 +93,16 @@ class _Header:
 
 
 def _key(name: str) -> str:
-    """`Image Path`, `image_path` and `imagePath:` are one name."""
+    """Normalise a column name, so that `Image Path`, `image_path` and `imagePath:` are equal."""
     return re.sub(r"[\s\-:*#'\"]", "", plain_name(name)) or name
 
 
-def _best_header(grid: Grid, wanted: Mapping[str, str | None], needed: list[str]) -> _Header:
-    """The first row that names every needed column, or else the row that comes nearest."""
+def _best_header(grid: Grid, requested: Mapping[str, str | None], needed: list[str]) -> _Header:
+    """Return the first row that names every needed column, or else the row that comes nearest."""
     best = _Header(grid, 0, [], {}, needed)
     for row, cells in grid.top(_HEADER_WITHIN):
         names = [text_of(cell) or "" for cell in cells]
-        places = _places(names, wanted)
+        places = _places(names, requested)
         header = _Header(grid, row, names, places, [role for role in needed if role not in places])
         if not header.lacks:
             return header
@@ -108,29 +110,29 @@ def _best_header(grid: Grid, wanted: Mapping[str, str | None], needed: list[str]
     return best
 
 
-def _places(names: list[str], wanted: Mapping[str, str | None]) -> dict[str, list[int]]:
+def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, list[int]]:
     keys = [_key(name) for name in names]
     places = {
-        role: [i for i, name in enumerate(names) if name == given]
-        or [i for i, key in enumerate(keys) if key == _key(given)]
-        for role, given in wanted.items()
-        if given
+        role: [i for i, name in enumerate(names) if name == column]
+        or [i for i, key in enumerate(keys) if key == _key(column)]
+        for role, column in requested.items()
+        if column
     }
     taken = {i for role, found in places.items() if role != "group" for i in found}
-    for role in (role for role, given in wanted.items() if not given):
+    for role in (role for role, column in requested.items() if not column):
         for tier in _USUAL.get(role, ()):
             found = [i for i, key in enumerate(keys) if key in tier.split() and i not in taken]
             places[role] = places.get(role) or found
     return {role: found for role, found in places.items() if found}
 
 
-def _explain(path: Path, header: _Header, wanted: Mapping[str, str | None]) -> str:
+def _explain(path: Path, header: _Header, requested: Mapping[str, str | None]) -> str:
     names = [name for name in header.names if name]
     if not names:
         return f"{path} is empty. It needs a header, such as {','.join(header.lacks)}, and rows."
     for role in header.lacks:
-        if given := wanted[role]:
-            return f"{path} has no column '{given}'. {utils.did_you_mean(given, names)}"
+        if column := requested[role]:
+            return f"{path} has no column '{column}'. {utils.did_you_mean(column, names)}"
     return (
         f"{path} has no column for the {' or the '.join(header.lacks)}. "
         f"Its header seems to be: {utils.listed((name[:40] for name in names), limit=20)}. Use "

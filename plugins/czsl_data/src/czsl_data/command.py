@@ -1,4 +1,4 @@
-"""`czsl data inspect | split | prepare`."""
+"""The commands `czsl data inspect`, `czsl data split` and `czsl data prepare`."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Writes a dataset in the field's layout, so that other people's code can read it."""
+"""Export of a dataset in the benchmarks' layout, so that other people's code can read it."""
 
 import io
 import shutil
@@ -40,7 +40,7 @@ def _write_field_layout(dataset: Dataset, folder: Path) -> None:
     with utils.progress_bar("Copying", len(dataset.images)) as advance:
         (folder / "images").mkdir()
         (folder / layout.split_folder).mkdir()
-        for index, (attribute, thing) in enumerate(dataset.labels.tolist()):
+        for index, (attribute, object_) in enumerate(dataset.labels.tolist()):
             suffix = dataset.path(index).suffix.lower()
             digest = dataset.digests[index]
             # One folder deep, as in MIT-States: the field's feature extractor relies on that.
@@ -51,7 +51,7 @@ def _write_field_layout(dataset: Dataset, folder: Path) -> None:
                 {
                     "image": image,
                     "attr": attributes[attribute],
-                    "obj": objects[thing],
+                    "obj": objects[object_],
                     "set": SPLITS[dataset.splits[index]],
                     "source": dataset.images[index],
                 }
@@ -69,5 +69,5 @@ def _write_field_layout(dataset: Dataset, folder: Path) -> None:
 
 
 def _one_word(label: str) -> str:
-    """The field's code cuts pairs at spaces, and leaves out an attribute that is spelt `NA`."""
+    """Escape a label for the field's code, which splits at spaces and drops the attribute `NA`."""
     return "na" if label == "NA" else "_".join(label.split())

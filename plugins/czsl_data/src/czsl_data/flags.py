@@ -1,4 +1,4 @@
-"""From the flags on how to read data to checked settings."""
+"""Conversion of the data-reading flags to validated settings."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from czsl_core import DataSettings, UserError
 
 
 def data_settings(path: str | Path, flags: Mapping[str, Any]) -> DataSettings:
-    """Return the settings for `path`. A flag that is None is not given."""
+    """Return the settings for `path`. A flag that is None keeps its default."""
     try:
         return DataSettings(path=Path(path), **{k: v for k, v in flags.items() if v is not None})
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""What `czsl data inspect` reports. Faults in the data are findings here, not errors."""
+"""The report of `czsl data inspect`. Faults in the data are findings here, not errors."""
 
 import math
 from pathlib import Path
@@ -43,7 +43,7 @@ def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
 
 
 def counts_of(dataset: Dataset) -> dict[str, Any]:
-    """The figures of the papers' tables."""
+    """Return the counts of photos, labels and pairs that the papers' dataset tables list."""
     seen_pairs = {split: dataset.is_seen(dataset.pairs[split]) for split in SPLITS}
     seen_photos = dataset.is_seen(dataset.labels)
     return {
@@ -56,12 +56,12 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _pair_name(dataset: Dataset, attribute: int, thing: int) -> dict[str, str]:
-    return {"attribute": dataset.attributes[attribute], "object": dataset.objects[thing]}
+def _pair_name(dataset: Dataset, attribute: int, object_: int) -> dict[str, str]:
+    return {"attribute": dataset.attributes[attribute], "object": dataset.objects[object_]}
 
 
 def _long_tail(dataset: Dataset) -> dict[str, Any] | None:
-    """Training photos per pair."""
+    """Summarise the training photos per pair, or return None if there are none."""
     pairs, counts = np.unique(dataset.labels[dataset.ids("train")], axis=0, return_counts=True)
     if not len(counts):
         return None

@@ -9,7 +9,7 @@ from czsl_core import plain_name
 
 
 def lookalikes(names: Sequence[str]) -> list[tuple[int, int]]:
-    """Pairs of indices whose names differ by punctuation, a plural ending or one slip of a key."""
+    """Return the index pairs of names that differ by punctuation, a plural ending or one typo."""
     keys = [re.sub(r"[\s\-'’]", "", plain_name(name)) for name in names]
     # Two words that are one slip apart become equal when each loses at most one letter.
     buckets = defaultdict(set)
@@ -48,7 +48,7 @@ def _alike(first: str, second: str) -> bool:
 
 
 def list_like(names: Sequence[str]) -> list[str]:
-    """`Red/Blue` always; `Red and Blue` only where both are labels too."""
+    """Return the names that look like lists: `Red/Blue`, or `Red and Blue` if both are labels."""
     known = {plain_name(name) for name in names}
 
     def is_list(name: str) -> bool:

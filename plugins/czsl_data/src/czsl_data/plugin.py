@@ -1,4 +1,4 @@
-"""What czsl_data registers."""
+"""The registrations of czsl_data."""
 
 from czsl_core import Registration, hookimpl
 

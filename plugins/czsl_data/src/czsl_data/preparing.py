@@ -1,4 +1,4 @@
-"""Builds a public benchmark from the archives that the user has."""
+"""Assembly of a public benchmark from the archives that the user has."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -80,19 +80,19 @@ def _copy_split(benchmark: Benchmark, sources: Sequence[Path], folder: Path) -> 
 def _differences(counts: Mapping[str, Any], published: Mapping[str, int]) -> list[str]:
     differences = []
     for key, expected in published.items():
-        figure, _, split = key.partition(".")
-        count = counts[figure][split] if split else counts[figure]
+        quantity, _, split = key.partition(".")
+        count = counts[quantity][split] if split else counts[quantity]
         if count != expected:
             where = f" in {split}" if split else ""
-            differences.append(f"{count:,} {figure.replace('_', ' ')}{where}, not {expected:,}")
+            differences.append(f"{count:,} {quantity.replace('_', ' ')}{where}, not {expected:,}")
     return differences
 
 
 def _copy_photos(
     benchmark: Benchmark, sources: Sequence[Path], folder: Path, images: set[str]
 ) -> None:
-    """A member is a record's photo if its path ends as the record's `image` or `_image` does."""
-    wanted: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    """Copy each record's photo: the member whose path ends with its `image` or `_image`."""
+    images_by_suffix: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for entry in FieldLayout.load_metadata(folder / METADATA):
         image = Path("images", entry["image"].replace("\\", "/")).as_posix()
         if image not in images:
@@ -101,12 +101,14 @@ def _copy_photos(
         if windows.anchor or ".." in windows.parts or not windows.parts or "\0" in image:
             raise UserError(f"The metadata names a photo outside images/: {entry['image']!r}.")
         for source in (entry["image"], entry.get("_image", entry["image"])):
-            wanted[tuple(map(utils.plain_file_name, PureWindowsPath(source).parts))].add(image)
+            images_by_suffix[tuple(map(utils.plain_file_name, PureWindowsPath(source).parts))].add(
+                image
+            )
     missing = set(images)
     with utils.progress_bar("Copying", len(images)) as advance:
         for member in members_of(sources):
             parts = tuple(map(utils.plain_file_name, member.parts))
-            endings = (wanted.get(parts[start:]) for start in range(len(parts)))
+            endings = (images_by_suffix.get(parts[start:]) for start in range(len(parts)))
             targets = next(filter(None, endings), set()) & missing
             if len(targets) > 1:  # Names that differ only in case or underscores are not copies.
                 targets = {t for t in targets if t.endswith(f"/{member.parts[-1]}")} or targets

@@ -1,4 +1,4 @@
-"""The data commands' results, for a person at a terminal."""
+"""Terminal output of the data commands' results."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A table with a row per photo."""
+"""The data format of a table with a row per photo."""
 
 from pathlib import Path
 
@@ -22,16 +22,16 @@ class LabelTable(DataFormat):
                 found = utils.listed(table.name for table in tables) or "none"
                 raise UserError(f"Give the table's own path. Tables of labels in {path}: {found}.")
             path = tables[0]
-        wanted = {
+        column_names = {
             "image": settings.image_column,
             "attribute": settings.attribute_column,
             "object": settings.object_column,
             "group": settings.group_column,
         }
         if not settings.resplit:
-            wanted["split"] = settings.split_column
+            column_names["split"] = settings.split_column
         columns = read_columns(
-            path, wanted, ("split", "group"), sheet=settings.sheet, encoding=settings.encoding
+            path, column_names, ("split", "group"), sheet=settings.sheet, encoding=settings.encoding
         )
         values = columns.values
         images = [image.replace("\\", "/").removeprefix("./") for image in values["image"]]

@@ -1,4 +1,4 @@
-"""A czsl run as one HTML file."""
+"""Reports of a czsl run, each as one HTML file."""
 
 from importlib.util import find_spec
 

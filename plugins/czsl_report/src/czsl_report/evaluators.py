@@ -1,4 +1,4 @@
-"""An evaluator's metrics for a run that may not have had that evaluator."""
+"""Access to an evaluator's metrics, even for a run that did not use that evaluator."""
 
 from typing import Any, cast
 
@@ -9,7 +9,10 @@ from czsl_report.evidence import Evidence
 
 
 def metrics_of(evidence: Evidence, name: str) -> dict[str, Any]:
-    """As stored or else worked out now, for an evaluator that reads no scores and no backbone."""
+    """Return the closed-world metrics of the core evaluator `name`, computing them if not stored.
+
+    The evaluator must read neither the scores nor the backbone, which are not provided here.
+    """
     if stored := evidence.metrics[evidence.split]["closed"].get(name):
         return stored
     context = Context(
@@ -27,9 +30,9 @@ def metrics_of(evidence: Evidence, name: str) -> dict[str, Any]:
     evaluator, none = cls(cls.Options(), context), torch.empty(0)
     if cls.observe is Evaluator.observe:
         return evaluator.summarize(evidence.outcome, {})
-    pieces = [
+    batches = [
         evaluator.observe(ScoreBatch(scores=none, truth=none, pairs=none, seen=none, embeddings=e))
         for e in evidence.embeddings()
     ]
-    rows = {key: torch.cat([piece[key].cpu() for piece in pieces]) for key in pieces[0]}
+    rows = {key: torch.cat([batch[key].cpu() for batch in batches]) for key in batches[0]}
     return evaluator.summarize(evidence.outcome, rows)

@@ -1,4 +1,4 @@
-"""What a section may know of a run."""
+"""The `Evidence` class: a report section's view of a run."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -32,8 +32,8 @@ _FEATURED = 4
 class Evidence:
     """A finished run, and the split that the report is about.
 
-    A photo's id is its row in `labels`. What needs the model or the photos raises `UserError`
-    where they are gone; the rest is read from the run's folder.
+    A photo's id is its row in `labels`. Members that need the model or the photos raise
+    `UserError` if those are gone; the rest are read from the run's folder.
     """
 
     def __init__(
@@ -48,33 +48,33 @@ class Evidence:
         self.folder = folder
         """The run's files."""
         self.dataset = dataset
-        """The run's photos and split, at the place where they are now."""
+        """The run's photos and split, with the photos' current paths."""
         self._kept: list[Embeddings] | None = None
         self.unreadable: dict[int, BadPhoto] = {}
-        """By id, the photos that a section asked for and that are gone or have changed."""
+        """The error of each photo that a section asked for and that is gone or changed, by id."""
         self.split = split
         self.metrics: dict[str, Any] = folder.metrics
         self.history: list[dict[str, Any]] = folder.history
         self.settings: dict[str, Any] = folder.info["settings"]
-        """By the keys that `--set` takes."""
+        """The run's settings, by the keys that `--set` takes."""
         self.attributes = tuple(map(printable, dataset.attributes))
         self.objects = tuple(map(printable, dataset.objects))
         self.labels = torch.from_numpy(dataset.labels)
-        """[photos, 2] of all splits."""
+        """[photos, 2] the attribute and object ids of the photos of all splits."""
         self.ids = torch.from_numpy(dataset.ids(split))
-        """[N] the photos of `split`."""
+        """[N] the ids of the photos of `split`."""
         self.train_ids = torch.from_numpy(dataset.ids("train"))
         self.outcome: Outcome = folder.outcome(split)
-        """Of `ids` in the closed world, with the bias chosen on validation data."""
+        """The closed-world outcome of `ids`, with the bias chosen on validation data."""
         self.featured_objects = self._featured(objects)
-        """The ids of those that the user named, or else of the commonest in `split`."""
+        """The ids of the objects that the user named, or else of the commonest in `split`."""
 
     def name(self, pair: Tensor | Sequence[int]) -> str:
-        """As in "red handbags"."""
+        """Return the name of `pair` (attribute id, object id), as in "red handbags"."""
         return f"{self.attributes[int(pair[0])]} {self.objects[int(pair[1])]}"
 
     def uses(self, part: type[Part]) -> bool:
-        """Whether the run has a part of this class or of a subclass. It loads no weights."""
+        """Return whether the run has a part of class `part` or a subclass. It loads no weights."""
         return any(
             issubclass(entry.load(), part)
             for each in self.folder.info["parts"]
@@ -92,9 +92,15 @@ class Evidence:
     def photos(
         self, ids: Iterable[int] | Tensor, count: int, *, as_input: bool = False
     ) -> dict[int, Image.Image]:
-        """The first `count` of these photos that are still there, unchanged.
+        """Open the first `count` of the photos `ids` that are still there, unchanged.
 
-        `as_input` gives the pixels that the backbone sees. It is an error if none can be read.
+        Args:
+            ids: Photo ids, in the order in which to try them.
+            count: The most photos to return.
+            as_input: Resize and crop them as the backbone sees them.
+
+        Returns:
+            The RGB photos by id. `BadPhoto` is raised if some were tried and none can be read.
         """
         found, error = {}, None
         for index in map(int, ids):
@@ -112,11 +118,19 @@ class Evidence:
         return {index: self.run.preprocess(photo) for index, photo in found.items()}
 
     def features(self, ids: Tensor) -> Features:
-        """The backbone's output for a few photos, on the model's device."""
+        """Return the backbone's output for a few photos, as one batch on the model's device.
+
+        Args:
+            ids: [B] photo ids.
+        """
         return next(self.run.cached_features(self.dataset, [ids]))
 
     def embeddings(self, ids: Tensor | None = None) -> Iterator[Embeddings]:
-        """Of these photos, or of all `self.ids`, in batches on the model's device."""
+        """Yield photos' embeddings in batches, on the model's device.
+
+        Args:
+            ids: [n] photo ids. Unset, all of `self.ids`.
+        """
         if ids is None and self._kept is not None:
             yield from self._kept
             return
@@ -132,7 +146,14 @@ class Evidence:
             self._kept = kept
 
     def scores(self, pairs: Tensor) -> Tensor:
-        """[N, C] the scores of `ids` for a few pairs [C, 2], without bias, on the CPU."""
+        """Score the N photos of `self.ids` against a few pairs.
+
+        Args:
+            pairs: [C, 2] attribute and object ids.
+
+        Returns:
+            [N, C] scores without the calibration bias, on the CPU.
+        """
         candidates = self.run.candidates(pairs)
         return torch.cat([self.run.score(batch, candidates).cpu() for batch in self.embeddings()])
 

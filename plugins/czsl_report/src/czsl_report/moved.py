@@ -8,7 +8,7 @@ from czsl_core import BadPhoto, Dataset, UserError, utils
 
 
 def with_photos_in(dataset: Dataset, folder: Path) -> Dataset:
-    """A photo is known by its file's name and content, so the folders may be laid out anew."""
+    """Return the dataset with its photos found anywhere under `folder`, by name and content."""
     if not folder.is_dir():
         raise UserError(f"--photos takes a folder, and {folder} is not one.")
     names, found = {PurePosixPath(image).name for image in dataset.images}, {}

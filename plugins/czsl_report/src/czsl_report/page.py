@@ -1,4 +1,4 @@
-"""What a section writes on. Every string is shown as it is: never as HTML, never as TeX."""
+"""The page that a section writes on. Every string is shown literally, never as HTML or TeX."""
 
 import base64
 import io
@@ -16,14 +16,17 @@ _NUMBER = re.compile(r"[-−]?\d[\d,.]*(e[-+]\d+)?%?( \(.*\))?|–|")
 
 
 class Page:
+    """The content of one report section: text, tables, plots and photos, in the order added."""
+
     def __init__(self) -> None:
         self._blocks: list[dict[str, Any]] = []
 
     def text(self, text: str) -> None:
-        """A paragraph."""
+        """Add `text` as a paragraph."""
         self._blocks.append({"kind": "text", "text": text})
 
     def heading(self, text: str) -> None:
+        """Add `text` as a subheading."""
         self._blocks.append({"kind": "heading", "text": text})
 
     def table(
@@ -34,14 +37,30 @@ class Page:
         *,
         folded: bool = False,
     ) -> None:
-        """Tables in a row stand side by side where they fit. A `folded` one opens on a click."""
+        """Add a table. Consecutive tables stand side by side where they fit.
+
+        Args:
+            header: The column titles.
+            rows: One value per column in each row. Numbers are formatted, and None is a dash.
+            title: The table's title.
+            folded: Collapse the table until it is clicked.
+        """
         cells = [[_cell(value) for value in row] for row in rows]
         numeric = [all(_NUMBER.fullmatch(row[i]) for row in cells) for i in range(len(header))]
         table = {"title": title, "header": header, "rows": cells, "numeric": numeric}
         self._group("folded" if folded else "tables").append(table)
 
     def plot(self, caption: str, *, height: float = 3.6, width: float = WIDTH) -> Figure:
-        """An empty matplotlib figure, in inches, to draw on before `write` returns."""
+        """Add a plot.
+
+        Args:
+            caption: The plot's caption.
+            height: The height in inches.
+            width: The width in inches. The default fills the page.
+
+        Returns:
+            An empty matplotlib figure, to draw on before the section's `write` returns.
+        """
         figure = Figure((width, height), layout="constrained")
         self._blocks.append({"kind": "plot", "text": caption, "figure": figure})
         return figure
@@ -49,10 +68,17 @@ class Page:
     def photo(
         self, image: Image.Image, caption: str, *, right: bool | None = None, hint: str = ""
     ) -> None:
-        """Photos in a row make a gallery, ten across. `hint` shows under the pointer."""
+        """Add a photo. Consecutive photos form a gallery, ten across.
+
+        Args:
+            image: The photo, which is embedded as a thumbnail.
+            caption: The text under it, which may have several lines.
+            right: Mark the prediction as right or wrong. Unset, there is no mark.
+            hint: A tooltip.
+        """
         small, file = image.convert("RGB").resize(_size(image)), io.BytesIO()
         small.save(file, "JPEG", quality=85)
-        source, lines = _address("image/jpeg", file.getvalue()), caption.split("\n")
+        source, lines = _data_uri("image/jpeg", file.getvalue()), caption.split("\n")
         self._group("photos").append(
             {"source": source, "lines": lines, "right": right, "hint": hint}
         )
@@ -64,11 +90,11 @@ class Page:
 
 
 def render(page: Page) -> list[dict[str, Any]]:
-    """The page's blocks for the template, with the plots drawn."""
+    """Return the page's blocks for the template, with the plots rendered as SVG."""
     blocks = page._blocks  # noqa: SLF001
     for block in blocks:
         if figure := block.pop("figure", None):
-            block["source"] = _address("image/svg+xml", as_svg(figure))
+            block["source"] = _data_uri("image/svg+xml", as_svg(figure))
             block["share"] = round(100 * min(figure.get_figwidth() / WIDTH, 1))
     return blocks
 
@@ -86,5 +112,5 @@ def _cell(value: object) -> str:
     return "–" if value is None else str(value)
 
 
-def _address(media_type: str, content: bytes) -> str:
+def _data_uri(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

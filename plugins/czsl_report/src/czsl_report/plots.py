@@ -1,4 +1,4 @@
-"""One look for every plot, whatever the user's matplotlibrc says."""
+"""The style of every plot, whatever the user's matplotlibrc says."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterMathtext, NullFormatter
 
 WIDTH = 11.5
-"""Inches across the page."""
+"""The page's width in inches."""
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = COLOURS = (
@@ -65,11 +65,11 @@ def as_svg(figure: Figure) -> bytes:
 
 
 def printable(text: str) -> str:
-    """Without the characters that XML or UTF-8 cannot hold."""
+    """Replace the characters that XML or UTF-8 cannot hold with U+FFFD."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def short(label: str, most: int = 22) -> str:
-    """A label that fits an axis. The middle goes, since long names often differ at their ends."""
+    """Shorten a label for an axis by cutting its middle: long names often differ at their ends."""
     label = " ".join(label.split())
     return label if len(label) <= most else f"{label[: most - 8]}…{label[-7:]}"

@@ -1,4 +1,4 @@
-"""What czsl_report registers."""
+"""The registrations of czsl_report."""
 
 from czsl_core import Registration, hookimpl
 

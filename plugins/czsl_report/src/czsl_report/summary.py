@@ -28,8 +28,10 @@ def summary(evidence: Evidence) -> dict[str, Any]:
         notes.append(
             "The epoch and the bias were chosen on these photos, so their figures are optimistic."
         )
-    if given := [part["name"] for part in folder.info["parts"] if part["uses_held_out_pairs"]]:
-        notes.append(f"In training, {', '.join(given)} knew which pairs are held out.")
+    if informed_parts := [
+        part["name"] for part in folder.info["parts"] if part["uses_held_out_pairs"]
+    ]:
+        notes.append(f"In training, {', '.join(informed_parts)} knew which pairs are held out.")
     if unreadable := evidence.unreadable:
         notes.append(
             f"{len(unreadable):,} of the photos that were to be shown are gone or have changed. "

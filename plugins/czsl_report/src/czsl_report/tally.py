@@ -1,4 +1,4 @@
-"""Counting photos by pair."""
+"""Photo counts by pair."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,13 +11,13 @@ from czsl_report.evidence import Evidence
 
 @dataclass(frozen=True)
 class Tally:
-    """Each is [A, O]."""
+    """Each pair's seen flag and photo counts, all [A, O]."""
 
     seen: Tensor
     trained: Tensor
-    """Training photos."""
+    """The number of training photos."""
     photos: Tensor
-    """Photos of the report's split."""
+    """The number of photos in the report's split."""
     right: Tensor
 
     @classmethod
@@ -37,10 +37,10 @@ class Tally:
 
 
 def largest(counts: Tensor, most: int | None = None) -> Tensor:
-    """The indices of the highest counts, the first of equals first."""
+    """Return the indices of the `most` highest counts, descending. Ties keep their order."""
     return counts.argsort(descending=True, stable=True)[:most]
 
 
 def share(part: int | Tensor, whole: int | Tensor) -> str | None:
-    """In percent, for a table."""
+    """Format `part` as a percentage of `whole` for a table, or return None if `whole` is 0."""
     return f"{100 * int(part) / int(whole):.1f}" if whole else None

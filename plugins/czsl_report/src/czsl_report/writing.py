@@ -1,4 +1,4 @@
-"""Asking every section for its page, and binding the pages into one file."""
+"""Assembly of a report: every section writes its page, and the pages become one file."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -33,12 +33,14 @@ _MOVED = "If the photos have moved, give their folder with --photos."
 
 @dataclass(frozen=True)
 class Report:
+    """The result of `write_report`."""
+
     path: Path
     split: str
     sections: list[str]
-    """The registered names of those that were written."""
+    """The registered names of the sections that were written."""
     missing: dict[str, str]
-    """By registered name, why a section is not there."""
+    """The reason why each missing section was not written, by registered name."""
 
 
 @dataclass
@@ -64,7 +66,23 @@ def write_report(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[str | Path | type] = (),
 ) -> Report:
-    """Write the report of a run folder, as `czsl report` does. The keywords are its flags."""
+    """Write a finished run's report as one HTML file, as `czsl report` does.
+
+    Args:
+        run: The run's folder.
+        out: The .html file. Unset, report.html in the run's folder.
+        split: "val" or "test". Unset, test if the run scored it.
+        objects: The names of objects to feature. Unset, the commonest.
+        photos: The folder where the run's photos are now, if they have moved.
+        backbone: Where the run's backbone weights are now.
+        device: The device to load the model on.
+        precision: "fp32", "bf16" or "fp16".
+        overrides: Settings for loading the model, by the keys that `--set` takes.
+        plugins: Files or classes with parts that the run uses, or with more sections.
+
+    Returns:
+        The file's path, its split, and the sections that were written or are missing.
+    """
     folder = RunFolder.of_finished_run(Path(run).expanduser())
     path = folder.path / "report.html" if out is None else Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -87,7 +105,7 @@ def write_report(
     named = [objects] if isinstance(objects, str) else list(objects)
     evidence = Evidence(folder, dataset, split, load, named)
     if backbone or device or precision or overrides:
-        load()  # A mistake in these is the user's to mend, and no reason for a thinner report.
+        load()  # Raise on a mistake in these arguments, rather than leave sections out.
     with torch.no_grad(), plot_style():
         drafts = [_draft(entry, evidence) for entry in list_parts("section")]
     drafts.sort(key=lambda draft: draft.order)
@@ -100,6 +118,10 @@ def write_report(
 
 def check_section(section: Section, run: Run) -> object:
     """Write a section for a run's test split and draw its plots, letting any error through.
+
+    Args:
+        section: The section to check.
+        run: A finished run that scored its test split.
 
     Returns:
         What the section's `write` returned, which should be None.

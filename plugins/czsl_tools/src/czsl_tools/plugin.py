@@ -1,8 +1,8 @@
-"""What czsl_tools registers."""
+"""The registrations of czsl_tools."""
 
 from czsl_core import Registration, hookimpl
 
-_OFFERED = (
+_PARTS = (
     ("command", "sweep", "commands.sweep:command", "Make many runs, and rank them on validation."),
     ("command", "compare", "commands.compare:command", "Set runs or sweeps side by side."),
     ("command", "new-plugin", "commands.new_plugin:command", "Write a package with one part."),
@@ -15,4 +15,4 @@ _OFFERED = (
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    return [Registration(kind, name, f"czsl_tools.{at}", text) for kind, name, at, text in _OFFERED]
+    return [Registration(kind, name, f"czsl_tools.{at}", text) for kind, name, at, text in _PARTS]

@@ -16,13 +16,13 @@ Log = Callable[[Mapping[str, float], int], None]
 
 
 def _run_name(folder: Path) -> str:
-    """In a sweep, every variant has a folder `seed-0`."""
+    """Return the folder's name, with its parent's in a sweep, where each variant has a `seed-0`."""
     parent, name = folder.absolute().parts[-2:]
     return f"{parent}/{name}" if re.fullmatch(r"seed-\d+", name) else name
 
 
 class TensorBoard(Tracker):
-    """Event files in the run's `tensorboard` folder."""
+    """A tracker that writes event files in the run's `tensorboard` folder."""
 
     requires_module = "tensorboard"
 
@@ -42,7 +42,7 @@ class TensorBoard(Tracker):
 
 
 class Wandb(Tracker):
-    """A run in Weights & Biases, in the project that `WANDB_PROJECT` names, or `czsl`."""
+    """A tracker for Weights & Biases, in the project that `WANDB_PROJECT` names, or `czsl`."""
 
     requires_module = "wandb"
 
@@ -63,13 +63,13 @@ class Wandb(Tracker):
 
 
 class Mlflow(Tracker):
-    """A run in MLflow, in the experiment that `MLFLOW_EXPERIMENT_NAME` names, or `czsl`."""
+    """A tracker for MLflow, in the experiment that `MLFLOW_EXPERIMENT_NAME` names, or `czsl`."""
 
     requires_module = "mlflow"
 
     @contextmanager
     def track(self, folder: Path, settings: Mapping[str, str]) -> Iterator[Log]:
-        """The client leaves the caller's own active run alone, as `mlflow.start_run` would not."""
+        """Log through a client, which unlike `mlflow.start_run` leaves the caller's run alone."""
         client, entities = import_module("mlflow").MlflowClient(), import_module("mlflow.entities")
         if not (run := os.environ.get("MLFLOW_RUN_ID")):
             title = os.environ.get("MLFLOW_EXPERIMENT_NAME", "czsl")

@@ -1,1 +1,1 @@
-"""One module per command, each with a `command`. They import what is heavy only when run."""
+"""The core's commands, one per module. Each defers its heavy imports until it runs."""

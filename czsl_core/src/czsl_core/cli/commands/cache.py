@@ -55,7 +55,7 @@ def clear(key: str | None) -> None:
 
 
 def _folders() -> list[Path]:
-    """Only those that czsl made, since CZSL_CACHE may name a folder that holds other things."""
+    """Return only the feature folders that czsl made: CZSL_CACHE may hold other things too."""
     folders = cache_folder().glob(f"features/{'[0-9a-f]' * 24}")
     return sorted(folder for folder in folders if folder.is_dir())
 

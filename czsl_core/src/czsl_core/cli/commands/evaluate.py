@@ -24,13 +24,15 @@ from czsl_core.cli.output import is_main_process, print_json
 @json_flag
 def command(run: Path, as_json: bool, **flags: Any) -> None:
     """Score a run again, perhaps on other data. The run is not changed."""
-    given = flags["overrides"]
+    overrides = flags["overrides"]
     flags["overrides"] = {
-        k: given.pop(k) for k in list(given) if k.startswith(("backbone.", "runtime."))
+        k: overrides.pop(k) for k in list(overrides) if k.startswith(("backbone.", "runtime."))
     }
     loaded = open_run(run, flags)
-    own = {name: flags.pop(name) for name in ("data", "evaluator", "top_k", "feasibility", "words")}
-    reading = {f"data.{name}": value for name, value in flags.items() if value is not None}
-    metrics = loaded.evaluate(**own, overrides=reading | given)
+    arguments = {
+        name: flags.pop(name) for name in ("data", "evaluator", "top_k", "feasibility", "words")
+    }
+    data_overrides = {f"data.{name}": value for name, value in flags.items() if value is not None}
+    metrics = loaded.evaluate(**arguments, overrides=data_overrides | overrides)
     if is_main_process():
         (print_json if as_json else show_metrics)(metrics)

@@ -12,10 +12,10 @@ from czsl_core.cli.output import print_json
 @click.option("--top-k", default=1, metavar="K", help="A photo is right within its best K.")
 @json_flag
 def command(file: Path, top_k: int, as_json: bool) -> None:
-    """Work out the metrics of scores from any other code.
+    """Compute the metrics of scores that any other code produced.
 
     FILE is an .npz with scores [photos, candidates], pairs [candidates, 2], seen [candidates] and
-    truth [photos], each photo's own column.
+    truth [photos], the column of each photo's true pair.
     """
     from czsl_core.evaluation.score_file import read_scores, score
 

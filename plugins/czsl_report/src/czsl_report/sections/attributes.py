@@ -1,4 +1,4 @@
-"""Whether predictions lean towards the attributes that an object mostly had in training."""
+"""The section on whether predictions lean towards an object's common training attributes."""
 
 import math
 
@@ -16,7 +16,7 @@ _ATTRIBUTES, _COLUMNS = 12, 4
 
 
 class Attributes(Section):
-    """For each featured object, its attributes' shares in training, in truth and as predicted."""
+    """Each featured object's attribute shares: in training, in the true labels and as predicted."""
 
     title, order = "An object's attributes", 40
 
@@ -55,7 +55,7 @@ class Attributes(Section):
 
 
 def _shares(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """[3, A] → the attributes to show, and their percentages, with a last column for any others."""
+    """Return the attributes to show from `counts` [3, A], and percentages with any others last."""
     shares = 100 * counts / counts.sum(1, keepdim=True).clamp_min(1)
     shown = largest(shares.amax(0), min(_ATTRIBUTES, int(counts.any(0).sum())))
     shown = shown[largest(counts[0, shown])]

@@ -1,4 +1,4 @@
-"""The commonest mistakes."""
+"""The section on the commonest mistakes."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _ROWS = 10
 
 
 class Confusions(Section):
-    """What the wrong photos were taken for: as pairs, as attributes and as objects."""
+    """Tables of what the misclassified photos were predicted as: pairs, attributes and objects."""
 
     title, order = "Commonest confusions", 50
 

@@ -1,4 +1,4 @@
-"""The curve under which the AUC is the area."""
+"""The section with the seen–unseen curve, whose area is the AUC."""
 
 import torch
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from czsl_report.summary import WORLD_NAMES
 
 
 class Curve(Section):
-    """Seen against unseen accuracy in each world, and both against the bias."""
+    """Plots of seen against unseen accuracy in each world, and of both against the bias."""
 
     title, order = "Seen–unseen curve", 15
 

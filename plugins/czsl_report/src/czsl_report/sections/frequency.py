@@ -1,4 +1,4 @@
-"""The long tail."""
+"""The section on the long tail: accuracy by a pair's number of training photos."""
 
 from czsl_core import Section
 from czsl_report.evaluators import metrics_of

@@ -1,4 +1,4 @@
-"""Photos with their predictions."""
+"""The section that shows photos with their predictions."""
 
 import torch
 
@@ -10,7 +10,7 @@ _PHOTOS = 10
 
 
 class Gallery(Section):
-    """Right and wrong photos of unseen and of seen pairs, drawn with a fixed seed."""
+    """Right and wrong photos of unseen and of seen pairs, sampled with a fixed seed."""
 
     title, order = "Right and wrong predictions", 55
 

@@ -1,4 +1,4 @@
-"""Accuracy over attributes × objects."""
+"""The section on accuracy over attributes × objects."""
 
 import torch
 from matplotlib.colors import ListedColormap
@@ -18,7 +18,7 @@ _UNTESTED = "#dfe3e8"
 
 
 class Grid(Section):
-    """A labelled grid of the commonest labels, a map of all where they are more, and tables."""
+    """An accuracy grid of the commonest labels, a map of all pairs if it omits some, and tables."""
 
     title, order = "Attributes × objects", 30
 
@@ -38,13 +38,13 @@ class Grid(Section):
                 f" Shown are the {len(rows)} attributes and {len(columns)} objects with the most "
                 f"{split} photos, whose pairs hold {held}% of them."
             )
-        _labelled(evidence, page, tally, rows, columns, caption)
+        _plot_accuracy_grid(evidence, page, tally, rows, columns, caption)
         if not is_whole:
-            _whole(page, tally, split)
+            _plot_all_pairs(page, tally, split)
         _tables(evidence, page, tally, split)
 
 
-def _labelled(
+def _plot_accuracy_grid(
     evidence: Evidence, page: Page, tally: Tally, rows: Tensor, columns: Tensor, caption: str
 ) -> None:
     seen, photos, right = (
@@ -91,7 +91,7 @@ def _labelled(
     figure.legend(handles=handles, loc="outside lower center", ncols=3)
 
 
-def _whole(page: Page, tally: Tally, split: str) -> None:
+def _plot_all_pairs(page: Page, tally: Tally, split: str) -> None:
     kinds = torch.where(tally.seen, 1, 2 * (tally.photos > 0))
     rows, columns = largest(tally.seen.sum(1)), largest(tally.seen.sum(0))
     figure = page.plot(

@@ -1,4 +1,4 @@
-"""The stored metrics, as tables."""
+"""The section with the stored metrics, as tables."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _CALIBRATED = {"accuracy": "All", "seen": "Seen", "unseen": "Unseen", "hm": "HM"
 
 
 class Metrics(Section):
-    """What metrics.json holds. A report on validation data leaves the test metrics out."""
+    """Tables of metrics.json. A report on validation data leaves the test metrics out."""
 
     title, order = "Figures", 10
 
@@ -63,11 +63,11 @@ class Metrics(Section):
             ],
         )
         others = [
-            [*key, name, *figure]
+            [*key, name, *metric]
             for key, each in rows.items()
             for name, own in each.items()
             if isinstance(own, dict) and name not in _PROTOCOL
-            for figure in _numbers(own)
+            for metric in _numbers(own)
         ]
         if others:
             header = ["Split", "World", "Evaluator", "Figure", "Value"]
@@ -84,7 +84,7 @@ def _exact(metrics: Mapping[str, Any], key: str) -> str:
 
 
 def _numbers(metrics: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
-    """Single numbers, alone or in a group. Lists and tables per label stay in metrics.json."""
+    """Yield the scalar metrics, alone or grouped. Lists and per-label tables are left out."""
     for key, value in metrics.items():
         group = {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {}
         yield from (

@@ -1,4 +1,4 @@
-"""Hubness."""
+"""The section on hubness."""
 
 from czsl_core import Section
 from czsl_report.evaluators import metrics_of
@@ -8,7 +8,7 @@ from czsl_report.summary import SPLIT_NAMES
 
 
 class Occurrence(Section):
-    """The `hubness` evaluator's histogram."""
+    """The `hubness` evaluator's histogram of k-occurrences."""
 
     title, order = "Hubness", 70
 

@@ -1,4 +1,4 @@
-"""Searching the split's photos by pair."""
+"""The section on retrieving the split's photos by pair."""
 
 import torch
 from PIL import Image

@@ -1,4 +1,4 @@
-"""All that is needed to run it again."""
+"""The section with the settings and versions needed to repeat the run."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from czsl_report.page import Page
 
 
 class SettingsAndVersions(Section):
-    """As the run stored them, not as they are where the report is written."""
+    """The settings and versions that the run stored, not those where the report is written."""
 
     title, order = "Settings and versions", 1000
 

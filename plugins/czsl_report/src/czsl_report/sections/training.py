@@ -1,4 +1,4 @@
-"""How the run learnt."""
+"""The section with the training curves."""
 
 import math
 
@@ -13,7 +13,7 @@ _COLUMNS = 4
 
 
 class Training(Section):
-    """One panel for each validation figure and for each loss term, since their scales differ."""
+    """One panel for each validation metric and for each loss term, since their scales differ."""
 
     title, order = "Training", 20
 

@@ -1,1 +1,1 @@
-"""One module per command. Each imports what is heavy only when it is run."""
+"""The commands of czsl_tools, one per module. Each defers its heavy imports until it runs."""

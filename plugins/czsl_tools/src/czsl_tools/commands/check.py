@@ -27,11 +27,11 @@ def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any
     is_file = name.lower().endswith(".py")
     packages = add_plugins([name, *plugins] if is_file else plugins)
     name = packages[0] if is_file else name
-    wanted = testing.list_checks(name, **keywords)
-    for check in wanted:
+    checks = testing.list_checks(name, **keywords)
+    for check in checks:
         check.refuse_settings()
     rows: list[dict[str, str | None]] = []
-    for check, failure in testing.run_checks(wanted):
+    for check, failure in testing.run_checks(checks):
         if not as_json:
             if not rows or rows[-1]["part"] != check.part:
                 cli.echo(check.part)
@@ -40,12 +40,12 @@ def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any
                 cli.echo(f"        {line}")
         message = None if failure is None else str(failure)
         rows.append({"part": check.part, "check": check.name, "failure": message})
-    failed, unrun = sum(row["failure"] is not None for row in rows), len(wanted) - len(rows)
+    failed, unrun = sum(row["failure"] is not None for row in rows), len(checks) - len(rows)
     if as_json:
         cli.print_json(rows)
     waiting = f", {unrun} not run until that is mended" if unrun else ""
     logger.info(f"{len(rows) - failed} passed, {failed} failed{waiting}.")
-    names = {check.name for check in wanted}
+    names = {check.name for check in checks}
     if "recognition" in names and not keywords["data"]:
         logger.info("To check a data format's reading too, give a sample with --data.")
     sys.exit(1 if failed else 0)

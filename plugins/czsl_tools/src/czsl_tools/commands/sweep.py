@@ -102,10 +102,10 @@ def _show_ranking(entries: list["SweepRun"], out: Path, as_json: bool) -> None:
     finished = [each for each in entries if each.status == "finished"]
     rows = rows_of([NamedRun(each.name, RunFolder(out / str(each.folder))) for each in finished])
     notes = [each.why_missing() for each in entries if each.status != "finished"]
-    wanted = CompareOptions(
+    options = CompareOptions(
         rank=not why_not_comparable(rows), paired=False, bootstrap=0, flops=False
     )
-    document = compare_rows(rows, wanted, notes)
+    document = compare_rows(rows, options, notes)
     if as_json:
         cli.print_json({"runs": list(map(asdict, entries)), **document})
     else:

@@ -1,4 +1,4 @@
-"""All that a comparison says, as the document that `--json` prints and the tables are made of."""
+"""The comparison of runs, as the document that `--json` prints and the tables are built from."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,25 +17,25 @@ WORLDS = ("closed", "open", "open_feasible")
 METRICS = ("auc", "best_hm", "best_seen", "best_unseen")
 
 Draws = dict[str, Tensor]
-"""By world, [draws, 2] as `bootstrap` gives them, averaged over a row's seeds."""
+"""Bootstrap draws [draws, 2] of exact AUC and best HM by world, averaged over a row's seeds."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions:
     split: str | None = None
-    """Unset, the test split if every run has scored it."""
+    """The split to compare on. Unset, test if every run has scored it."""
     rank: bool = True
     paired: bool = True
     against: str | None = None
     """The row that the others are paired with. Unset, the first."""
     bootstrap: int = 1000
     photos: int | None = None
-    """Examples of each disagreement. Unset, a few if there are just two rows."""
+    """The number of example photos per disagreement. Unset, a few if there are just two rows."""
     flops: bool = True
 
 
 def why_not_comparable(rows: Sequence[Row]) -> str:
-    """Why these rows' metrics cannot be set against each other, or nothing."""
+    """Return the reason why these rows' metrics cannot be compared, or "" if they can."""
     for what, values in (
         ("splits of the data", [row.split for row in rows]),
         ("top-k", [row.settings["evaluation.top_k"] for row in rows]),
@@ -197,7 +197,7 @@ def _device(info: dict[str, Any]) -> str:
 
 
 def _paired(row: Row, reference: Row, split: str, draws: dict[str, Draws]) -> dict[str, Any]:
-    """The exact figures of `row` less those of `reference`, which met the same draws."""
+    """Return the exact metrics of `row` minus `reference`'s, paired on the same bootstrap draws."""
     worlds = {}
     for world in (w for w in WORLDS if row.has(split, w) and reference.has(split, w)):
         ours, theirs = (_metrics(each, split, world)["exact"] for each in (row, reference))

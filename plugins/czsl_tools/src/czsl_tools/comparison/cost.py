@@ -1,4 +1,4 @@
-"""The arithmetic that one photo costs."""
+"""The inference cost of one photo, in GFLOPs."""
 
 import torch
 from PIL import Image
@@ -9,7 +9,7 @@ from czsl_core import PART_KINDS, RunFolder, load_run
 
 
 def gflops(folder: RunFolder) -> float:
-    """From a photo's pixels to its scores for the seen pairs, with the labels already encoded.
+    """Count the GFLOPs from a photo's pixels to its seen-pair scores, with labels already encoded.
 
     Matrix products, convolutions and attention count, a multiply-add as two operations.
     """

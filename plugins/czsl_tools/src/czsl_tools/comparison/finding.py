@@ -17,7 +17,7 @@ class NamedRun:
 
 
 def find_runs(paths: Iterable[Path]) -> tuple[list[NamedRun], list[str]]:
-    """Each run once, and a note on each that is left out."""
+    """Return the finished runs under `paths`, each once, and a note on each run left out."""
     found: dict[Path, NamedRun] = {}
     notes: list[str] = []
     for path in (each.expanduser() for each in paths):
@@ -60,7 +60,7 @@ def _finished_under(path: Path, notes: list[str], depth: int) -> Iterator[Path]:
 
 
 def _name(run: Path) -> str:
-    """What its sweep calls it, or else its folder's name."""
+    """Return the run's name in its sweep, or else its folder's name."""
     run = utils.real_path(run)
     sweep = run.parent.parent
     names = {sweep / entry.folder: entry.name for entry in read_record(sweep) if entry.folder}

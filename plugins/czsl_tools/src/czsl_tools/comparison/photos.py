@@ -11,7 +11,7 @@ from czsl_tools.comparison.rows import Row, photo_keys
 
 
 class Predictions:
-    """A row's closed-world answers at the bias chosen on validation data, for S seeds, N photos.
+    """A row's closed-world predictions for S seeds and N photos, at the bias chosen on val.
 
     The photos are in an order that depends on their content, so rows of one split line up.
     """
@@ -27,9 +27,9 @@ class Predictions:
             predictions.append(outcome.predictions()[order, 0])
         self.seen: Tensor = outcome.seen[order]
         self.right = torch.stack(right)
-        """[S, N]"""
+        """[S, N] whether each seed gets each photo right."""
         self.predictions = torch.stack(predictions[::-1])
-        """[S, N, 2]"""
+        """[S, N, 2] each seed's top-1 pair for each photo."""
 
     def pair(self, ids: list[int]) -> dict[str, str]:
         attribute, object_ = ids
@@ -44,7 +44,7 @@ class Predictions:
 
 
 def only_right(winner: Predictions, loser: Predictions, examples: int) -> dict[str, Any]:
-    """Right under every seed of one, and wrong under every seed of the other."""
+    """Count, with examples, the photos right in all seeds of `winner` and none of `loser`."""
     photos = (winner.right.all(0) & ~loser.right.any(0)).nonzero()[:, 0]
     seen = int(winner.seen[photos].sum())
     return {

@@ -1,4 +1,4 @@
-"""Runs that differ in their seed alone, as one row."""
+"""Grouping of runs that differ only in their seed into one row."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ class Row:
     name: str
     runs: list[RunFolder]
     settings: dict[str, Any]
-    """Those that can change a figure, but for the seed."""
+    """The settings that can change a metric, except the seed."""
     split: str
     """A digest of the photos, their labels and their splits."""
 
@@ -34,13 +34,13 @@ class Row:
 
 
 def spread(values: Sequence[float]) -> dict[str, Any]:
-    """The sample standard deviation is None for one value."""
+    """Return the mean, the sample standard deviation (None for one value) and the values."""
     deviation = statistics.stdev(values) if len(values) > 1 else None
     return {"mean": statistics.fmean(values), "deviation": deviation, "values": list(values)}
 
 
 def rows_of(found: Sequence[NamedRun], each: bool = False) -> list[Row]:
-    """A seed that comes twice starts another row: a repeat says nothing of the deviation."""
+    """Group runs into rows. A repeated seed starts a new row: it says nothing of the deviation."""
     rows: list[Row] = []
     for one in found:
         run, seed = one.folder, _seed(one.folder)
@@ -57,12 +57,12 @@ def rows_of(found: Sequence[NamedRun], each: bool = False) -> list[Row]:
             alike[0].runs = sorted([*alike[0].runs, run], key=_seed)
         else:
             rows.append(Row(one.name, [run], settings, split))
-    _name_apart(rows)
+    _disambiguate_names(rows)
     return rows
 
 
 def photo_keys(dataset: Dataset) -> list[tuple[int, str, int, int]]:
-    """What identifies each photo, wherever its file is and whatever format listed it."""
+    """Return a key that identifies each photo, wherever its file is and whatever its format."""
     columns = dataset.splits.tolist(), dataset.digests, *dataset.labels.T.tolist()
     return list(zip(*columns, strict=True))
 
@@ -75,7 +75,7 @@ def split_digest(dataset: Dataset) -> str:
 
 
 def differing_settings(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
-    """By key and then row. A part's option counts among the rows that have the part."""
+    """Return the settings that differ, by key then row. Part options count only where used."""
     differing = {}
     for key in dict.fromkeys(key for row in rows for key in row.settings):
         values = {row.name: row.settings[key] for row in rows if key in row.settings}
@@ -97,7 +97,10 @@ def _seed(run: RunFolder) -> int:
 
 
 def _settings(run: RunFolder) -> dict[str, Any]:
-    """The data counts by its content, and of the runtime only the precision does."""
+    """Return the settings without the seed, the data (compared by digest) and the runtime.
+
+    The precision is the only runtime setting that is kept.
+    """
     return {
         key: value
         for key, value in run.info["settings"].items()
@@ -105,8 +108,8 @@ def _settings(run: RunFolder) -> dict[str, Any]:
     }
 
 
-def _name_apart(rows: list[Row]) -> None:
-    """Rows of one name are called by their first run's folder."""
+def _disambiguate_names(rows: list[Row]) -> None:
+    """Rename rows that share a name after their first run's folder."""
     names = Counter(row.name for row in rows)
     for row in rows:
         if names[row.name] > 1:

@@ -1,4 +1,4 @@
-"""A comparison as CSV: one line a row, with every number in a column of its own."""
+"""A comparison as CSV: one line per row, with every number in a column of its own."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ def summary_csv(document: Document) -> str:
     lines = []
     for row in document["rows"]:
         name = row["name"]
-        nested = {"name": name, "split": document["split"], **_opened(row)}
+        nested = {"name": name, "split": document["split"], **_lift_worlds(row)}
         if name in differences:
-            nested["difference"] = _opened({**differences[name], "name": None})
+            nested["difference"] = _lift_worlds({**differences[name], "name": None})
         line = _cells(nested)
         for key, values in document["settings"].items():
             if name in values:
@@ -29,8 +29,8 @@ def photos_csv(document: Document) -> str:
     return utils.csv_text([title.lower().replace(" ", "_") for title in table.header], table.rows)
 
 
-def _opened(row: Document) -> dict[str, Any]:
-    """With each world at the top, for shorter column names."""
+def _lift_worlds(row: Document) -> dict[str, Any]:
+    """Return the row with each world moved to the top level, for shorter column names."""
     return {key: value for key, value in row.items() if key != "worlds"} | row["worlds"]
 
 

@@ -1,4 +1,4 @@
-"""A comparison as tables of plain text, whatever they are then written in."""
+"""A comparison as tables of plain text, independent of the output format."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     texts: int = 1
-    """So many columns hold text, and the rest figures."""
+    """The number of leading columns that hold text. The rest hold numbers."""
 
 
 def tables_of(document: Document) -> list[Table]:
@@ -36,7 +36,7 @@ def tables_of(document: Document) -> list[Table]:
 
 
 def overview(document: Document) -> Table:
-    """A column that no row can fill is left out."""
+    """Return the table of each row's exact AUCs, without the columns that no row can fill."""
     order = "ranked on validation data" if document["ranked"] else "not ranked"
     lines = [_headline(row, document["split"]) for row in document["rows"]]
     header = [key for key in next(iter(lines), ()) if any(ln[key] != _MISSING for ln in lines)]
@@ -169,11 +169,11 @@ def _against(document: Document) -> str:
     return next((each["against"] for each in document["differences"]), "")
 
 
-def _spread(figure: Document | None) -> str:
-    if figure is None:
+def _spread(metric: Document | None) -> str:
+    if metric is None:
         return _MISSING
-    deviation = "" if figure["deviation"] is None else f" ± {figure['deviation']:.1f}"
-    return f"{figure['mean']:.1f}{deviation}"
+    deviation = "" if metric["deviation"] is None else f" ± {metric['deviation']:.1f}"
+    return f"{metric['mean']:.1f}{deviation}"
 
 
 def _signed(value: float) -> str:

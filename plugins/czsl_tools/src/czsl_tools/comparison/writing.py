@@ -37,7 +37,7 @@ def format_comparison(comparison: Mapping[str, Any], form: str = "markdown") -> 
 
     Args:
         comparison: What `compare` returned.
-        form: "markdown", "latex", or "csv" for one line a row.
+        form: "markdown", "latex", or "csv" for one line per row.
     """
     if form == "csv":
         return summary_csv(comparison)
@@ -59,7 +59,7 @@ def show(tables: Sequence[Table], notes: Iterable[str]) -> None:
             )
         for line in lines[1:]:
             drawn.add_row(*line)
-        # No figure is ever cut: a narrow terminal wraps the lines, and a file gets them whole.
+        # No number is ever cut: a narrow terminal wraps the lines, and a file gets them whole.
         widths = [2 + max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         least = sum(min(width, 10) for width in widths[: table.texts]) + sum(widths[table.texts :])
         room = max(cli.console.width, least) if cli.console.is_terminal else sum(widths)
@@ -104,7 +104,7 @@ def latex(tables: Sequence[Table], notes: Iterable[str]) -> str:
 
 
 def _printable(text: str) -> str:
-    """Line breaks and terminal codes are spelt out."""
+    """Escape line breaks and terminal control codes."""
     return utils.printable(text, keep="")
 
 

@@ -1,1 +1,1 @@
-"""Many runs from one description: reading it, planning the runs and making them."""
+"""Sweeps: reading a description, planning its runs and training them."""

@@ -1,4 +1,4 @@
-"""What a sweep file, or the flags in its place, ask for. docs/sweeps.md describes the format."""
+"""A sweep's description, from a file or from flags. docs/sweeps.md describes the format."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,15 +10,15 @@ from czsl_core import UserError, read_config, utils
 
 @dataclass(frozen=True)
 class Table:
-    """The top of a file, one of its variants, or the command line."""
+    """Settings, grid and seeds from the top of a sweep file, a variant, or the command line."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """By a key of `--set`, a flag's name, or `recipe`."""
+    """The fixed values, by a key of `--set`, a flag's name, or `recipe`."""
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Under the same keys, the values to try."""
+    """The values to try, under the same keys as `settings`."""
     seeds: Sequence[int] = ()
     folder: Path = Path()
-    """What its paths are relative to."""
+    """The folder that the table's paths are relative to."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def read_sweep(name: str | Path) -> Description:
 def argument_table(
     settings: Mapping[str, Any], grid: Mapping[str, Iterable[Any]], seeds: Iterable[int] | None
 ) -> Table:
-    """Return the table of what is given beside a sweep's file."""
+    """Return the `Table` of the arguments that are passed in addition to a sweep's file."""
     axes = {
         k: v if isinstance(v, str) or not isinstance(v, Iterable) else [*v] for k, v in grid.items()
     }
@@ -62,7 +62,7 @@ def _table(tables: Mapping[str, Any], folder: Path, where: str) -> Table:
     grid, seeds = settings.pop("grid", {}), settings.pop("seeds", None)
     if not isinstance(grid, dict):
         raise UserError(f'{where}: the grid is a table, as in grid.composer = ["sum", "none"].')
-    grid = {_spelt(key): values for key, values in utils.flatten(grid).items()}
+    grid = {_normalise_key(key): values for key, values in utils.flatten(grid).items()}
     for key in ("seeds", "seed", "train.seed"):
         if key in grid and seeds is not None:
             raise UserError(f"{where}: the seeds are given twice.")
@@ -74,12 +74,12 @@ def _table(tables: Mapping[str, Any], folder: Path, where: str) -> Table:
         isinstance(seeds, list) and seeds and all(type(seed) is int for seed in seeds)
     ):
         raise UserError(f"{where}: the seeds are a list of whole numbers, as in [0, 1, 2].")
-    settings = {_spelt(key): value for key, value in utils.flatten(settings).items()}
+    settings = {_normalise_key(key): value for key, value in utils.flatten(settings).items()}
     return Table(settings, grid, tuple(dict.fromkeys(seeds or ())), folder)
 
 
-def _spelt(key: str) -> str:
-    """A flag may be written as on the command line, and a recipe's `extends` names the recipe."""
+def _normalise_key(key: str) -> str:
+    """Normalise a key: a flag's dashes become underscores, and `extends` becomes `recipe`."""
     if "." in key:
         return key
     return "recipe" if key == "extends" else key.replace("-", "_")

@@ -1,4 +1,4 @@
-"""From a description to the runs that it stands for, each with its settings and its folder."""
+"""Expansion of a sweep's description into runs, each with its settings and its folder."""
 
 import hashlib
 import itertools
@@ -30,11 +30,13 @@ _NAMES = list | tuple | type
 
 @dataclass(frozen=True)
 class PlannedRun:
+    """One run of a sweep, as `plan_sweep` returns it."""
+
     name: str
     """The variant and the point of the grid. Runs of one name differ in their seed alone."""
     settings: Settings | None
     reason: str = ""
-    """Why it is skipped, where it has no settings."""
+    """The reason why the run is skipped, if it has no settings."""
 
     @property
     def seed(self) -> int | None:
@@ -42,7 +44,7 @@ class PlannedRun:
 
     @property
     def folder(self) -> str:
-        """Within the sweep's folder. It depends on no other run, so a sweep can grow."""
+        """The run's folder within the sweep's. No other run affects it, so a sweep can grow."""
         plain = re.sub(r"[^A-Za-z0-9=,._+-]+", "-", self.name.replace(", ", ","))
         plain = plain[:_LONGEST_FOLDER].strip(".-").lower()
         if plain.replace(",", ", ") != self.name or plain == "sweep.json":
@@ -74,6 +76,9 @@ def plan_sweep(
         overrides: Settings for every run, by the keys that `--set` takes.
         plugins: Files or classes whose parts the sweep may name.
         **flags: The flags of `czsl run`, for every run.
+
+    Returns:
+        The runs, seed by seed. One whose settings are incompatible has a `reason` instead.
     """
     add_plugins(plugins)
     settings = {k: v for k, v in {"recipe": recipe, **flags}.items() if v not in (None, ())}
@@ -85,7 +90,7 @@ def plan_sweep(
 def _plan(
     sweep: Description, arguments: Table, only: Sequence[str], test: bool
 ) -> list[PlannedRun]:
-    """Seed by seed, so that a sweep that is cut short has tried everything once."""
+    """Plan the runs seed by seed, so that a sweep that is cut short has tried everything once."""
     if not (sweep.variants or any(each.grid or each.seeds for each in (sweep.common, arguments))):
         raise UserError("There is nothing to vary. Give variants, a --grid or --seeds.")
     for name in only:
@@ -94,23 +99,23 @@ def _plan(
     runs: dict[tuple[str, int | None], tuple[int, PlannedRun]] = {}
     chosen, asked, used = set(), set(), set()
     for variant, table in (sweep.variants or {"": Table()}).items():
-        for point, overrides, turn in _expand(sweep.common, arguments, table):
+        for point, overrides, seed_index in _expand(sweep.common, arguments, table):
             run = _resolved(variant, point, overrides, test)
-            runs.setdefault((run.name, run.seed), (turn, run))
+            runs.setdefault((run.name, run.seed), (seed_index, run))
             if not only or variant in only:
                 chosen.add(run.name)
             if run.settings:
                 asked |= {each.key for each in overrides}
                 used |= {each.key for each in overrides if _applies(each.key, run.settings)}
-    if idle := sorted(asked - used):
-        kind, name = idle[0].split(".")[:2]
-        raise UserError(f"{idle[0]} would have no effect: no run uses the {kind} '{name}'.")
+    if unused := sorted(asked - used):
+        kind, name = unused[0].split(".")[:2]
+        raise UserError(f"{unused[0]} would have no effect: no run uses the {kind} '{name}'.")
     ordered = sorted(runs.values(), key=lambda each: each[0])
     return [run for _, run in ordered if run.name in chosen]
 
 
 def without_duplicates(runs: Sequence[PlannedRun], out: Path | None) -> list[PlannedRun]:
-    """Of runs with the same settings one is kept: one that has begun, or else the first."""
+    """Skip runs with duplicate settings, keeping one that has begun, or else the first."""
     kept: dict[str, str] = {}
     names = {}
     for run in sorted(runs, key=lambda run: not (out and (out / run.folder).exists())):
@@ -127,7 +132,7 @@ def without_duplicates(runs: Sequence[PlannedRun], out: Path | None) -> list[Pla
 def _expand(
     common: Table, arguments: Table, variant: Table
 ) -> Iterator[tuple[dict[str, Any], list[Override], int]]:
-    """Each point of the grid under each seed: the point, every setting, and the seed's turn."""
+    """Yield the point, all overrides and the seed's index, for each grid point and seed."""
     axes: dict[str, list[Override]] = {}
     for table in (common, arguments, variant):
         # A later table's single value takes the place of an earlier one's axis.
@@ -150,8 +155,8 @@ def _expand(
     some: list[Any] = list(itertools.islice(combinations, _MOST_RUNS + 1))
     if len(some) > _MOST_RUNS:
         raise UserError(f"The grid has more than {_MOST_RUNS:,} runs. Make it smaller.")
-    for (turn, seed), *point in some:
-        yield {each.key: each.value for each in point}, [*overrides, *point, *seed], turn
+    for (seed_index, seed), *point in some:
+        yield {each.key: each.value for each in point}, [*overrides, *point, *seed], seed_index
 
 
 def _resolved(
@@ -185,13 +190,13 @@ def _full_key(key: str) -> str:
 
 
 def _part_of(key: str) -> tuple[str, str] | None:
-    """The KIND and NAME of KIND.NAME.OPTION."""
+    """Return the KIND and NAME of a key KIND.NAME.OPTION, or None for any other key."""
     kind, *rest = key.split(".")
     return (kind, rest[0]) if kind in PART_KINDS and len(rest) > 1 else None
 
 
 def _applies(key: str, settings: Settings) -> bool:
-    """A part's option applies to the runs that have the part."""
+    """Return whether `key` applies to a run. A part's option applies only if it has the part."""
     if not (part := _part_of(key)):
         return True
     named = [entry.registration for entry in list_parts(part[0], part[1].partition(":")[0])]

@@ -13,10 +13,12 @@ FORMAT = 1
 
 @dataclass
 class SweepRun:
+    """The state of one run of a sweep, as sweep.json records it."""
+
     name: str
     seed: int | None
     folder: str | None
-    """Relative to the sweep's. A skipped run has none."""
+    """The run's folder, relative to the sweep's. A skipped run has none."""
     status: Literal["waiting", "finished", "failed", "skipped"]
     reason: str = ""
 
@@ -41,7 +43,7 @@ def read_record(folder: Path) -> list[SweepRun]:
 
 
 def write_record(folder: Path, entries: list[SweepRun]) -> None:
-    """Runs that an earlier command made there, and this one does not list, keep their names."""
+    """Write sweep.json, keeping the entries of earlier runs there that `entries` does not list."""
     listed = {entry.folder for entry in entries}
     earlier = [
         entry

@@ -1,4 +1,4 @@
-"""Making a plan's runs one after another, from wherever an earlier attempt stopped."""
+"""Execution of a sweep's runs in sequence, resuming where an earlier attempt stopped."""
 
 import gc
 import logging
@@ -34,7 +34,7 @@ def refuse_hopeless(runs: Sequence[PlannedRun]) -> None:
 
 
 def run_states(runs: Sequence[PlannedRun], out: Path | None) -> list[SweepRun]:
-    """The state of each run. One whose work was done under other settings is refused."""
+    """Return each run's state. Raise `UserError` if one was begun with other settings."""
     entries = []
     for run in runs:
         if run.settings is None:
@@ -89,7 +89,7 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path) -> list[SweepRun]:
 
 
 def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:
-    """Bad data is told once, and runs made on other data are not taken for this sweep's."""
+    """Load each dataset first, to report bad data once and refuse runs begun on other data."""
     datasets: dict[DataSettings, Dataset] = {}
     for run in runs:
         if run.settings is None:
@@ -104,7 +104,7 @@ def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:
 
 
 def _attempt(settings: Settings, path: Path) -> str:
-    """Why the run failed, or nothing."""
+    """Train or resume a run. Return the reason why it failed, or "" if it succeeded."""
     log = path.with_name(f"{path.name}.error.txt")
     try:
         log.unlink(missing_ok=True)

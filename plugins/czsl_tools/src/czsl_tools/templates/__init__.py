@@ -1,1 +1,1 @@
-"""What `czsl new-plugin` writes: the files in `package`, around one of those in `parts`."""
+"""Templates for `czsl new-plugin`: the files in `package`, around one of those in `parts`."""

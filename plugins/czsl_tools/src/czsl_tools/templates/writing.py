@@ -60,16 +60,16 @@ def write_plugin(folder: str | Path, kind: str) -> str:
     return f"pip install -e .\nczsl check {package}\n{use}"
 
 
-def _names(given: str, kind: str) -> tuple[str, str]:
-    """`czsl-my-idea` → the package `czsl_my_idea`, and the part `my-idea`."""
-    if not re.fullmatch(r"[A-Za-z]([-_]?[A-Za-z0-9])*", given):
+def _names(folder_name: str, kind: str) -> tuple[str, str]:
+    """Return the package and part names: `czsl-my-idea` gives `czsl_my_idea` and `my-idea`."""
+    if not re.fullmatch(r"[A-Za-z]([-_]?[A-Za-z0-9])*", folder_name):
         raise UserError(
-            f"'{given}' cannot name a package. Use letters, digits and dashes, and begin with a "
-            "letter, as in my-idea."
+            f"'{folder_name}' cannot name a package. Use letters, digits and dashes, and begin "
+            "with a letter, as in my-idea."
         )
-    package = given.lower().replace("-", "_")
-    name = re.sub(r"^czsl[-_]", "", given.lower())
-    # A folder in the working directory is found as a package with no file, and is no rival.
+    package = folder_name.lower().replace("-", "_")
+    name = re.sub(r"^czsl[-_]", "", folder_name.lower())
+    # A folder in the working directory is found as a package with no file, and is no clash.
     installed = package in sys.modules or getattr(find_spec(package), "origin", None)
     if installed or keyword.iskeyword(package) or package in ("czsl", *sys.stdlib_module_names):
         raise UserError(f"Python already has something named '{package}'. Choose another name.")
