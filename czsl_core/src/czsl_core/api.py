@@ -1,4 +1,4 @@
-"""The functions under the command line."""
+"""The Python API: the functions that the command line calls."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -28,13 +28,13 @@ def resolve(
     plugins: Iterable[Plugin] = (),
     **flags: Unpack[Flags],
 ) -> Settings:
-    """Every setting of a run, without loading data or weights. The arguments are `run`'s."""
+    """Return a run's full `Settings`, loading no data or weights. The arguments are as in `run`."""
     return resolve_layers(_layers(recipe, overrides, plugins, flags))
 
 
 @restored_reporting()
 def resolve_overrides(overrides: Sequence[Override]) -> Settings:
-    """Return the settings that result from single values, as a sweep lays them over each other.
+    """Return the settings that result from applying single values in order, as a sweep does.
 
     Args:
         overrides: Later ones win. The last `recipe` among them lies under all the others.
@@ -43,8 +43,8 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
         IncompatibleSettings: Each value is valid, and together they cannot work.
     """
     layers: list[Layer] = []
-    for each in [each for each in overrides if each.key == "recipe"][-1:]:
-        layers += map(Layer, read_recipe(find_file("recipe", str(each.value), each.folder)))
+    for last in [each for each in overrides if each.key == "recipe"][-1:]:
+        layers += map(Layer, read_recipe(find_file("recipe", str(last.value), last.folder)))
     for each in (each for each in overrides if each.key != "recipe"):
         one = {each.key: each.value}
         for layer in flag_layers({}, one) if "." in each.key else flag_layers(one, None):
@@ -59,7 +59,7 @@ def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = Non
 
     Args:
         path: A run's folder, which need not exist.
-        settings: Those that the run is to go on with.
+        settings: The settings that the run would resume with.
         dataset: The data as it is now. Without it, the data is not compared.
     """
     from czsl_core.runs.folder import RunFolder
@@ -82,10 +82,18 @@ def run(
     plugins: Iterable[Plugin] = (),
     **flags: Unpack[Flags],
 ) -> "Run":
-    """Train and evaluate, as `czsl run` does.
+    """Train and evaluate a model, as `czsl run` does.
 
-    The keywords are its flags, and a part may be given as a class. `overrides` is `--set`, as in
-    {"train.batch_size": 64}. `plugins` are files or classes whose parts a recipe may then name.
+    Args:
+        recipe: A registered name, a TOML file, a run's folder, or `Settings`.
+        out: The run's folder. By default, a new one under `runs/`.
+        resume: Continue the run in `out`.
+        overrides: Settings by their `--set` keys, as in {"train.batch_size": 64}.
+        plugins: Python files or classes, whose parts a recipe may then name.
+        flags: The command's flags, listed in `Flags`. A part may be given as a class.
+
+    Returns:
+        The finished run.
     """
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.launch import launch
@@ -99,7 +107,7 @@ def run(
     if resume and path is not None and (stored := RunFolder(path)).recipe.exists():
         settings = resumed_settings(stored, layers)
         if stored.finished:
-            return _finished(stored, settings, layers, flags.get("device"))
+            return _open_finished(stored, settings, layers, flags.get("device"))
     elif resume and not layers:
         raise UserError(f"There is no run in {path} to go on with. Give its command again in full.")
     else:
@@ -108,15 +116,17 @@ def run(
     return Run(folder, [_layer_of(settings)], model)
 
 
-def _finished(folder: "RunFolder", settings: Settings, given: list[Layer], device: Any) -> "Run":
-    """Open a finished run that is asked for again, if its data and its backbone are those named."""
+def _open_finished(
+    folder: "RunFolder", settings: Settings, layers: list[Layer], device: Any
+) -> "Run":
+    """Open a finished run on a resume, after checking that its data and backbone still match."""
     from czsl_core.data.loading import load_dataset
     from czsl_core.runs.provenance import check_data
     from czsl_core.runs.stored import is_place
 
     data, flat = settings.config.data, settings.flat()
     moved = flat["data.path"] != folder.info["settings"]["data.path"]
-    if any("data" in layer.values for layer in given) and (
+    if any("data" in layer.values for layer in layers) and (
         moved or (data.path and data.path.exists())
     ):
         check_data(folder.dataset, load_dataset(data))
@@ -137,7 +147,13 @@ def load_run(
 ) -> "Run":
     """Open a finished run. It needs the backbone's weights, and neither the data nor the cache.
 
-    `backbone` says where the same weights are now. No file is imported but those in `plugins`.
+    Args:
+        path: The run's folder.
+        backbone: Where the same pretrained weights are now, if they have moved.
+        device: As `--device`. By default, `auto`.
+        precision: By default, the run's own, or fp32 on another type of device.
+        overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys.
+        plugins: Python files or classes that define the run's parts. No other file is imported.
     """
     from czsl_core.devices import choose_device
     from czsl_core.options import validated
@@ -149,12 +165,12 @@ def load_run(
     refuse_other_keys(overrides or {}, ("backbone", "runtime"))
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
-    here = choose_device(validated(Runtime, {"device": device or "auto"}, "runtime."))
-    runtime: dict[str, Any] = {"device": str(here), "compile": False}
-    if here.type != folder.info["device"].partition(":")[0]:
+    resolved_device = choose_device(validated(Runtime, {"device": device or "auto"}, "runtime."))
+    runtime: dict[str, Any] = {"device": str(resolved_device), "compile": False}
+    if resolved_device.type != folder.info["device"].partition(":")[0]:
         runtime["precision"] = "fp32"
-    given = flag_layers({"backbone": backbone, "precision": precision}, overrides)
-    return Run(folder, [stored_layer(folder), Layer({"runtime": runtime}), *given])
+    user_layers = flag_layers({"backbone": backbone, "precision": precision}, overrides)
+    return Run(folder, [stored_layer(folder), Layer({"runtime": runtime}), *user_layers])
 
 
 def _layers(

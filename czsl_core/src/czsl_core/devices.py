@@ -21,10 +21,10 @@ def choose_device(settings: Runtime) -> torch.device:
             _warn_of_idle_gpu()
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= cards:
-        cure = "" if cards else _idle_gpu()
+        advice = "" if cards else _idle_gpu()
         raise UserError(
             f"The device '{name}' is not there: torch finds {cards} CUDA devices. "
-            f"{cure or 'Use --device cpu.'}"
+            f"{advice or 'Use --device cpu.'}"
         )
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise UserError("The device 'mps' is not there: it needs a Mac. Use --device cpu.")
@@ -35,12 +35,12 @@ def choose_device(settings: Runtime) -> torch.device:
 
 @cache
 def _warn_of_idle_gpu() -> None:
-    if cure := _idle_gpu():
-        logger.warning(f"Running on the CPU. {cure} --device cpu silences this.")
+    if advice := _idle_gpu():
+        logger.warning(f"Running on the CPU. {advice} --device cpu silences this.")
 
 
 def _idle_gpu() -> str:
-    """Return the cause and the cure, if NVIDIA's driver lists a card that torch does not."""
+    """Return the cause and the fix if NVIDIA's driver lists a GPU that torch does not, else ""."""
     if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
         return ""
     try:

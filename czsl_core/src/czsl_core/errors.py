@@ -1,4 +1,4 @@
-"""The error that marks a user's mistake, and the help that goes into its message."""
+"""The exceptions for a user's mistakes, and helpers for their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,7 +13,7 @@ class IncompatibleSettings(UserError):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name or, where none is near, lists them."""
+    """Return a sentence that suggests the nearest known name or, if none is near, lists them."""
     names = sorted(set(known))
     near = get_close_matches(name.lower(), names, n=1) or [n for n in names if name and name in n]
     if near:
@@ -24,12 +24,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def listed(items: Iterable[str], limit: int = 10) -> str:
-    """The first `limit` items, and a count of the rest."""
+    """Join the first `limit` items with commas, and add a count of the rest."""
     everything = list(items)
     rest = len(everything) - limit
     return ", ".join(everything[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote in one of ours."""
+    """Return the first line of an exception's message, or its type's name if it has none."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -17,7 +17,7 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def cache_folder() -> Path:
-    """Where features and the demo set are kept: `$CZSL_CACHE`, or the user's cache folder."""
+    """Return the folder for features and the demo set: `$CZSL_CACHE`, or the user's cache."""
     return Path(os.environ.get("CZSL_CACHE") or user_cache_path("czsl")).expanduser().absolute()
 
 
@@ -36,7 +36,7 @@ def refuse_undecodable(what: str, text: str) -> None:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Give a temporary path to write to, which replaces `path` once it is whole and on disk."""
+    """Yield a temporary path to write to, which replaces `path` once it is complete and on disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,7 +67,7 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file in UTF-8, UTF-16 or the given encoding, with every kind of line end as `\\n`."""
+    """Read a file in UTF-8, UTF-16 or `encoding`, and turn every kind of line end into `\\n`."""
     try:
         content = path.read_bytes()
         text = content.decode(encoding or json.detect_encoding(content))

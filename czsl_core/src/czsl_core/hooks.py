@@ -1,4 +1,4 @@
-"""What a plugin hands to czsl. Nothing here imports torch, and a plugin's entry module need not."""
+"""How a plugin registers with czsl. Nothing here imports torch, and an entry module need not."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -8,7 +8,7 @@ from typing import Any
 import pluggy
 
 PLUGIN_API = 1
-"""A plugin that sets `CZSL_API` in its entry module to a higher number is refused."""
+"""The plugin API's version. A plugin whose entry module sets a higher `CZSL_API` is refused."""
 
 KINDS = (
     "backbone",
@@ -46,30 +46,30 @@ class Registration:
     kind: str
     name: str
     target: str | Path | Callable[..., Any]
-    """`module:Class`, imported on first use; or the object itself; or a TOML file."""
+    """What is registered: `module:Class`, imported on first use; an object; or a TOML file."""
     summary: str = ""
     _: KW_ONLY
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Options that differ from the class's own defaults under this name."""
     argument: str | None = None
-    """Makes the name a family, used as `NAME:VALUE`. This option receives VALUE."""
+    """The option that receives VALUE. Setting it makes the name a family, used as `NAME:VALUE`."""
     accepts: Callable[[str], bool] | None = None
-    """Whether a value that is no registered name, such as a path, is meant for this family."""
+    """A test of whether an unregistered name, such as a path, is a VALUE of this family."""
     traits: tuple[str, ...] = ()
-    """What a backbone has, known without loading it: `TEXT_TOWER`, `CONVOLUTIONAL`."""
+    """A backbone's traits, known without loading it: `TEXT_TOWER`, `CONVOLUTIONAL`."""
     default_labels: str | None = None
     """The label encoder of a run on this backbone that names none."""
     untrained_recipe: str | None = None
     """The recipe of a run on this backbone that has 0 epochs, and chooses no parts or paths."""
     locate: Callable[[str, Path], Path | None] | None = None
-    """The path that a family's VALUE means from a folder, or None for a name, as `local_model`
-    gives it. Without this, VALUE is a path wherever one exists."""
+    """A function like `local_model`, from a family's VALUE and a folder to the path that it means,
+    or None for a name. Without it, VALUE is a path wherever one exists."""
 
 
 def register_files(package: Path) -> list[Registration]:
-    """Each TOML file in a package's `recipes` and `sweeps` folders, named after the file.
+    """Return a registration for each TOML file in the folder `package`'s `recipes` and `sweeps`.
 
-    A comment on the first line is its summary.
+    Each is named after its file. A comment on the file's first line is its summary.
     """
     found = []
     for kind in ("recipe", "sweep"):

@@ -16,13 +16,13 @@ from czsl_core.registry import Entry, declared_api, refuse_newer_api, registry
 
 FILE = "file"
 PYTHON = "python"
-"""These stand where a package has its version."""
+"""`FILE` and `PYTHON` stand in for the version of a plugin that is not a package."""
 
 Plugin = str | Path | type
 
 
 def add_plugins(plugins: Iterable[Plugin]) -> list[str]:
-    """Register the parts in Python files, and classes, for the rest of this process.
+    """Register `plugins`, each a Python file of parts or a class, for the rest of this process.
 
     Returns:
         The name that stands for each file in `PACKAGE/NAME`.
@@ -40,7 +40,7 @@ def add_plugins(plugins: Iterable[Plugin]) -> list[str]:
 
 
 def add_class(cls: type) -> str:
-    """Register a part, and give its PACKAGE/NAME. `MyFusion` is named `my-fusion`."""
+    """Register a part's class, and return its PACKAGE/NAME. `MyFusion` is named `my-fusion`."""
     entry = entry_of(cls)
     if entry.version == PYTHON:
         registry().remove(PYTHON, entry.kind, entry.name)
@@ -49,7 +49,7 @@ def add_class(cls: type) -> str:
 
 
 def entry_of(cls: type) -> Entry:
-    """A class's own entry, where a plugin registers it just as it is. Otherwise a new one."""
+    """Return the entry that registers a class with unchanged defaults, or else a new entry."""
     for entry in registry().entries:
         offered = entry.registration
         same = offered.target in (cls, f"{cls.__module__}:{cls.__qualname__}")
@@ -59,7 +59,7 @@ def entry_of(cls: type) -> Entry:
 
 
 def package_of(path: Path) -> str:
-    """What stands for a file in PACKAGE/NAME."""
+    """Return the name that stands for a plugin file in PACKAGE/NAME."""
     return re.sub(r"\W", "_", path.stem).lower()
 
 
@@ -80,15 +80,15 @@ def add_file(path: Path) -> None:
         with redirect_stdout(sys.stderr):  # Standard output is for results.
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         registry().remove(package)
-        offering = module if hasattr(module, "czsl_register") else _Offering(module)
-        registry().add_plugin(offering, package, FILE)
+        entry_module = module if hasattr(module, "czsl_register") else _ImplicitEntryModule(module)
+        registry().add_plugin(entry_module, package, FILE)
     except UserError:
         raise
     except (Exception, SystemExit) as error:
-        raise UserError(_fault(path, error)) from error
+        raise UserError(_error_message(path, error)) from error
 
 
-def _fault(path: Path, error: BaseException) -> str:
+def _error_message(path: Path, error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines, reason = [f.lineno for f in frames if f.filename == str(path)], first_line(error)
     if isinstance(error, SyntaxError) and not lines:
@@ -98,7 +98,7 @@ def _fault(path: Path, error: BaseException) -> str:
     return f"{path}{where}: {type(error).__name__}: {reason}"
 
 
-class _Offering:
+class _ImplicitEntryModule:
     """The entry module that a file without `czsl_register` would have had."""
 
     def __init__(self, module: ModuleType) -> None:

@@ -1,4 +1,4 @@
-"""What the core once held and plugins now hold, so that old names keep working."""
+"""Names that moved from the core to plugins, so that they keep working under `czsl_core`."""
 
 from importlib import import_module, util
 from types import ModuleType

@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def plain_name(label: str) -> str:
-    """`Faux.Leather`, `faux_leather` and ` Faux  leather` all become `faux leather`.
+    """Normalise a label: `Faux.Leather`, `faux_leather` and ` Faux  leather` give `faux leather`.
 
     Labels are compared, tokenised and looked up in this form. A point between digits stays.
     """
@@ -19,7 +19,7 @@ def plain_name(label: str) -> str:
 
 
 def visible(text: str) -> str:
-    """Without the padding, colour codes and zero-width marks that exports and pasting leave."""
+    """Remove the control codes, colour codes and zero-width marks left by exports and pasting."""
     return text if text.isprintable() else _INVISIBLE.sub("", text)
 
 

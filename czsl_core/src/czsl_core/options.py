@@ -66,7 +66,7 @@ def validated(schema: type[M], values: Mapping[str, Any], prefix: str = "") -> M
 
 
 def keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
-    """Every dotted key of a schema."""
+    """Yield every dotted key of a schema."""
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from keys(field.annotation, f"{prefix}{name}.")
@@ -92,5 +92,5 @@ def unknown_key(key: str, value: Any, known: Iterator[str]) -> str:
 
 
 def _spellings(name: str) -> tuple[str, str]:
-    """In full and by its initials, as `lr` is for `learning_rate`."""
+    """Return a name in full and by its initials, as `lr` is for `learning_rate`."""
     return name, "".join(word[:1] for word in name.split("_"))

@@ -1,4 +1,4 @@
-"""The process-wide state that czsl sets while it works, and gives back to its caller."""
+"""The process-wide state that czsl sets while it works, and restores afterwards."""
 
 import random
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Finds plugins through entry points, and their parts by name."""
+"""The registry, which finds plugins through entry points and their parts by name."""
 
 import pkgutil
 import re
@@ -57,7 +57,7 @@ class Entry:
         return path if path and path.exists() else None
 
     def load(self) -> Any:
-        """The registered class, or the path of a recipe or sweep."""
+        """Import and return the registered object, or return the path of a recipe or sweep."""
         target = self.registration.target
         if not isinstance(target, str):
             return target
@@ -135,14 +135,14 @@ class Registry:
         return [entry for entry in self.entries if entry.kind == kind]
 
     def named(self, kind: str, name: str) -> list[Entry]:
-        """The entries that `NAME` or `PACKAGE/NAME` can mean."""
+        """Return the entries that `NAME` or `PACKAGE/NAME` can mean."""
         package, _, bare = name.rpartition("/")
         if (package := _package_name(package)) == "czsl_core":
             package = MOVED.get((kind, bare), package)
         return [e for e in self.of_kind(kind) if e.name == bare and package in ("", e.package)]
 
     def find(self, kind: str, spec: str) -> Entry:
-        """The one entry that `[PACKAGE/]NAME[:VALUE]` means."""
+        """Return the one entry that `[PACKAGE/]NAME[:VALUE]` means, or raise `UserError`."""
         name, _, value = spec.partition(":")
         found = self.named(kind, name)
         if not found:
@@ -161,7 +161,7 @@ class Registry:
         return replace(entry, value=value or None)
 
     def as_meant_by(self, package: str, kind: str, spec: str) -> str:
-        """Add PACKAGE/ to a name that several claim, where `package` uses it.
+        """Prefix PACKAGE/ to a name that several packages claim, as `package` would mean it.
 
         A package means its own part or else czsl's, whatever has been installed beside them.
         """
@@ -189,7 +189,7 @@ class Registry:
 
 
 def declared_api(source: bytes) -> int:
-    """`CZSL_API`, read without running the module, whose imports may need a newer czsl."""
+    """Read `CZSL_API` without running the module, whose imports may need a newer czsl."""
     found = re.search(rb"^(?:\xef\xbb\xbf)?CZSL_API\b[^=\n]*=\s*(\d+)", source, re.MULTILINE)
     return int(found[1]) if found else PLUGIN_API
 
@@ -210,14 +210,14 @@ def _package_name(name: str) -> str:
 
 @cache
 def registry() -> Registry:
-    """This process's registry."""
+    """Return this process's registry, loading the installed plugins on first use."""
     found = Registry()
     found.add_installed()
     return found
 
 
 def get_part(kind: str, name: str) -> Any:
-    """The class registered under a name, to wrap or subclass."""
+    """Return the class registered as `name` under `kind` (one of `KINDS`), to wrap or subclass."""
     return registry().find(kind, name).load()
 
 

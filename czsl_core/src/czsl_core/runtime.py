@@ -49,7 +49,7 @@ class Runtime:
         return torch.autocast(self.device.type, dtype)
 
     def gather(self, items: list[T]) -> list[T]:
-        """Every process's items, in the order of the processes."""
+        """Return the items of all processes, in the order of their ranks."""
         return gather_object(items) if self.processes > 1 else items
 
     def from_main(self, item: T) -> T:
@@ -75,7 +75,7 @@ class Runtime:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Repeat exactly on a CPU, use TF32 on CUDA, and give advice when memory runs out.
+        """Run a block deterministically on a CPU, with TF32 on CUDA, and advise if out of memory.
 
         The caller's generators, precision flags, warning filters and root logger are put back.
         """

@@ -9,7 +9,7 @@ from czsl_core.errors import UserError, first_line
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors, as copies that outlive the file, and the text stored beside them."""
+    """Return a file's tensors, as copies that outlive the file, and its text metadata."""
     try:
         with safe_open(path, "pt") as file:
             names = file.keys()

@@ -1,4 +1,4 @@
-"""Classification on each path."""
+"""The cross-entropy loss on each path."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from czsl_core.parts.step import Step
 
 
 class CrossEntropy(Loss):
-    """One term [B] per path with a loss weight, among attributes, objects or the seen pairs."""
+    """Cross-entropy [B] on each path with a loss weight, over attributes, objects or seen pairs."""
 
     class Options(Loss.Options):
         label_smoothing: float = Field(
@@ -24,7 +24,7 @@ class CrossEntropy(Loss):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         return {
-            path: self._entropy(step.logits(path), step.targets(path))
+            path: self._cross_entropy(step.logits(path), step.targets(path))
             for path, weights in self.context.paths.items()
             if weights.loss
         }
@@ -45,26 +45,26 @@ class CrossEntropy(Loss):
     def _virtual_term(
         self, step: Step, samples: VirtualSamples, path: str, blended: LabelEmbeddings | None
     ) -> Tensor:
-        both = [each for each in (samples.labels, samples.partner_labels) if each is not None]
+        label_sets = [each for each in (samples.labels, samples.partner_labels) if each is not None]
         if samples.candidates is not None and path in PAIR_PATHS:
             labels = step.label_encoder.pairs(samples.candidates)
-            targets = [self._positions(each, samples.candidates) for each in both]
+            targets = [self._positions(each, samples.candidates) for each in label_sets]
         else:
             labels = step.label_embeddings(path)
-            targets = [step.targets(path, each) for each in both]
+            targets = [step.targets(path, each) for each in label_sets]
         logits = step.compare(path, samples.embeddings, labels)
         if blended is not None:
             # The blend of a label with itself is that label: it takes that column, not a new one.
-            own = step.compare(path, samples.embeddings, blended[path][:, None])
+            blend_logits = step.compare(path, samples.embeddings, blended[path][:, None])
             same = targets[0] == targets[1]
-            logits = torch.cat([logits, own.masked_fill(same[:, None], -torch.inf)], 1)
-            return self._entropy(logits, torch.where(same, targets[0], len(labels)))
-        first = self._entropy(logits, targets[0])
+            logits = torch.cat([logits, blend_logits.masked_fill(same[:, None], -torch.inf)], 1)
+            return self._cross_entropy(logits, torch.where(same, targets[0], len(labels)))
+        first = self._cross_entropy(logits, targets[0])
         if samples.share is None or len(targets) == 1:
             return first
-        return samples.share * first + (1 - samples.share) * self._entropy(logits, targets[1])
+        return samples.share * first + (1 - samples.share) * self._cross_entropy(logits, targets[1])
 
-    def _entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         log_p = logits.log_softmax(1)
         loss, smoothing = F.nll_loss(log_p, targets, reduction="none"), self.options.label_smoothing
         if not smoothing:

@@ -18,7 +18,8 @@ class _HeadPerPath(PrimitiveEncoder):
     class Options(PrimitiveEncoder.Options):
         paths: tuple[Literal["direct", "attribute", "object"], ...] = Field(
             ("direct", "attribute", "object"),
-            description="The paths that it brings. It builds another only if something reads it.",
+            description="The paths that get weight 1 by default. A head for another path is built "
+            "only if something reads it.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -41,13 +42,20 @@ class _HeadPerPath(PrimitiveEncoder):
 
 
 class Mlp(_HeadPerPath):
-    """The global feature [B, D] → [B, W] per path, each through its own MLP."""
+    """One MLP per path, from the global feature [B, D] to an embedding [B, W]."""
 
     class Options(_HeadPerPath.Options):
-        hidden: int | None = Field(None, ge=1, le=16384, description="Unset, the backbone's width.")
+        hidden: int | None = Field(
+            None,
+            ge=1,
+            le=16384,
+            description="The width of the hidden layers. By default, the backbone's.",
+        )
         layers: int = Field(2, ge=1, le=16, description="Linear layers in each head.")
-        dropout: float = Field(0.1, ge=0, lt=1, description="After each hidden layer.")
-        norm: bool = Field(True, description="A LayerNorm in each hidden layer.")
+        dropout: float = Field(
+            0.1, ge=0, lt=1, description="The dropout rate after each hidden layer."
+        )
+        norm: bool = Field(True, description="Add a LayerNorm to each hidden layer.")
 
     def head(self) -> nn.Module:
         options = self.options

@@ -1,4 +1,4 @@
-"""The field's protocol."""
+"""The standard generalised zero-shot evaluation protocol."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -16,7 +16,9 @@ class Hubness(Evaluator):
     """The skewness of the k-occurrence counts, by the cosine between photos' pair embeddings."""
 
     class Options(Evaluator.Options):
-        neighbours: int = Field(20, ge=1, description="The k of k-occurrence.")
+        neighbours: int = Field(
+            20, ge=1, description="Nearest neighbours per photo: the k of k-occurrence."
+        )
 
     def observe(self, batch: ScoreBatch) -> dict[str, Tensor]:
         present = batch.embeddings.present()
@@ -28,8 +30,8 @@ class Hubness(Evaluator):
         features = rows["features"]
         k = min(self.options.neighbours, len(features) - 1)
         occurrences = torch.zeros(len(features), dtype=torch.long)
-        for own in torch.arange(len(features)).split(512):
-            cosines = (features[own] @ features.T).scatter_(1, own[:, None], -torch.inf)
+        for queries in torch.arange(len(features)).split(512):
+            cosines = (features[queries] @ features.T).scatter_(1, queries[:, None], -torch.inf)
             occurrences += cosines.topk(k).indices.flatten().bincount(minlength=len(features))
         centred = occurrences.double() - k
         variance = centred.square().mean()

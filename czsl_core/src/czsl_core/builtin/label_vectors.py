@@ -1,4 +1,4 @@
-"""The plainest label encoder."""
+"""A label encoder that learns its embeddings from scratch, without word vectors."""
 
 import torch
 from pydantic import Field
@@ -12,7 +12,9 @@ class LabelVectors(LabelEncoder):
     """A learnt vector per attribute [A, W] and per object [O, W]. A pair is their sum."""
 
     class Options(LabelEncoder.Options):
-        width: int = Field(300, ge=1, le=16384, description="The joint width W.")
+        width: int = Field(
+            300, ge=1, le=16384, description="The width W of the joint embedding space."
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)

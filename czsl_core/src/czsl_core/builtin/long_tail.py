@@ -18,7 +18,12 @@ class LongTail(Evaluator):
     worlds = ("closed", "open")
 
     class Options(Evaluator.Options):
-        tail: float = Field(0.8, gt=0, lt=1, description="The share of pairs that is the tail.")
+        tail: float = Field(
+            0.8,
+            gt=0,
+            lt=1,
+            description="The fraction of training pairs, rarest first, in the tail.",
+        )
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:
         right, (attributes, objects) = outcome.right(), outcome.labels.T

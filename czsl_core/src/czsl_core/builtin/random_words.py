@@ -11,10 +11,10 @@ from czsl_core.parts.words import WordSource
 
 
 class RandomWords(WordSource):
-    """Names → unit vectors [N, width], each seeded by its name. For codes, and as an ablation."""
+    """Random unit vectors [N, width], each seeded by its name. For code labels and ablations."""
 
     class Options(WordSource.Options):
-        width: int = Field(300, ge=1, le=16384, description="Of each vector.")
+        width: int = Field(300, ge=1, le=16384, description="The dimension of each word vector.")
 
     def vectors(self, names: Sequence[str]) -> Tensor:
         generators = (torch.Generator().manual_seed(zlib.crc32(name.encode())) for name in names)

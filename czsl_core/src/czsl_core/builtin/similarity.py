@@ -20,7 +20,8 @@ class Similarity(Scorer):
 
     class Options(Scorer.Options):
         measure: Literal["cosine", "dot", "distance"] = Field(
-            "cosine", description="`distance` is the Euclidean one, negated."
+            "cosine",
+            description="The similarity measure. `distance` is the negated Euclidean distance.",
         )
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ class Similarity(Scorer):
 
     @property
     def _is_linear(self) -> bool:
-        """A subclass with its own `compare` is scored by that, as it is trained."""
+        """Whether `score` can use its fast path. A subclass's own `compare` must score too."""
         return self.options.measure != "distance" and type(self).compare is Similarity.compare
 
     def _scaled(self, vectors: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The plainest composer."""
+"""A composer that adds the two primitive embeddings."""
 
 from torch import Tensor
 
@@ -6,7 +6,7 @@ from czsl_core.parts.composer import Composer
 
 
 class Sum(Composer):
-    """Attribute [B, W] + object [B, W]."""
+    """The sum of the attribute embedding [B, W] and the object embedding [B, W]."""
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         return attributes + objects

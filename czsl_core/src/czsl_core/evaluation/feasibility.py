@@ -8,7 +8,7 @@ from czsl_core.parts.words import WordVectors
 
 
 def feasibility(words: WordVectors, seen: Tensor) -> Tensor:
-    """`seen` [A, O] → [A, O], in [-1, 1].
+    """Return each pair's feasibility [A, O] in [-1, 1], from the mask of `seen` pairs [A, O].
 
     For (a, o): the mean of the highest cosine between o and another object seen with a, and the
     highest between a and another attribute seen with o. Each is -1 where there is none.

@@ -10,10 +10,13 @@ _CELLS = 2**21
 
 
 def bootstrap(outcome: Outcome, draws: int) -> Tensor:
-    """[draws, 2] the exact AUC and best harmonic mean, in percent.
+    """Resample the photos of `outcome`, and return the metrics of each of `draws` resamples.
 
     The seen and the unseen pairs are each drawn with replacement, and bring all their photos.
     The draws depend on the labels alone, so two runs on one split can be subtracted draw by draw.
+
+    Returns:
+        [draws, 2] the exact AUC and best harmonic mean, in percent.
     """
     pairs, cluster = outcome.labels.unique(dim=0, return_inverse=True)
     is_seen = torch.zeros(len(pairs), dtype=torch.bool).scatter_(0, cluster, outcome.seen)
@@ -31,6 +34,10 @@ def bootstrap(outcome: Outcome, draws: int) -> Tensor:
 
 
 def confidence_interval(resampled: Tensor) -> dict[str, list[float]]:
-    """The middle 95% of `bootstrap`'s draws, or of their differences."""
+    """Return the 95% intervals of "auc" and "best_hm", each as [low, high].
+
+    Args:
+        resampled: [draws, 2] the result of `bootstrap`, or the difference of two such results.
+    """
     auc, best_hm = resampled.quantile(resampled.new_tensor([0.025, 0.975]), 0).T.tolist()
     return {"auc": auc, "best_hm": best_hm}

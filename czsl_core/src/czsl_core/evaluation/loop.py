@@ -32,12 +32,12 @@ _CELLS = 2**25 + 2**22
 @dataclass
 class Results:
     metrics: dict[str, Any] = field(default_factory=dict)
-    """By split and world."""
+    """The metrics, by split and then by world."""
     outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)
     biases: dict[str, float] = field(default_factory=dict)
-    """By world, chosen on validation data."""
+    """The bias on unseen pairs for each world, chosen on validation data."""
     threshold: float | None = None
-    """Of feasibility, chosen on validation data."""
+    """The feasibility threshold, chosen on validation data."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class EvaluationLoop:
     settings: Evaluation
 
     def validate(self) -> dict[str, float]:
-        """The exact closed-world metrics on validation data, by which an epoch is chosen."""
+        """Return the exact closed-world validation metrics, which select the best epoch."""
         world = self._closed("val")
         rows = self._observe("val", {"closed": (world, self._candidates(world))}, {})
         return exact_metrics(outcome_of(rows["closed", ""], world))
@@ -60,9 +60,10 @@ class EvaluationLoop:
         words: WordVectors | None,
         chosen: Results | None = None,
     ) -> Results:
-        """Every figure. The first evaluator is the protocol's; the others' go under their names.
+        """Compute all metrics on `splits`, in the closed world and any open ones that are on.
 
-        Without "val" among the splits, give the biases and the threshold that were `chosen`.
+        The first evaluator gives the protocol's metrics, and the others' go under their names.
+        If "val" is not among the splits, `chosen` must hold the biases and the threshold.
         """
         protocol = next(iter(evaluators))
         summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
@@ -77,7 +78,9 @@ class EvaluationLoop:
             rows = self._observe(split, worlds, evaluators)
             outcomes = {name: outcome_of(rows[name, ""], worlds[name][0]) for name in worlds}
             if "open" in worlds and worlds["open"][0].thresholds:
-                outcomes["open_feasible"] = _feasible(rows["open", ""], worlds["open"][0], results)
+                outcomes["open_feasible"] = _feasible_outcome(
+                    rows["open", ""], worlds["open"][0], results
+                )
             for name, outcome in outcomes.items():
                 if split == "val":
                     results.biases[name] = best_bias(outcome)
@@ -115,29 +118,37 @@ class EvaluationLoop:
         worlds: Mapping[str, tuple[World, Candidates]],
         evaluators: Mapping[str, Evaluator],
     ) -> dict[tuple[str, str], Rows]:
-        """By world and evaluator, the rows of every photo. The protocol's own are under ""."""
+        """Return per-photo tensors by (world, evaluator). The protocol's use the name ""."""
         runtime, ids = self.source.runtime, torch.from_numpy(self.dataset.ids(split))
         labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
         truths = {name: world.positions(labels) for name, (world, _) in worlds.items()}
         # Processes take whole batches, so that each photo meets the same arithmetic as with one.
-        own = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
-        found, done = RowBuffer(torch.cat([ids[:0], *own])), 0
-        with progress_bar(f"Scoring {split}", len(found.photos)) as advance:
-            for at, inputs in zip(own, self.source.batches(ids[at] for at in own), strict=True):
+        local_batches = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
+        buffer, done = RowBuffer(torch.cat([ids[:0], *local_batches])), 0
+        with progress_bar(f"Scoring {split}", len(buffer.photos)) as advance:
+            for indices, inputs in zip(
+                local_batches,
+                self.source.batches(ids[indices] for indices in local_batches),
+                strict=True,
+            ):
                 with runtime.autocast():
                     embeddings = self.model.embed(inputs)
                 for name, (world, candidates) in worlds.items():
-                    wanted = {key: each for key, each in evaluators.items() if name in each.worlds}
+                    observers = {
+                        key: each for key, each in evaluators.items() if name in each.worlds
+                    }
                     step = max(_CELLS // len(world.pairs), 1)
-                    for start in range(0, len(at), step):
-                        part = itemgetter(slice(start, start + step))
-                        truth = runtime.move(truths[name][part(at)])
-                        rows = self._rows(embeddings.apply(part), truth, world, candidates, wanted)
+                    for start in range(0, len(indices), step):
+                        take = itemgetter(slice(start, start + step))
+                        truth = runtime.move(truths[name][take(indices)])
+                        rows = self._rows(
+                            embeddings.apply(take), truth, world, candidates, observers
+                        )
                         for key, each in rows.items():
-                            found.put((name, key), done + start, each)
-                done += len(at)
-                advance(len(at))
-        return joined(runtime.gather([found]))
+                            buffer.put((name, key), done + start, each)
+                done += len(indices)
+                advance(len(indices))
+        return joined(runtime.gather([buffer]))
 
     def _rows(
         self,
@@ -163,8 +174,11 @@ def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:
     return {key: each for key, each in worlds.items() if key != name}
 
 
-def _feasible(rows: Rows, world: World, results: Results) -> Outcome:
-    """Under the threshold in `results`. With none yet, these rows are validation's, and choose."""
+def _feasible_outcome(rows: Rows, world: World, results: Results) -> Outcome:
+    """Return the open-world outcome at the chosen feasibility threshold.
+
+    If `results` has no threshold yet, `rows` are validation data, and it is chosen on them first.
+    """
     if results.threshold is None:
         areas = [exact_metrics(outcome_of(rows, world, j))["auc"] for j in range(len(world.ends))]
         # Of thresholds that do equally well, the most lenient.

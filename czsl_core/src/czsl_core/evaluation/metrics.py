@@ -16,7 +16,7 @@ def percent(flags: Tensor) -> float:
 
 
 def compute_metrics(outcome: Outcome) -> dict[str, Any]:
-    """In percent. The published metrics come first, and the exact ones under "exact"."""
+    """Return the metrics in percent: the published protocol's, and exact ones under "exact"."""
     seen, unseen = outcome.accuracies(_published_biases(outcome))
     right = outcome.right()
     calibrated = percent(right[outcome.seen]), percent(right[~outcome.seen])
@@ -48,13 +48,13 @@ def exact_metrics(outcome: Outcome) -> dict[str, float]:
 
 
 def best_bias(outcome: Outcome) -> float:
-    """The middle of the first stretch of biases with the best harmonic mean."""
+    """Return the middle of the first interval of biases that has the best harmonic mean."""
     biases = outcome.biases()
     return float(biases[harmonic_mean(*outcome.accuracies(biases)).argmax()])
 
 
 def staircase_area(seen: Tensor, unseen: Tensor) -> Tensor:
-    """The chance that some bias gets both a seen and an unseen photo right."""
+    """Return the exact AUC: the chance that some bias gets a seen and an unseen photo right."""
     return (unseen.diff(prepend=torch.zeros_like(unseen[..., :1])) * seen).sum(-1)
 
 

@@ -12,14 +12,14 @@ Key = tuple[str, str]
 
 @dataclass(frozen=True)
 class RowBuffer:
-    """One process's share, on the CPU.
+    """The per-photo tensors that one process collects, on the CPU.
 
-    Each table is made whole at its first batch. Small tensors kept from every batch would lie
-    between the freed blocks of scores, and the heap would grow by a block a batch.
+    Each table is allocated in full at its first batch. Small tensors kept from every batch would
+    lie between the freed blocks of scores, and the heap would grow by a block a batch.
     """
 
     photos: Tensor
-    """The place in the split of each row."""
+    """Each row's index in the split."""
     tables: dict[Key, Rows] = field(default_factory=dict)
 
     def put(self, key: Key, start: int, rows: Mapping[str, Tensor]) -> None:
@@ -31,7 +31,7 @@ class RowBuffer:
 
 
 def joined(shares: Sequence[RowBuffer]) -> dict[Key, Rows]:
-    """All processes' rows, in the order of the split."""
+    """Concatenate the rows of all processes, in the order of the split."""
     shares = [share for share in shares if len(share.photos)]
     order = torch.cat([share.photos for share in shares]).argsort()
     return {

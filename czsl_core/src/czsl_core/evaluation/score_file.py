@@ -1,4 +1,4 @@
-"""The metrics of scores that were made elsewhere."""
+"""Metrics for scores that other code produced."""
 
 import zipfile
 from dataclasses import replace
@@ -21,10 +21,17 @@ _CELLS = 2**21
 def score(
     scores: ArrayLike, pairs: ArrayLike, seen: ArrayLike, truth: ArrayLike, top_k: int = 1
 ) -> dict[str, Any]:
-    """The metrics of `scores` [N, C], in percent.
+    """Compute the metrics of any score matrix. The bias is chosen on these same scores.
 
-    `pairs` [C, 2] holds attribute and object ids, `seen` [C] marks the training pairs, and `truth`
-    [N] is each photo's column. With no validation data, the bias is chosen on these scores.
+    Args:
+        scores: [N, C] each photo's score for each candidate pair.
+        pairs: [C, 2] the candidates' attribute and object ids.
+        seen: [C] whether each candidate is a training pair.
+        truth: [N] the column of each photo's true pair.
+        top_k: A photo is correct if its true pair is among its best k.
+
+    Returns:
+        The metrics in percent, laid out as for one split and world of a run.
     """
     matrix, ids, is_seen, columns = map(np.asarray, (scores, pairs, seen, truth))
     _check(matrix, ids, is_seen, columns, top_k)
@@ -45,7 +52,7 @@ def score(
 
 
 def read_scores(path: Path) -> list[NDArray[Any]]:
-    """The arrays of an .npz file, in the order that `score` takes them."""
+    """Return the arrays of an .npz file, in the order that `score` takes them."""
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             if missing := [name for name in _ARRAYS if name not in file]:

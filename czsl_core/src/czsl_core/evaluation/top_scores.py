@@ -1,4 +1,4 @@
-"""The one pass over scores: each photo's best rivals, under every feasibility threshold."""
+"""Each photo's highest-scoring wrong pairs under every feasibility threshold, in one pass."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -15,10 +15,10 @@ _BLOCK = 64
 
 
 def top_scores(scores: Tensor, truth: Tensor, world: World, k: int) -> dict[str, Tensor]:
-    """Scores [B, C] and true candidates [B] → the rows that `outcome_of` reads.
+    """Reduce scores [B, C] and true columns [B] to the per-photo tensors for `outcome_of`.
 
-    "values" and "columns" [B, 1 + thresholds, k] hold the best seen rivals, and then the best
-    unseen ones under each threshold.
+    "values" and "columns" [B, 1 + thresholds, k] hold the top k wrong seen pairs, and then the
+    top k wrong unseen pairs under each threshold. "own" [B, 1] is the true pair's score.
     """
     values: list[Tensor] = []
     columns: list[Tensor] = []
@@ -40,23 +40,23 @@ def top_scores(scores: Tensor, truth: Tensor, world: World, k: int) -> dict[str,
 
 
 def outcome_of(rows: Mapping[str, Tensor], world: World, threshold: int = -1) -> Outcome:
-    """The outcome under one of the world's thresholds; by default the last, which keeps all."""
+    """Return the outcome at the threshold with this index. The default, the last, keeps all."""
     threshold %= len(world.ends)
     truth = rows["truth"][:, None]
     values, columns = (rows[key][:, [0, threshold + 1]].flatten(1) for key in ("values", "columns"))
     # NaN ranks highest in amax and topk, so any NaN among the scores has come through to here.
     if not all((rows[key] < torch.inf).all() for key in ("values", "own")):
         raise UserError("Some scores are NaN or +inf, so the pairs cannot be ranked.")
-    own = rows["own"].masked_fill(truth >= world.ends[threshold], -torch.inf)
+    true_scores = rows["own"].masked_fill(truth >= world.ends[threshold], -torch.inf)
     return Outcome(
         pairs=world.pairs[torch.cat([columns, truth], 1).clamp_max(len(world.pairs) - 1)],
-        scores=torch.cat([values, own], 1).double(),
+        scores=torch.cat([values, true_scores], 1).double(),
         seen=rows["truth"] < world.seen_count,
     )
 
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk`, padded with -inf. Block maxima are several times faster, so they narrow it first."""
+    """Return `topk`, padded with -inf. Block maxima, several times faster, narrow it first."""
     width = scores.shape[1]
     blocks = width // _BLOCK
     if blocks <= 2 * count:

@@ -1,4 +1,4 @@
-"""The candidates of a world, in the order that lets one pass serve every threshold."""
+"""The candidate pairs of a world, ordered so that one pass serves every feasibility threshold."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ class World:
     """[C, 2] the seen pairs, then the unseen ones from the most feasible to the least."""
     seen_count: int
     ends: tuple[int, ...]
-    """Rising. With the j-th strictest threshold, the first `ends[j]` pairs are the candidates."""
+    """The number of candidates, a prefix of `pairs`, at each threshold from the strictest on."""
     thresholds: tuple[float, ...] = ()
 
     @property
@@ -20,7 +20,7 @@ class World:
         return torch.arange(len(self.pairs)) < self.seen_count
 
     def positions(self, labels: Tensor) -> Tensor:
-        """[N, 2] → [N] where each pair stands among the candidates."""
+        """Return the index [N] of each label [N, 2] among the candidates."""
         shape = (torch.cat([self.pairs, labels]).amax(0) + 1).tolist()
         table = torch.full(shape, -1)
         table[self.pairs[:, 0], self.pairs[:, 1]] = torch.arange(len(self.pairs))
@@ -30,7 +30,7 @@ class World:
 def world_of(
     seen: Tensor, wanted: Tensor, feasibility: Tensor | None = None, thresholds: int = 50
 ) -> World:
-    """The `seen` [A, O] pairs and the `wanted` [A, O] ones, perhaps by `feasibility` [A, O]."""
+    """Return the world of the pairs in either mask [A, O], sorted by any `feasibility` [A, O]."""
     unseen, count = (wanted & ~seen).nonzero(), int(seen.sum())
     if feasibility is None or not len(unseen):
         return World(torch.cat([seen.nonzero(), unseen]), count, (count + len(unseen),))

@@ -1,4 +1,4 @@
-"""Random changes to training photos. Each draw follows from a seed, on whichever thread."""
+"""Random augmentation of training photos. A seed fixes each draw, whichever thread makes it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Putting photos in the cache, or deciding to go without it."""
+"""Filling the feature cache, or falling back to the photo files."""
 
 import hashlib
 import logging
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 _SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
 _SPARE_BYTES = 2**29
-"""Left free on the disk, for the run's own files."""
+"""The disk space that is left free for the run's own files."""
 
 
 def feature_source(
@@ -39,7 +39,10 @@ def feature_source(
     runtime: Runtime,
     name: str,
 ) -> FeatureSource:
-    """The photos `ids` at a frozen `depth`: cached, if that is on and they fit."""
+    """Return a source of the photos' activations at a frozen `depth`, cached where possible.
+
+    The cache is used if it is on and the photos `ids` fit on the disk. `name` is the backbone's.
+    """
     files = PhotoSource(dataset, extractor, depth, runtime)
     if depth == PIXELS or not runtime.settings.cache:
         return files
@@ -58,7 +61,7 @@ def feature_source(
     for store in stores.values():
         store.find(digests)
         needed += store.row_bytes * sum(digest not in store for digest in digests)
-    obstacle = _obstacle(folder, needed) if needed else None
+    obstacle = _cache_obstacle(folder, needed) if needed else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
         logger.warning(
             f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder."
@@ -72,7 +75,7 @@ def feature_source(
         _fill(files, stores, ids[runtime.rank :: runtime.processes])
         runtime.wait()
     if needed:  # With many processes, this is what other machines' disks hold and ours does not.
-        with _turn(folder, digests):
+        with _fill_lock(folder, digests):
             _fill(files, stores, ids)
     cached = CachedSource(files, stores)
     total = len(ids) * _row_bytes(stores)
@@ -85,7 +88,7 @@ def _row_bytes(stores: Mapping[str, FeatureStore]) -> int:
     return sum(store.row_bytes for store in stores.values())
 
 
-def _obstacle(folder: Path, needed: int) -> str | None:
+def _cache_obstacle(folder: Path, needed: int) -> str | None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "used").touch()
@@ -98,8 +101,8 @@ def _obstacle(folder: Path, needed: int) -> str | None:
 
 
 @contextmanager
-def _turn(folder: Path, digests: set[str]) -> Iterator[None]:
-    """Wait only for a run on the same photos. The lock spares work, and guards nothing."""
+def _fill_lock(folder: Path, digests: set[str]) -> Iterator[None]:
+    """Wait for any other run that is caching the same photos. This only avoids duplicate work."""
     path = folder / f"{hashlib.sha256(''.join(sorted(digests)).encode()).hexdigest()[:16]}.lock"
     with ExitStack() as stack:
         try:

@@ -18,7 +18,7 @@ from czsl_core.runtime import Runtime
 
 
 def cache_identity(extractor: FeatureExtractor, runtime: Runtime) -> str:
-    """Return the weights, settings, code, decoder and arithmetic behind the features."""
+    """Return the cache key's text: weights, settings, code, decoder, precision and device type."""
     arithmetic = f"{runtime.settings.precision} {runtime.device.type}"
     code = _code_digest(type(extractor.backbone))
     return f"{extractor.identity} {code} {PIL.__version__} {arithmetic}"

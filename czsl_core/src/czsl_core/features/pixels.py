@@ -7,23 +7,26 @@ from PIL import Image
 from czsl_core.parts.backbone import Preprocessing
 
 _LONGEST = 16
-"""Of a thinner strip, only the middle is scaled: the whole could take gigabytes."""
+"""The largest aspect ratio. A thinner photo is cropped first, or resizing could take gigabytes."""
 
 
 def preprocess(photo: Image.Image, wanted: Preprocessing) -> NDArray[np.uint8]:
-    """Return [height, width, 3], rounded as by torchvision, on which weights were measured."""
+    """Resize and crop a photo to [height, width, 3], rounding sizes as torchvision does.
+
+    The pretrained weights were evaluated with that rounding.
+    """
     height, width = (int(side / wanted.crop_fraction + 1e-6) for side in wanted.shape)
     if wanted.resize == "crop":
-        photo = _middle(photo, *(min(each, _LONGEST * min(photo.size)) for each in photo.size))
+        photo = _centre_crop(photo, *(min(each, _LONGEST * min(photo.size)) for each in photo.size))
         if width * photo.height >= height * photo.width:
             height = int(width * photo.height / photo.width)
         else:
             width = int(height * photo.width / photo.height)
     photo = photo.resize((width, height), Image.Resampling[wanted.interpolation.upper()])
-    return np.asarray(_middle(photo, *wanted.shape[::-1]))
+    return np.asarray(_centre_crop(photo, *wanted.shape[::-1]))
 
 
-def _middle(photo: Image.Image, width: int, height: int) -> Image.Image:
+def _centre_crop(photo: Image.Image, width: int, height: int) -> Image.Image:
     if photo.size == (width, height):
         return photo
     left, top = round((photo.width - width) / 2), round((photo.height - height) / 2)

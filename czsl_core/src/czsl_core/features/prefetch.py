@@ -10,7 +10,10 @@ R = TypeVar("R")
 
 
 def prefetch(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
-    """`map` on threads. Unlike `Executor.map`, it holds few results at a time. 0 is plain `map`."""
+    """Yield `map(function, items)`, computed ahead on `workers` threads, or on none for 0.
+
+    Unlike `Executor.map`, it holds few results at a time.
+    """
     if not workers:
         yield from map(function, items)
         return

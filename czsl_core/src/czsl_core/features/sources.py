@@ -27,18 +27,18 @@ class FeatureSource(ABC):
 
     @abstractmethod
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
-        """The share of the work that another thread can do. `ids` are the dataset's."""
+        """Load the dataset's photos `ids` [B] on the CPU. Another thread may call this."""
 
     @abstractmethod
     def ready(self, raw: Raw) -> Activations:
-        """The rest: to the device, and in float32."""
+        """Turn the result of `read` into float32 activations on the device."""
 
     def batches(self, batches: Iterable[Tensor]) -> Iterator[Activations]:
         return map(self.ready, prefetch(self.read, batches, self.workers))
 
 
 class PhotoSource(FeatureSource):
-    """Decodes each photo and runs the backbone on it, each time that it is asked for."""
+    """A source that decodes each photo and runs the backbone on it at every request."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class PhotoSource(FeatureSource):
         runtime: Runtime,
         augment: RunConfig | None = None,
     ) -> None:
-        """With `augment`, photos are changed at random as those settings say."""
+        """Set up the source. With `augment`, photos are augmented as that configuration says."""
         self.dataset, self.extractor, self.depth, self.augment = dataset, extractor, depth, augment
         self.runtime, self.workers = runtime, runtime.workers
 
@@ -69,7 +69,7 @@ class PhotoSource(FeatureSource):
 def frozen_activations(
     extractor: FeatureExtractor, pixels: Tensor, depth: int, runtime: Runtime
 ) -> Activations:
-    """Bytes [B, H, W, 3] → activations at `depth`, rounded as the cache would round them."""
+    """Map uint8 pixels [B, H, W, 3] to activations at `depth`, rounded as in the cache."""
     inputs = extractor.normalised(runtime.move(pixels))
     if depth == PIXELS:
         return inputs
@@ -80,7 +80,7 @@ def frozen_activations(
 
 
 class CachedSource(FeatureSource):
-    """Reads activations from the cache. On CUDA they are kept on the device where they fit."""
+    """A source that reads the cache. On CUDA, activations stay on the device if they fit."""
 
     def __init__(self, files: PhotoSource, stores: Mapping[str, FeatureStore]) -> None:
         self.files, self.stores = files, stores

@@ -1,6 +1,6 @@
 """The cache on disk: `features/KEY/TENSOR/CHECKSUM.safetensors`, with a row per photo.
 
-A shard is written once, whole, and named by its content, so that writers never meet.
+A shard is written once, whole, and named by its content, so that writers never conflict.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from czsl_core.files import cache_folder, write_bytes
 logger = logging.getLogger(__name__)
 
 _VERSION = 2
-"""Raise it when the same photo and backbone would give other activations."""
+"""The cache's version. Raise it when the same photo and backbone would give other activations."""
 _DIGEST_BYTES, _HEADER_LIMIT = 16, 4096
 
 
@@ -34,15 +34,15 @@ def store_folder(identity: str) -> Path:
 
 
 class FeatureStore:
-    """One tensor of one backbone, by the digest of each photo.
+    """The cached values of one tensor of one backbone, keyed by each photo's digest.
 
     Each shard also holds the backbone's output for a fixed probe image. A shard is used only if
-    that matches today's, which exposes changes in code and libraries that no key can list.
+    that matches the current output, which exposes changes in code and libraries that no key lists.
     Rows are read, not mapped, so a large cache takes no address space and no open files.
     """
 
     def __init__(self, folder: Path, probe: Tensor, tolerance: float) -> None:
-        """`tolerance` is the relative distance from `probe` that rounding can explain."""
+        """Open a store. `tolerance` is the relative distance from `probe` allowed for rounding."""
         self.folder, self.shape, self._tolerance = folder, tuple(probe.shape), tolerance
         self.row_bytes = 2 * math.prod(self.shape)
         self._probe = probe.half().cpu().contiguous().numpy()
@@ -53,12 +53,12 @@ class FeatureStore:
 
     def find(self, digests: Iterable[str]) -> None:
         """Look for these photos on disk. Only the shards that hold one are read and checked."""
-        wanted = {digest for digest in digests if digest not in self._rows}
+        missing = {digest for digest in digests if digest not in self._rows}
         for path in sorted(self.folder.glob("*.safetensors")):
-            if not wanted:
+            if not missing:
                 break
             with suppress(OSError):  # Cleared meanwhile.
-                wanted -= self._open(path, wanted)
+                missing -= self._open(path, missing)
 
     def add(self, digests: Sequence[str], values: Tensor) -> None:
         keys = np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(len(digests), -1)
@@ -83,11 +83,11 @@ class FeatureStore:
                         raise OSError(f"{path} has been cut short")
         return torch.from_numpy(rows.view(np.float16).reshape(len(digests), *self.shape))
 
-    def _open(self, path: Path, wanted: set[str]) -> set[str]:
-        """Take in a shard that is whole, is this backbone's and holds a wanted photo."""
+    def _open(self, path: Path, missing: set[str]) -> set[str]:
+        """Index an intact, matching shard that holds a requested photo, and return its digests."""
         with path.open("rb") as file, suppress(ValueError, LookupError, TypeError):
             rows = self._index(path, file)
-            if wanted.isdisjoint(rows):
+            if missing.isdisjoint(rows):
                 return set()
             file.seek(0)
             if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:
@@ -100,7 +100,7 @@ class FeatureStore:
         return set()
 
     def _index(self, path: Path, file: BinaryIO) -> dict[str, tuple[Path, int]]:
-        """Return where each photo's row begins, or nothing if the probe is not today's."""
+        """Return each photo's file and byte offset, or nothing if the shard's probe differs."""
         length = min(int.from_bytes(file.read(8), "little"), _HEADER_LIMIT)
         header = json.loads(file.read(length))
 
@@ -111,8 +111,8 @@ class FeatureStore:
 
         if tuple(header["probe"]["shape"]) != self.shape:
             return {}
-        theirs, ours = read("probe", np.float16).astype(float), self._probe.ravel().astype(float)
-        if not np.linalg.norm(theirs - ours) <= self._tolerance * np.linalg.norm(ours):
+        stored, current = read("probe", np.float16).astype(float), self._probe.ravel().astype(float)
+        if not np.linalg.norm(stored - current) <= self._tolerance * np.linalg.norm(current):
             return {}
         first = 8 + length + header["values"]["data_offsets"][0]
         return {

@@ -1,1 +1,1 @@
-"""The parts put together."""
+"""The model, assembled from its parts."""

@@ -23,7 +23,7 @@ _AFTER_LABELS = ("encoder", "composer", "scorer", "augmenter", "loss", "debiaser
 
 
 def part_key(choice: Choice) -> str:
-    """The prefix of a part's stored tensors. It stays the same when another package claims NAME."""
+    """Return the prefix of a part's stored tensors, unchanged if another package claims NAME."""
     return "backbone" if choice.kind == "backbone" else f"{choice.kind}/{choice.entry.name}"
 
 
@@ -52,7 +52,7 @@ def build_backbone(settings: Settings) -> Backbone:
 
 @torch.no_grad()
 def _is_convolutional(backbone: Backbone) -> bool:
-    """Whether every state is a map. Only the backbone itself can arrange tokens in rows."""
+    """Return whether every state is a map. Only the backbone itself can arrange tokens in rows."""
     try:
         states = [backbone.stem(torch.zeros(1, 3, *backbone.preprocessing.shape))]
         for index in range(len(backbone.blocks)):
@@ -81,12 +81,12 @@ def assemble(
     words: WordVectors | None,
     one_grid: bool = False,
 ) -> Model:
-    """A fresh model on the CPU. With `one_grid`, as in format 1, all parts get the finest grid."""
+    """Build a model on the CPU. With `one_grid` (run format 1), all parts get the finest grid."""
     seed_generators(settings.config.train.seed)
     choice = settings.of_kind("labels")[0]
     words = words if choice.cls.uses_words else None
-    first = replace(_context(settings, dataset, backbone, math.nan), words=words)
-    labels = _build(choice, first, dataset)
+    label_context = replace(_context(settings, dataset, backbone, math.nan), words=words)
+    labels = _build(choice, label_context, dataset)
     context = replace(
         _context(settings, dataset, backbone, labels.temperature),
         words=words,

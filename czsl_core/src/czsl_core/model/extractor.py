@@ -1,4 +1,4 @@
-"""The backbone as a run uses it: from any depth to any other, gathering the maps asked for."""
+"""The feature extractor: it runs the backbone between any two depths and collects feature maps."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -17,14 +17,14 @@ from czsl_core.settings.schema import RunConfig
 
 
 def as_stored(tensor: Tensor) -> Tensor:
-    """In float16, as the cache holds it."""
+    """Clamp and convert a tensor to float16, as the cache stores it."""
     limit = torch.finfo(torch.float16).max
     return tensor.float().clamp(-limit, limit).half()
 
 
 class FeatureExtractor(nn.Module):
     def __init__(self, backbone: Backbone, needs: Sequence[Needs], config: RunConfig) -> None:
-        """Where `needs` ask for one depth on several grids, the first is the default."""
+        """Wrap a backbone. If `needs` ask for one depth on several grids, the first is default."""
         super().__init__()
         self.backbone = backbone
         self.finished = len(backbone.blocks) + 1
@@ -40,12 +40,12 @@ class FeatureExtractor(nn.Module):
         }
         self.tokens = any(each.tokens for each in needs)
         self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"
-        """All that decides the frozen output. It is read before LoRA changes the modules."""
+        """A key for all that decides the frozen output, read before LoRA changes the modules."""
         tuned_from, self._tuned = tune(backbone, config.tuning)
         self.stored_names = stored_names(backbone, config.tuning)
         attached = self.finished if backbone.attached_at is None else backbone.attached_at
         self.frozen_depth = min(tuned_from, attached)
-        """The deepest activations that training does not change."""
+        """The greatest depth whose activations training does not change."""
         self.checkpointing = config.runtime.checkpointing
         if config.runtime.compile:
             for block in backbone.blocks:
@@ -53,14 +53,14 @@ class FeatureExtractor(nn.Module):
                 block.forward = torch.compile(block.forward)
 
     def train(self, mode: bool = True) -> Self:
-        """What is frozen stays in eval mode: a BatchNorm would drift otherwise."""
+        """Set the mode of tuned modules. Frozen ones stay in eval mode, or BatchNorm drifts."""
         super().train(False)
         for module in self._tuned:
             module.train(mode)
         return self
 
     def tuned_state(self) -> dict[str, Tensor]:
-        """The weights that learn, and the buffers beside them."""
+        """Return the backbone's trainable weights, and the buffers of its tuned modules."""
         buffers = {id(buffer) for module in self._tuned for buffer in module.buffers()}
         state: dict[int, tuple[str, Tensor]] = {}
         for key, tensor in self.backbone.state_dict(keep_vars=True).items():
@@ -69,6 +69,7 @@ class FeatureExtractor(nn.Module):
         return dict(state.values())
 
     def advance(self, inputs: Activations, depth: int) -> Activations:
+        """Run the backbone from `inputs.depth` to `depth`, collecting the requested maps."""
         tensors = dict(inputs.tensors)
         for reached in range(inputs.depth + 1, depth + 1):
             state = tensors.pop("state")
@@ -84,7 +85,7 @@ class FeatureExtractor(nn.Module):
         return Activations(max(depth, inputs.depth), tensors)
 
     def features(self, inputs: Activations, needs: Needs | None = None) -> Features:
-        """Finish the backbone's pass. The maps that `needs` names are on its own grid."""
+        """Finish the backbone's pass. The maps that `needs` names are pooled to its grid."""
         tensors = self.advance(inputs, self.finished).tensors
         grids = {depth: asked[0] for depth, asked in self.grids.items()}
         if needs:
@@ -93,9 +94,9 @@ class FeatureExtractor(nn.Module):
         return Features(pooled=tensors["pooled"], maps=maps, tokens=tensors.get("tokens"))
 
     def normalised(self, pixels: Tensor) -> Activations:
-        """Bytes [B, H, W, 3] → the activations at `PIXELS`, laid out with the channels last."""
-        wanted = self.backbone.preprocessing
-        mean, std = torch.tensor([wanted.mean, wanted.std]).to(
+        """Normalise uint8 pixels [B, H, W, 3] into channels-last activations at `PIXELS`."""
+        preprocessing = self.backbone.preprocessing
+        mean, std = torch.tensor([preprocessing.mean, preprocessing.std]).to(
             pixels.device,
             non_blocking=pixels.is_cuda,  # MPS would read the source after it is freed.
         )

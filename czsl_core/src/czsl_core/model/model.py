@@ -30,7 +30,7 @@ class Model(nn.Module):
     def __init__(
         self, extractor: FeatureExtractor, parts: Mapping[str, Part], context: Context
     ) -> None:
-        """`parts` are keyed KIND/NAME, which is also the prefix of their stored tensors."""
+        """Combine the parts. Their keys, KIND/NAME, are also the prefixes of stored tensors."""
         super().__init__()
         self.extractor, self.context = extractor, context
         self.parts = nn.ModuleDict(parts)
@@ -42,9 +42,9 @@ class Model(nn.Module):
         self.register_buffer("seen_index", index, persistent=False)
 
     def of_kind(self, kind: str) -> dict[str, Any]:
-        """By name."""
+        """Return the parts of one kind, by name."""
         keys = ((key, *key.split("/", 1)) for key in self.parts)
-        return {name: self.parts[key] for key, own_kind, name in keys if own_kind == kind}
+        return {name: self.parts[key] for key, part_kind, name in keys if part_kind == kind}
 
     def _only(self, kind: str) -> Any:
         return next(iter(self.of_kind(kind).values()), None)
@@ -111,32 +111,34 @@ class Model(nn.Module):
             return self.scorer.score(images, candidates)
 
     def state(self) -> dict[str, Tensor]:
-        """A copy, on the CPU, of all but the frozen backbone."""
+        """Return a CPU copy of all weights and buffers, except those of the frozen backbone."""
         renamed = {f"backbone/{k}": f"backbone/{n}" for k, n in self.extractor.stored_names.items()}
         state = {f"{p}/{key}": t for p, tensors in self._states() for key, t in tensors.items()}
         return {renamed.get(k, k): t.to("cpu", copy=True).contiguous() for k, t in state.items()}
 
     def load_state(self, state: Mapping[str, Tensor], versions: Mapping[str, int]) -> None:
-        """`versions` holds the `state_version` under which each part was stored."""
+        """Load what `state` returned, migrating each part from its stored version in `versions`."""
         for prefix, current in self._states():
-            own = {
+            stored = {
                 k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix
             }
             modules = {"backbone": self.extractor.backbone, "heads": self.heads, **self.parts}
             module, version = modules[prefix], versions.get(prefix)
             if isinstance(module, Part) and version not in (None, module.state_version):
-                own = module.migrate_state(own, version or 0)
+                stored = module.migrate_state(stored, version or 0)
             if prefix == "backbone":
-                own = under_module_names(own, self.extractor.stored_names)
-            unfit = sorted(own.keys() ^ current.keys())
-            unfit += [key for key in own if key in current and own[key].shape != current[key].shape]
-            if unfit:
+                stored = under_module_names(stored, self.extractor.stored_names)
+            mismatched = sorted(stored.keys() ^ current.keys())
+            mismatched += [
+                key for key in stored if key in current and stored[key].shape != current[key].shape
+            ]
+            if mismatched:
                 raise UserError(
                     f"The stored weights of {prefix} do not fit the installed part: "
-                    f"{listed(unfit)}. A part that changes its tensors needs a new state_version "
-                    "and migrate_state."
+                    f"{listed(mismatched)}. A part that changes its tensors needs a new "
+                    "state_version and migrate_state."
                 )
-            module.load_state_dict(own, strict=False)
+            module.load_state_dict(stored, strict=False)
 
     def _states(self) -> Iterator[tuple[str, dict[str, Tensor]]]:
         yield "backbone", self.extractor.tuned_state()

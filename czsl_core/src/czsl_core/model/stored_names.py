@@ -21,7 +21,7 @@ def stored_names(backbone: Backbone, tuning: Tuning) -> dict[str, str]:
     """Map `state_dict` keys to stored names, before any training. Other keys keep their own.
 
     An adapter is named by its block and role. A pretrained tensor is named by its pretrained
-    value and, among equal ones, by its turn.
+    value and, among equal ones, by a running number.
     """
     if backbone.stable_names or tuning.mode == "frozen":
         return {}
@@ -35,22 +35,22 @@ def stored_names(backbone: Backbone, tuning: Tuning) -> dict[str, str]:
             if (found := re.search("lora_[AB]", name))
         }
         return {key: adapters[id(each)] for key, each in state.items() if id(each) in adapters}
-    names, turns = {}, Counter[str]()
+    names, occurrences = {}, Counter[str]()
     for key, tensor in {id(each): (k, each) for k, each in reversed(state.items())}.values():
         content = tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy().data
         digest = hashlib.sha256(content).hexdigest()[:16]
-        names[key] = f"pretrained-{digest}.{turns[digest]}"
-        turns[digest] += 1
+        names[key] = f"pretrained-{digest}.{occurrences[digest]}"
+        occurrences[digest] += 1
     return names
 
 
 def under_module_names(stored: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
-    """Undo `stored_names`. Runs of format 1 hold the module names of their day's library."""
+    """Undo `stored_names`. Format 1 runs hold the module names of the library that wrote them."""
     keys = {name: key for key, name in names.items()}
 
-    def today(name: str) -> str:
+    def current_key(name: str) -> str:
         if name not in names and (old := _FORMAT_1_ADAPTER.fullmatch(name)):
             return keys.get(f"block{int(old[1]) + 1}.{_ROLES[old[2]]}.{old[3]}", name)
         return keys.get(name, name)
 
-    return {today(name): tensor for name, tensor in stored.items()}
+    return {current_key(name): tensor for name, tensor in stored.items()}

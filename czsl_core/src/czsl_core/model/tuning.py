@@ -12,7 +12,7 @@ from czsl_core.settings.schema import Tuning
 
 
 def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
-    """Free the weights that learn. Give the depth they start from, and the modules to train."""
+    """Unfreeze the weights to tune. Return the last frozen depth, and the modules to train."""
     count = len(backbone.blocks)
     backbone.eval().requires_grad_(False)
     if tuning.mode == "frozen":
@@ -26,13 +26,13 @@ def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
         depth = max(count - (tuning.blocks or 2), 0)
         return depth, _add_lora(backbone, tuning, range(depth, count))
     depth = PIXELS if tuning.blocks is None else count - tuning.blocks
-    _free_above(backbone, depth)
+    _unfreeze_above(backbone, depth)
     owners = [m for m in backbone.modules() if any(p.requires_grad for p in m.parameters(False))]
     return depth, [*list(backbone.blocks)[max(depth, 0) :], *owners]
 
 
-def _free_above(backbone: Backbone, depth: int) -> None:
-    """A backward pass finds the weights in use, which leaves out a classifier or a text tower."""
+def _unfreeze_above(backbone: Backbone, depth: int) -> None:
+    """Unfreeze the weights above `depth` that get gradients, so no classifier or text tower."""
     weights = [p.requires_grad_() for p in backbone.parameters() if p.is_floating_point()]
     with torch.enable_grad():
         state = backbone.stem(torch.zeros(1, 3, *backbone.preprocessing.shape))

@@ -17,12 +17,12 @@ class Partners:
     """The V training photos that an augmenter named, loaded at its `level`."""
 
     rows: Tensor
-    """[V] the row of the batch that each is the partner of."""
+    """[V] the batch row that each partner belongs to."""
     labels: Tensor
-    """[V, 2]"""
+    """[V, 2] the partners' attribute and object ids."""
     inputs: Activations
     own_inputs: Activations
-    """The batch's `rows`, at the same depth."""
+    """The activations of the batch's own photos at `rows`, at the same depth as `inputs`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,43 +31,55 @@ class VirtualSamples:
 
     embeddings: Embeddings
     labels: Tensor
-    """[V, 2]"""
+    """[V, 2] attribute and object ids."""
     partner_labels: Tensor | None = None
-    """[V, 2] a second label, which takes the weight that `share` leaves."""
+    """[V, 2] a second label, with the weight `1 - share`."""
     share: Tensor | None = None
     """[V] the weight of `labels`."""
     blend: bool = False
-    """The target is one new label, `LabelEncoder.blend` of the two, a candidate for it alone."""
+    """Whether the target is `LabelEncoder.blend` of both labels, a class for that sample only."""
     candidates: Tensor | None = None
     """[C, 2] the pairs to classify among, every label included. By default, the seen pairs."""
     path_weights: Mapping[str, float] = field(default_factory=dict)
-    """Used for these samples in place of a path's loss weight."""
+    """Loss weights by path, which replace the run's for these samples."""
 
 
 class Augmenter(Part):
-    """A step → virtual samples. To use other photos, name them in `partners`."""
+    """A part that makes virtual samples in each step. To use other photos, override `partners`."""
 
     kind = "augmenter"
 
     class Options(Part.Options):
-        weight: float = Field(1.0, ge=0, description="Of the losses on its samples.")
-        start: float = Field(0.0, ge=0, lt=1, description="The fraction of the run before it acts.")
+        weight: float = Field(
+            1.0, ge=0, description="The weight of the losses on the virtual samples."
+        )
+        start: float = Field(
+            0.0, ge=0, lt=1, description="The fraction of the run after which the augmenter starts."
+        )
 
     @property
     def starts_at(self) -> float:
         return self.options.start
 
     def level(self) -> int | None:
-        """The lowest depth at which it mixes, perhaps `PIXELS`. None if it mixes embeddings."""
+        """Return the lowest depth at which it mixes, perhaps `PIXELS`, or None for embeddings."""
         return None
 
     def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
-        """A batch's labels [B, 2] → [B] rows of `context.train_labels`, or -1 for no partner.
+        """Choose a partner photo for each photo of a batch, from the batch's `labels` [B, 2].
 
         It is called on the CPU, for all of an epoch's batches before the first is loaded.
+
+        Returns:
+            [B] rows of `context.train_labels`, with -1 for no partner; or None for none at all.
         """
         return None
 
     @abstractmethod
     def augment(self, step: Step, partners: Partners | None) -> Sequence[VirtualSamples]:
-        """`partners` is None where none was named for this batch."""
+        """Return the virtual samples of one step, as a list that may be empty.
+
+        Args:
+            step: The batch of real photos, with its features and embeddings.
+            partners: The photos that the method `partners` chose, or None if it chose none.
+        """

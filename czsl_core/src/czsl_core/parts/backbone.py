@@ -28,7 +28,7 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     resize: Literal["crop", "squash"] = "crop"
-    """Scale the photo until it covers the size and keep the middle, or scale each side alone."""
+    """How to resize: "crop" keeps the aspect ratio and the centre; "squash" scales each side."""
     crop_fraction: float = 1.0
     """The share of the scaled photo's side that is kept."""
     interpolation: str = "bicubic"
@@ -57,19 +57,19 @@ class TextTower(nn.Module, ABC):
 
     @abstractmethod
     def tokenize(self, text: str) -> list[int]:
-        """Every token id of a text, never cut short, without start and end marks."""
+        """Return the token ids of a text, without truncation and without start and end tokens."""
 
     @abstractmethod
     def token_vectors(self, ids: Tensor) -> Tensor:
-        """Token ids [...] → input vectors [..., K]."""
+        """Look up the input vectors [..., K] of token ids [...]."""
 
     @abstractmethod
     def forward(self, vectors: Tensor) -> Tensor:
-        """The input vectors of prompts of one length [N, L, K], without marks → [N, width]."""
+        """Encode prompts' input vectors [N, L, K], without start and end tokens, to [N, width]."""
 
 
 class Backbone(Part):
-    """Pixels → a global feature, in steps: `stem`, each of `blocks`, `finish`.
+    """An image network that maps pixels to a global feature in steps: `stem`, `blocks`, `finish`.
 
     A subclass sets `preprocessing` and writes `blocks` and, where the defaults do not fit, `stem`
     and `finish`. The state between steps is one tensor, with the batch first. Depth 0 is the
@@ -79,7 +79,7 @@ class Backbone(Part):
     kind = "backbone"
     preprocessing: Preprocessing
     stable_names: ClassVar[bool] = True
-    """False where a library may rename the modules. czsl then names what it stores."""
+    """Whether module names are stable. If a library may rename them, czsl stores its own names."""
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
         super().__init__(options, context)  # type: ignore[arg-type]
@@ -97,38 +97,41 @@ class Backbone(Part):
         return None
 
     def stem(self, pixels: Tensor) -> Tensor:
-        """Normalised pixels [B, 3, H, W] → the state at depth 0."""
+        """Map normalised pixels [B, 3, H, W] to the state at depth 0. By default, the identity."""
         return pixels
 
     def run_block(self, index: int, state: Tensor) -> Tensor:
-        """The state at depth `index` → the state at depth `index + 1`."""
+        """Run block `index` on the state at depth `index`, and return the next state."""
         return self.blocks[index](state)
 
     def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The last state → the global feature [B, width] and tokens [B, T, token_width]."""
+        """Map the last state to the global feature [B, width] and tokens [B, T, token_width]."""
         tokens = self.to_map(state).flatten(2).transpose(1, 2)
         return tokens.mean(1), tokens
 
     def to_map(self, state: Tensor) -> Tensor:
-        """A state → [B, channels, rows, columns]. Tokens [B, T, D] lose those before the square."""
+        """Reshape a state to a feature map [B, channels, rows, columns].
+
+        Of tokens [B, T, D], the last that fill a square are kept, which drops a class token.
+        """
         if state.dim() == 4:
             return state
         side = math.isqrt(state.shape[1])
         return state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
 
     def project(self, features: Tensor) -> Tensor:
-        """[..., width] → the space shared with the text tower. The identity without one."""
+        """Project features [..., width] into the text tower's space. By default, the identity."""
         return features
 
     def attention_layers(self, index: int) -> dict[str, nn.Module]:
-        """A block's linear layers by role, for LoRA: "query", "key", "value", "output".
+        """Return block `index`'s linear layers for LoRA, as "query", "key", "value", "output".
 
         It may split a fused layer in place, so long as the block's output stays the same.
         """
         return {}
 
     def sublayer(self, index: int, site: Site) -> nn.Module:
-        """The module whose output `attach` passes on."""
+        """Return the module that `attach` hooks: block `index`, or its attention or MLP."""
         block = self.blocks[index]
         if site == "block":
             return block
@@ -152,8 +155,8 @@ class Backbone(Part):
         def hook(layer: nn.Module, args: Any, keywords: Any, output: Any) -> Any:
             first = output[0] if isinstance(output, tuple) else output
             if beside:
-                given = next(x for x in (*args, *keywords.values()) if isinstance(x, Tensor))
-                first = first + module(given)
+                layer_input = next(x for x in (*args, *keywords.values()) if isinstance(x, Tensor))
+                first = first + module(layer_input)
             else:
                 first = module(first)
             return (first, *output[1:]) if isinstance(output, tuple) else first
@@ -196,16 +199,16 @@ class Backbone(Part):
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the pretrained weights, whatever their names and order.
+        """A hash of the pretrained weights, independent of their names and order.
 
         It is worked out when first read. Read it before resampling or splitting any weight.
         """
-        each = (
+        hashes = (
             hashlib.sha256(t.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
             for t in self.state_dict().values()
         )
-        return hashlib.sha256(b"".join(sorted(h.digest() for h in each))).hexdigest()[:32]
+        return hashlib.sha256(b"".join(sorted(h.digest() for h in hashes))).hexdigest()[:32]
 
     def architecture(self) -> str:
-        """All beside weights and preprocessing that decides the output. Part of the cache's key."""
+        """Describe what decides the output besides weights and preprocessing, for the cache key."""
         return f"{type(self).__qualname__} {self.state_version} {self.options!r} {self!r}"

@@ -21,6 +21,8 @@ OptionsT = TypeVar("OptionsT", covariant=True)
 
 @dataclass(frozen=True, kw_only=True)
 class PathWeights:
+    """One path's weight in the score, its weight in the loss, and its temperature."""
+
     score: float
     loss: float
     temperature: float
@@ -41,13 +43,13 @@ class Context:
     embeddings: frozenset[str]
     """The paths whose image embeddings something reads. Build no head for another."""
     paths: Mapping[str, PathWeights]
-    """All four paths. A label encoder sees its own default temperature as NaN."""
+    """The weights of all four paths. For the label encoder, an unset temperature is NaN."""
     width: int = 0
-    """The joint width W. The label encoder sets it, and so does not see it."""
+    """The joint width W. It is 0 for the label encoder, which sets it."""
     aligned: bool = False
     """Whether labels lie in the space of `backbone.project`, as a text tower's do."""
     words: "WordVectors | None" = None
-    """Given where the label encoder has `uses_words`."""
+    """The names' word vectors, if the label encoder sets `uses_words`."""
     held_out_pairs: Tensor | None = None
     """[U, 2] the unseen pairs of validation and test, for a part with `uses_held_out_pairs`."""
     attribute_labels: tuple[str, ...] = ()
@@ -85,11 +87,12 @@ class Part(nn.Module, ABC):
     requires_parts: ClassVar[tuple[tuple[str, str], ...]] = ()
     """The kind and name of each part that the run must have, itself or as a subclass."""
     uses_held_out_pairs: ClassVar[bool] = False
-    """Asks for `context.held_out_pairs`. The run records that they were given."""
+    """Whether the part needs `context.held_out_pairs`. The run records that they were given."""
     memory_options: ClassVar[tuple[str, ...]] = ()
     """Options that trade memory for time and change no result, so that a resume may change them."""
     state_version: ClassVar[int] = 1
-    """Raise it when options or tensors are renamed, and write the two `migrate_` methods."""
+    """The stored state's version. If options or tensors are renamed, raise it and write the two
+    `migrate_` methods."""
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__()
@@ -105,33 +108,33 @@ class Part(nn.Module, ABC):
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:
-        """The paths that have score and loss weight 1, unless set, in a run with this part."""
+        """Return the paths whose score and loss weights default to 1 in a run with this part."""
         return ()
 
     def needs(self) -> Needs:
-        """The maps and tokens that it reads from the backbone."""
+        """Return which feature maps and tokens the part reads from the backbone."""
         return Needs()
 
     @property
     def starts_at(self) -> float:
-        """The fraction of the run at which it begins to act. Early stopping waits for that."""
+        """The fraction of the run at which the part starts to act. Early stopping waits for it."""
         return 0.0
 
     def on_train_start(self) -> None:
-        """Called once, on the training device. A resumed run does not call it again."""
+        """Prepare for training. It is called once, on the device, and not again on a resume."""
 
     def on_epoch_start(self, progress: Progress) -> None:
-        """Called before each epoch. Keep what must survive a resume in a buffer."""
+        """Prepare for epoch `progress.epoch`. Keep what must survive a resume in a buffer."""
 
     def after_step(self, step: "Step") -> None:
-        """Called without gradients, after the optimiser has moved."""
+        """Update the part after the optimiser's step. It is called without gradients."""
 
     @classmethod
     def migrate_options(cls, options: dict[str, Any], version: int) -> dict[str, Any]:
-        """Turn options stored under an older `state_version` into today's."""
+        """Convert options stored under the older `state_version` `version` to the current one."""
         return options
 
     @classmethod
     def migrate_state(cls, state: dict[str, Tensor], version: int) -> dict[str, Tensor]:
-        """Turn a `state_dict` stored under an older `state_version` into today's."""
+        """Convert a `state_dict` stored under the older `version` to the current one."""
         return state

@@ -1,4 +1,4 @@
-"""From two primitives to a pair, on the image side."""
+"""The interface of composers, which combine two primitive image embeddings into a pair's."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -9,7 +9,7 @@ from czsl_core.parts.base import Part
 
 
 class Composer(Part):
-    """Attribute [B, W] and object [B, W] embeddings, of any photos → composed [B, W]."""
+    """A part that composes an attribute and an object embedding, possibly of different photos."""
 
     kind = "composer"
     reads: ClassVar[tuple[str, ...]] = ("attribute", "object")
@@ -19,10 +19,14 @@ class Composer(Part):
         return ("composed",)
 
     @abstractmethod
-    def forward(self, attributes: Tensor, objects: Tensor) -> Tensor: ...
+    def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
+        """Compose attribute [B, W] and object [B, W] embeddings, row by row, into [B, W]."""
 
     def grid(self, attributes: Tensor, objects: Tensor) -> Tensor:
-        """Every attribute [R, W] with every object [C, W] → [R, C, W]. Override it to be faster."""
+        """Compose every attribute [R, W] with every object [C, W] into [R, C, W].
+
+        Override it only to be faster.
+        """
         rows, columns = len(attributes), len(objects)
         composed = self(attributes.repeat_interleave(columns, 0), objects.repeat(rows, 1))
         return composed.unflatten(0, (rows, columns))

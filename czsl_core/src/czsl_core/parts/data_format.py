@@ -1,4 +1,4 @@
-"""What a data format is, and what it gives."""
+"""The interface of data formats, their settings, and the records that they return."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -20,21 +20,30 @@ _SPLIT_NAMES = {
 
 class DataSettings(Options):
     path: LocalPath | None = Field(
-        default=None, description="The photos. Without it, the demo set."
+        default=None, description="The dataset's file or folder. By default, the demo set."
     )
     format: str | None = Field(
-        default=None, description="A registered data format. Without it, detected."
+        default=None, description="A registered data format. By default, it is detected."
     )
     image_column: str | None = None
     attribute_column: str | None = None
     object_column: str | None = None
-    split_column: str | None = None
-    group_column: str | None = None
+    split_column: str | None = Field(
+        default=None, description="The table's column that says train, val or test."
+    )
+    group_column: str | None = Field(
+        default=None,
+        description="The table's column of groups, each of which a drawn split keeps together.",
+    )
     sheet: str | None = Field(
         default=None, description="The sheet of a workbook that has several tables."
     )
-    encoding: str | None = Field(default=None, description="Of a text table that is not Unicode.")
-    split_seed: int = Field(default=0, ge=0, description="Seeds the split of data that has none.")
+    encoding: str | None = Field(
+        default=None, description="The encoding of a text table that is not Unicode."
+    )
+    split_seed: int = Field(
+        default=0, ge=0, description="The seed of the split that is drawn for data without one."
+    )
     resplit: bool = Field(
         default=False, description="Ignore the data's own split, and draw a new one."
     )
@@ -56,7 +65,7 @@ class DataSettings(Options):
 
 
 def split_named(text: str) -> str | None:
-    """`train`, `val` or `test` for a usual spelling of one, such as `Validation`."""
+    """Return `train`, `val` or `test` for a usual spelling such as `Validation`, else None."""
     word = plain_name(text).removesuffix(" set")
     return next((split for split, names in _SPLIT_NAMES.items() if word in names), None)
 
@@ -75,7 +84,7 @@ class Records:
     splits: Sequence[str] | None = None
     """[N] `train`, `val` or `test`. Without them, a split is drawn."""
     groups: Sequence[str] | None = None
-    """[N] values. A drawn split keeps equal ones, other than the empty one, on one side."""
+    """[N] group names. A drawn split keeps each group on one side. An empty name is no group."""
     listed_pairs: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
     """Per split, (attribute, object) names that are candidates even without a photo."""
     left_out: Mapping[str, int] = field(default_factory=dict)
@@ -90,15 +99,19 @@ class DataFormat(ABC):
 
     kind: ClassVar[str] = "data"
     priority: ClassVar[int] = 0
-    """Of the formats that recognise a path, the highest reads it. czsl's own are below zero."""
+    """The format's rank: the highest that recognises a path reads it. czsl's own are below zero."""
 
     @abstractmethod
     def recognises(self, path: Path) -> bool:
-        """Whether an existing file or folder looks like this format. Keep it quick."""
+        """Return whether an existing file or folder looks like this format. Keep it quick."""
 
     @abstractmethod
     def read(self, path: Path, settings: DataSettings) -> Records:
-        """Raise `UserError` for what the user can mend."""
+        """Return the labelled photos at `path`, read as the run's data `settings` say.
+
+        Raises:
+            UserError: The data has a fault that the user can mend.
+        """
 
     def read_pairs(self, path: Path) -> list[tuple[int, str, str]] | None:
         """Read the file of `predict --pairs`, if it is in this format.

@@ -6,14 +6,20 @@ from czsl_core.parts.base import Part
 
 
 class Debiaser(Part):
-    """`context.counts` → a weight per sample, or an offset per candidate. Write either or both."""
+    """A part that corrects for `context.counts`. Override `weights`, `offsets` or both."""
 
     kind = "debiaser"
 
     def weights(self, labels: Tensor) -> Tensor | None:
-        """Any pairs [V, 2] → [V]. They weight virtual samples or, with no augmenter, real ones."""
+        """Return the loss weights [V] of samples with any `labels` [V, 2], or None for none.
+
+        They apply to virtual samples or, in a run with no augmenter, to real ones.
+        """
         return None
 
     def offsets(self, path: str) -> Tensor | None:
-        """[A], [O] or, on a pair path, [S]: added to real photos' logits in training only."""
+        """Return offsets for a path's logits: [A], [O] or, on a pair path, [S]. None adds none.
+
+        They are added for real photos, in training only.
+        """
         return None

@@ -8,18 +8,20 @@ from czsl_core.parts.records import Embeddings, Features
 
 
 class PrimitiveEncoder(Part):
-    """`Features` → attribute and object embeddings [B, W], and perhaps a direct pair embedding.
+    """A part that embeds a photo's attribute and object, and perhaps its pair directly.
 
-    Build and return only those in `context.embeddings`. Where one is read that is not in `gives`,
+    Build and return only the paths in `context.embeddings`. For one that is not in `gives`,
     the core adds a plain head on the global feature. Ask for maps or tokens in `needs`.
     """
 
     kind = "encoder"
     gives: ClassVar[tuple[str, ...]] = ("attribute", "object")
+    """The paths that the encoder can produce."""
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:
         return cls.gives
 
     @abstractmethod
-    def forward(self, features: Features) -> Embeddings: ...
+    def forward(self, features: Features) -> Embeddings:
+        """Map the backbone's features of B photos to one embedding [B, W] per path."""

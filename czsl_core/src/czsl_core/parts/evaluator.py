@@ -14,33 +14,38 @@ from czsl_core.parts.records import Embeddings
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreBatch:
-    """A few photos against every candidate of a world, with no bias added."""
+    """The scores of B photos for all C candidate pairs of a world, with no bias added."""
 
     scores: Tensor
     """[B, C]"""
     truth: Tensor
-    """[B] each photo's own candidate."""
+    """[B] the column of each photo's true pair."""
     pairs: Tensor
-    """[C, 2]"""
+    """[C, 2] the candidates' attribute and object ids."""
     seen: Tensor
     """[C] whether a candidate is a training pair."""
     embeddings: Embeddings
 
 
 class Evaluator(Part):
-    """Batches of scores → named metrics, through a few numbers per photo.
+    """A part that reduces batches of scores to a few numbers per photo, and those to metrics.
 
     It keeps nothing between calls, so that processes can share the photos.
     """
 
     kind = "evaluator"
     worlds: ClassVar[tuple[str, ...]] = ("closed",)
-    """Those that it runs in: "closed", "open"."""
+    """The worlds that the evaluator runs in: "closed", "open" or both."""
 
     def observe(self, batch: ScoreBatch) -> Mapping[str, Tensor]:
-        """What it needs beyond the `Outcome`, as tensors [B, ...]. Never the scores whole."""
+        """Reduce a batch to the tensors [B, ...] that `summarize` needs, never to all scores."""
         return {}
 
     @abstractmethod
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:
-        """Figures that JSON can hold. `rows` has what `observe` gave, [N, ...], on the CPU."""
+        """Return the metrics of one split and world, as values that JSON can hold.
+
+        Args:
+            outcome: The top predictions and true pairs of all N photos.
+            rows: The tensors from `observe`, concatenated to [N, ...] on the CPU.
+        """

@@ -10,16 +10,16 @@ from czsl_core.parts.records import PAIR_PATHS, LabelEmbeddings, mix
 
 
 class LabelEncoder(Part):
-    """Attribute and object ids → embeddings, for any pair. Its constructor sets `width`."""
+    """A part that embeds attributes, objects and any pair of them. Its constructor sets `width`."""
 
     kind = "labels"
     uses_words: ClassVar[bool] = False
-    """Asks for `context.words`."""
+    """Whether the encoder needs `context.words`."""
     width: int
     temperature: float = 0.05
-    """Of every path that sets none."""
+    """The temperature of every path that sets none."""
     aligned: bool = False
-    """True where embeddings lie in the space of `backbone.project`. Heads then start there."""
+    """Whether embeddings lie in the space of `backbone.project`. A `Head` then starts as that."""
 
     @property
     def embeds_pairs(self) -> bool:
@@ -28,16 +28,22 @@ class LabelEncoder(Part):
 
     @abstractmethod
     def primitives(self) -> tuple[Tensor, Tensor]:
-        """Every attribute [A, W] and every object [O, W]."""
+        """Return the embeddings of all attributes [A, W] and all objects [O, W]."""
 
     @abstractmethod
     def pairs(self, pairs: Tensor) -> Tensor:
-        """Attribute and object ids [C, 2] → [C, W]."""
+        """Return the embeddings [C, W] of any pairs, given as attribute and object ids [C, 2]."""
 
     def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
-        """Labels between two pairs [V, 2], `share` [V] of the way to the first → [V, W] each.
+        """Interpolate between two pairs' labels. Override it to blend inputs, not outputs.
 
-        By default the outputs are blended. Override it to blend the input vectors.
+        Args:
+            first: [V, 2] attribute and object ids.
+            second: [V, 2] the ids to blend them with.
+            share: [V] the weight of `first`.
+
+        Returns:
+            The blended attribute, object and pair embeddings, [V, W] each.
         """
         attributes, objects = self.primitives()
         return LabelEmbeddings(

@@ -10,7 +10,10 @@ from czsl_core.parts.base import Context
 def mlp(
     inputs: int, hidden: int, outputs: int, layers: int, dropout: float = 0.0, norm: bool = False
 ) -> nn.Sequential:
-    """`layers` linear layers, with a LayerNorm if asked, a ReLU and dropout between each two."""
+    """Return an MLP from [..., inputs] to [..., outputs], with `layers` linear layers.
+
+    Each hidden layer has width `hidden`, then a LayerNorm if `norm`, a ReLU and `dropout`.
+    """
     modules: list[nn.Module] = []
     for _ in range(layers - 1):
         modules.append(nn.Linear(inputs, hidden))
@@ -21,7 +24,7 @@ def mlp(
 
 
 def start_at_zero(layer: nn.Module) -> None:
-    """Make a layer give zero until it is trained."""
+    """Zero a layer's parameters in place, so that it outputs zero until it is trained."""
     with torch.no_grad():
         for parameter in layer.parameters():
             parameter.zero_()

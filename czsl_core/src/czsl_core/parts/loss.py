@@ -12,7 +12,7 @@ from czsl_core.parts.step import Step
 
 
 class Loss(Part):
-    """A step → named terms, each per sample [B] or one number. The trainer weights and logs them.
+    """A part that computes named loss terms in each step. The trainer weights and logs them.
 
     A debiaser can weight only a term that is given per sample.
     """
@@ -20,15 +20,16 @@ class Loss(Part):
     kind = "loss"
 
     class Options(Part.Options):
-        weight: float = Field(1.0, ge=0, description="Of its terms. 0 turns it off.")
+        weight: float = Field(1.0, ge=0, description="The weight of this loss. 0 turns it off.")
 
     @abstractmethod
-    def forward(self, step: Step) -> Mapping[str, Tensor]: ...
+    def forward(self, step: Step) -> Mapping[str, Tensor]:
+        """Return the step's unweighted loss terms by name, each per sample [B] or a scalar."""
 
     def virtual(self, step: Step, samples: VirtualSamples) -> Mapping[str, Tensor]:
-        """Its terms on an augmenter's samples, each [V] or one number. By default, none."""
+        """Return the terms on an augmenter's V samples, each [V] or a scalar. By default, none."""
         return {}
 
     def term_weight(self, term: str) -> float:
-        """What one term is multiplied by, beside `options.weight`."""
+        """Return the weight of the named term, which is multiplied by `options.weight`."""
         return 1.0

@@ -7,21 +7,24 @@ import torch
 from torch import Tensor
 
 FAR = 1e300
-"""Stands for an infinite bias: beyond every finite flip, and short of the infinite ones."""
+"""A stand-in for an infinite bias: beyond every finite value of `flips`, yet finite itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """N photos in one world. A photo is right if its pair is in the top k; a tie counts against."""
+    """The top scores of N photos in one world, from which the metrics at any bias follow.
+
+    A photo is right if its true pair is in the top k. A tie counts as wrong.
+    """
 
     pairs: Tensor
-    """[N, 2k + 1, 2] the k best seen rivals, the k best unseen rivals, and the true pair."""
+    """[N, 2k + 1, 2] the top k wrong seen pairs, the top k wrong unseen pairs, the true pair."""
     scores: Tensor
     """[N, 2k + 1] their scores in float64, without bias. -inf where there is no such candidate."""
     seen: Tensor
     """[N] whether the true pair is a training pair."""
     bias: float = 0.0
-    """The bias chosen on validation data."""
+    """The bias added to unseen pairs' scores, chosen on validation data."""
 
     @property
     def top_k(self) -> int:
@@ -34,21 +37,24 @@ class Outcome:
 
     @cached_property
     def flips(self) -> Tensor:
-        """[N] A seen photo is right at any bias below this, and an unseen one at any above."""
+        """[N] each photo's critical bias: a seen photo is right below it, an unseen one above."""
         k, seen = self.top_k, self.seen[:, None]
-        seen_rivals, unseen_rivals, true = self.scores.split([k, k, 1], 1)
-        own, other = seen_rivals.where(seen, unseen_rivals), unseen_rivals.where(seen, seen_rivals)
-        room = k - (own >= true).sum(1, keepdim=True)
-        lead = (true - other.gather(1, (room - 1).clamp_min(0))).where(room > 0, -torch.inf)
-        return lead.where(seen, -lead)[:, 0]
+        seen_negatives, unseen_negatives, true = self.scores.split([k, k, 1], 1)
+        same_side, other_side = (
+            seen_negatives.where(seen, unseen_negatives),
+            unseen_negatives.where(seen, seen_negatives),
+        )
+        room = k - (same_side >= true).sum(1, keepdim=True)
+        margin = (true - other_side.gather(1, (room - 1).clamp_min(0))).where(room > 0, -torch.inf)
+        return margin.where(seen, -margin)[:, 0]
 
     def right(self, bias: float | None = None) -> Tensor:
-        """[N] whether each photo is right, by default at `self.bias`."""
+        """Return whether each photo is right [N] at `bias`, by default `self.bias`."""
         bias = max(-FAR, min(FAR, self.bias if bias is None else bias))
         return torch.where(self.seen, self.flips > bias, self.flips < bias)
 
     def predictions(self, bias: float | None = None) -> Tensor:
-        """[N, k, 2] the best pairs, by default at `self.bias`. -1 where candidates run out."""
+        """Return the top pairs [N, k, 2] at `bias`, by default `self.bias`, padded with -1."""
         bias = self.bias if bias is None else bias
         unseen = torch.arange(self.scores.shape[1]).expand_as(self.scores) >= self.top_k
         unseen[:, -1] = ~self.seen
@@ -60,7 +66,7 @@ class Outcome:
         return pairs.masked_fill(best.isneginf()[..., None], -1)
 
     def biases(self) -> Tensor:
-        """Return one bias between each two flips, one below them all and one above, rising."""
+        """Return ascending biases [K]: one between each two `flips`, and one beyond each end."""
         flips = self.flips[self.flips.isfinite()].unique()
         if not len(flips):
             return torch.zeros(1, dtype=torch.float64)

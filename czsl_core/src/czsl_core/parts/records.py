@@ -1,4 +1,4 @@
-"""What passes between parts. B is the batch, W the joint width, C the candidates."""
+"""The records that pass between parts. B is the batch, W the joint width, C the candidates."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ PIXELS = -1
 
 
 def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
-    """Row by row, `share` [B] of `first` [B, ...] and the rest of `second`."""
+    """Return `share * first + (1 - share) * second`, for tensors [B, ...] and `share` [B]."""
     share = share.to(first.dtype).reshape(-1, *[1] * (first.dim() - 1))
     return share * first + (1 - share) * second
 
@@ -25,7 +25,7 @@ class Needs:
 
     depths: tuple[int, ...] = ()
     grid: int | None = None
-    """Maps with more cells a side are pooled to this, before they are cached."""
+    """The most cells per side of a map. Larger maps are pooled to it before they are cached."""
     tokens: bool = False
 
 
@@ -36,7 +36,7 @@ class Features:
     pooled: Tensor
     """[B, backbone.width], after the backbone's last norm and before its projection."""
     maps: Mapping[int, Tensor] = field(default_factory=dict)
-    """By depth, [B, backbone.channels[depth], rows, columns]."""
+    """The feature maps by depth, [B, backbone.channels[depth], rows, columns]."""
     tokens: Tensor | None = None
     """[B, T, backbone.token_width]: the last tokens, or the cells of the last map."""
 
@@ -50,7 +50,7 @@ class Activations:
 
     @property
     def state(self) -> Tensor:
-        """[B, 3, H, W] at `PIXELS`; at a block's depth, its output in the backbone's layout."""
+        """The backbone's state: [B, 3, H, W] at `PIXELS`, or a block's output in its own layout."""
         return self.tensors["state"]
 
     def with_state(self, state: Tensor) -> "Activations":
@@ -60,14 +60,14 @@ class Activations:
         return Activations(self.depth, {key: function(t) for key, t in self.tensors.items()})
 
     def mix(self, other: "Activations", share: Tensor) -> "Activations":
-        """`share` [B] of these and the rest of `other`, the maps gathered so far included."""
+        """Mix with `other`, the maps collected so far included. `share` [B] weights `self`."""
         mixed = {key: mix(t, other.tensors[key], share) for key, t in self.tensors.items()}
         return Activations(self.depth, mixed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings:
-    """Photos in the joint space, [B, W] per path. One that nothing reads is None."""
+    """Image embeddings in the joint space, [B, W] per path. A path that nothing reads is None."""
 
     attribute: Tensor | None = None
     object: Tensor | None = None
@@ -77,7 +77,7 @@ class Embeddings:
     """Named tensors [B, ...] that a part passes on. "tokens" is there if a scorer needs it."""
 
     def __getitem__(self, path: str) -> Tensor:
-        """The embedding of a path that must be there."""
+        """Return a path's embedding [B, W]. Raise `KeyError` if it was not built."""
         found: Tensor | None = getattr(self, path)
         if found is None:
             raise KeyError(f"No '{path}' embedding was built. Name it in the part's `reads`.")
@@ -95,7 +95,7 @@ class Embeddings:
         return replace(self, **changed, extras={k: function(t) for k, t in self.extras.items()})
 
     def mix(self, other: "Embeddings", share: Tensor) -> Self:
-        """`share` [B] of these and the rest of `other`."""
+        """Mix with `other`, on every path and in `extras`. `share` [B] weights `self`."""
         mixed = {path: mix(t, other[path], share) for path, t in self.present().items()}
         extras = {key: mix(t, other.extras[key], share) for key, t in self.extras.items()}
         return replace(self, **mixed, extras=extras)
@@ -110,7 +110,7 @@ class LabelEmbeddings:
     pair: Tensor | None = None
 
     def __getitem__(self, path: str) -> Tensor:
-        """The labels that a path's image embeddings are compared with."""
+        """Return the label embeddings that a path's image embeddings are compared with."""
         found: Tensor | None = self.pair if path in PAIR_PATHS else getattr(self, path)
         if found is None:
             raise KeyError(f"No pair embeddings were built for the '{path}' path.")
@@ -124,13 +124,13 @@ class Candidates:
     pairs: Tensor
     """[C, 2] attribute and object ids."""
     labels: LabelEmbeddings
-    """Of every attribute [A, W], every object [O, W] and these pairs [C, W]."""
+    """The embeddings of all attributes [A, W], all objects [O, W] and these pairs [C, W]."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     epoch: int
-    """Counted from 0."""
+    """The current epoch, counted from 0."""
     epochs: int
     fraction: float
     """The share of the run's steps that came before this one."""

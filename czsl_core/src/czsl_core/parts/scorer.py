@@ -10,7 +10,7 @@ from czsl_core.parts.records import PAIR_PATHS, Candidates, Embeddings
 
 
 class Scorer(Part):
-    """Image and label embeddings → scores. Training, evaluation and prediction all ask it.
+    """A part that scores image against label embeddings, in training, evaluation and prediction.
 
     It always works in float32. One that asks for tokens in `needs` finds them in
     `images.extras["tokens"]`, except on virtual samples that come from no single photo.
@@ -20,17 +20,22 @@ class Scorer(Part):
 
     @abstractmethod
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
-        """`images[path]` [B, W] against labels [C, W], or each against its own [B, C, W] → [B, C].
+        """Return the similarities [B, C] of images and labels on one path.
 
         Divided by the path's temperature, these are the logits of training.
+
+        Args:
+            path: One of `PATHS`.
+            images: The photos' embeddings, of which `images[path]` is [B, W].
+            labels: [C, W] shared by all photos, or [B, C, W] with each photo's own.
         """
 
     def prepare(self, candidates: Candidates) -> Candidates:
-        """Work on the labels that is done once, for `score` alone. `labels.pair` may be changed."""
+        """Return the candidates as `score` needs them. It runs once, and may edit `labels.pair`."""
         return candidates
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
-        """[B, C] the scores that rank pairs. By default, the paths' weighted sum."""
+        """Return the scores [B, C] that rank the pairs. By default, the paths' weighted sum."""
         weighted = [
             weights.score * self.spread(path, self.compare(path, images, labels), candidates)
             for path, weights in self.context.paths.items()
@@ -41,7 +46,7 @@ class Scorer(Part):
 
     @staticmethod
     def spread(path: str, values: Tensor, candidates: Candidates) -> Tensor:
-        """A path's values per attribute [B, A], object [B, O] or pair → per candidate [B, C]."""
+        """Expand a path's values per attribute [B, A], object [B, O] or pair to [B, C]."""
         if path in PAIR_PATHS:
             return values
         return values[:, candidates.pairs[:, int(path == "object")]]

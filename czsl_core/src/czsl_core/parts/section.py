@@ -1,4 +1,4 @@
-"""What a plugin subclasses to add to reports."""
+"""The interface of report sections."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar
@@ -8,18 +8,22 @@ if TYPE_CHECKING:
 
 
 class Section(ABC):
-    """One titled stretch of a report. Every registered section is tried on every run."""
+    """One titled section of a report. Every registered section is tried on every run."""
 
     kind: ClassVar[str] = "section"
     title: ClassVar[str] = ""
-    """Unset, the registered name."""
+    """The section's heading. By default, its registered name."""
     order: ClassVar[int] = 100
-    """Lower comes first. czsl's own sections have 10 to 99, and the settings 1000."""
+    """The sort key, lowest first. czsl's own sections have 10 to 99, and the settings 1000."""
 
     @abstractmethod
     def write(self, evidence: "Evidence", page: "Page") -> None:
-        """Add to `page`, without gradients. Add nothing to stay out of this run's report.
+        """Write the section. It is called without gradients.
 
-        Raise `UserError` where something is lacking: the report lists the section as missing,
-        with that reason.
+        Args:
+            evidence: The finished run.
+            page: Takes text, tables, plots and photos. Add nothing to stay out of this report.
+
+        Raises:
+            UserError: Something is lacking. The report lists the section as missing, and why.
         """

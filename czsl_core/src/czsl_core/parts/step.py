@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Step:
-    """B real photos and all that the parts made of them. What is costly is made on first use."""
+    """A batch of B real photos and what the parts made of it. Costly values are computed lazily."""
 
     def __init__(
         self, model: Any, ids: Tensor, labels: Tensor, inputs: Activations, progress: Progress
@@ -31,7 +31,7 @@ class Step:
         """The backbone's output, with the maps on the grid that the part being called asked for."""
         self.embeddings = model.encode(self.features)
         self.extras: dict[str, Any] = {}
-        """For parts to pass things on: augmenters run first, then losses, then `after_step`."""
+        """Values that parts pass on: augmenters run first, then losses, then `after_step`."""
 
     @property
     def attribute_ids(self) -> Tensor:
@@ -52,18 +52,23 @@ class Step:
         return self._model.composer
 
     def label_embeddings(self, path: str) -> Tensor:
-        """What a path classifies among: attributes [A, W], objects [O, W] or seen pairs [S, W]."""
+        """Return a path's classes: attributes [A, W], objects [O, W] or seen pairs [S, W]."""
         return self._seen if path in PAIR_PATHS else self._primitives[path == "object"]
 
     def targets(self, path: str, labels: Tensor | None = None) -> Tensor:
-        """[B] the rows of `label_embeddings(path)` for the batch's labels, or other seen ones."""
+        """Return class indices [B], which are rows of `label_embeddings(path)`.
+
+        Args:
+            path: One of `PATHS`.
+            labels: [B, 2] the ids of any seen pairs. By default, the batch's own labels.
+        """
         labels = self.labels if labels is None else labels
         if path in PAIR_PATHS:
             return self._model.seen_index[labels[:, 0], labels[:, 1]]
         return labels[:, int(path == "object")]
 
     def logits(self, path: str) -> Tensor:
-        """[B, rows of `label_embeddings(path)`], with the debiaser's offsets."""
+        """Return the batch's logits [B, A], [B, O] or [B, S], with the debiaser's offsets."""
         if path not in self._logits:
             logits = self.compare(path, self.embeddings, self.label_embeddings(path))
             debiaser = self._model.debiaser
@@ -72,15 +77,21 @@ class Step:
         return self._logits[path]
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
-        """`Scorer.compare` of any embeddings, divided by the path's temperature."""
+        """Return logits [B, C]: `Scorer.compare` divided by the path's temperature.
+
+        Args:
+            path: One of `PATHS`.
+            images: Any embeddings, of which `images[path]` is [B, W].
+            labels: [C, W] shared by all photos, or [B, C, W] with each photo's own.
+        """
         return self._model.compare(path, images, labels)
 
     def advance(self, inputs: Activations, depth: int) -> Activations:
-        """Run the backbone on to a depth."""
+        """Run the backbone from `inputs.depth` to `depth`, and return the activations there."""
         return self._model.extractor.advance(inputs, depth)
 
     def embed(self, inputs: Activations) -> Embeddings:
-        """Run the rest of the backbone, the encoder and the composer."""
+        """Run the rest of the backbone, the encoder and the composer, to [B, W] per path."""
         return self._model.embed(inputs)
 
     def _seen_by(self, part: "Part") -> "Step":

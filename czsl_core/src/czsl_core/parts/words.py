@@ -22,12 +22,13 @@ class WordVectors:
 
 
 class WordSource(Part):
-    """Plain names → vectors [N, K]. It is asked once; the run stores the answer."""
+    """A part that supplies word vectors. It is called once, and the run stores the result."""
 
     kind = "words"
 
     @abstractmethod
-    def vectors(self, names: Sequence[str]) -> Tensor: ...
+    def vectors(self, names: Sequence[str]) -> Tensor:
+        """Return the vectors [N, K] of N plain names, each from its own name alone."""
 
 
 class WordTable(nn.Module):

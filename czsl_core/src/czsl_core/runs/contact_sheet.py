@@ -25,7 +25,7 @@ def check_sheet(path: Path, photos: int) -> None:
 
 
 def write_sheet(path: Path, answers: Sequence[Answer]) -> None:
-    """Each photo is captioned with its rank and score."""
+    """Save the photos as one grid image, each captioned with its rank and score."""
     columns, height = min(len(answers), _COLUMNS), _CELL + _CAPTION
     sheet = Image.new("RGB", (columns * _CELL, math.ceil(len(answers) / columns) * height), "white")
     for index, answer in enumerate(answers):

@@ -23,12 +23,12 @@ from czsl_core.tensor_files import read_tensors
 logger = logging.getLogger(__name__)
 
 FORMAT = 2
-_SEALED = (
+_CHECKSUMMED = (
     "split.json",
     "metrics.json",
     *(f"{n}.safetensors" for n in ("words", "weights", "outcomes")),
 )
-"""A finished run holds their checksums."""
+"""The files whose checksums a finished run stores."""
 
 
 class RunFolder:
@@ -41,6 +41,7 @@ class RunFolder:
 
     @classmethod
     def of_finished_run(cls, path: Path) -> "RunFolder":
+        """Open the run at `path`. Raise `UserError` if it is no run, unfinished or too new."""
         folder = cls(path)
         if not (folder.recipe.is_file() or folder.begun):
             raise UserError(f"{path} is not a run: it has no run.json.")
@@ -66,6 +67,7 @@ class RunFolder:
 
     @cached_property
     def info(self) -> dict[str, Any]:
+        """The content of run.json: parts, settings, versions and the chosen biases."""
         info = self._read_json("run.json")
         version = info.get("format") if isinstance(info, dict) else None
         if not isinstance(version, int):
@@ -79,14 +81,17 @@ class RunFolder:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
+        """The metrics by split and world, from metrics.json."""
         return self._read_json("metrics.json")
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
+        """The entries of history.json, one per epoch."""
         return self._read_json("history.json")
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The run's photos, labels and splits, from split.json."""
         split = self._read_json("split.json")
         return Dataset(
             root=Path(split["root"]),
@@ -102,15 +107,22 @@ class RunFolder:
 
     @cached_property
     def words(self) -> WordVectors | None:
+        """The stored word vectors, or None if the run uses none."""
         if not any(part["kind"] == "words" for part in self.info["parts"]):
             return None
         return WordVectors(**self._read_tensors("words"))
 
     def weights(self) -> dict[str, Tensor]:
+        """Return the best epoch's tensors by name, without those of the frozen backbone."""
         return self._read_tensors("weights")
 
     def outcome(self, split: str, world: str = "closed") -> Outcome:
-        """Of the photos `dataset.ids(split)`, in that order."""
+        """Return the stored outcome of the photos `dataset.ids(split)`, in that order.
+
+        Args:
+            split: "val" or "test".
+            world: "closed", "open" or "open_feasible", if the run scored it.
+        """
         tensors = self._read_tensors("outcomes")
         pairs, scores, seen = (tensors[f"{split}/{world}/{n}"] for n in ("pairs", "scores", "seen"))
         return Outcome(pairs=pairs, scores=scores, seen=seen, bias=self.info["biases"][world])
@@ -120,7 +132,7 @@ class RunFolder:
         return read_tensors(self.path / f"{name}.safetensors")[0]
 
     def _read_json(self, name: str) -> Any:
-        return self._checked(name) if name in _SEALED else self._content(name)
+        return self._checked(name) if name in _CHECKSUMMED else self._content(name)
 
     def _checked(self, name: str) -> Any:
         content, stored = self._content(name), self.info.get("checksums", {}).get(name)
@@ -176,7 +188,7 @@ class RunWriter(RunFolder):
         chosen = {"biases": results.biases, "feasibility_threshold": results.threshold}
         checksums = {
             name: _checksum(results.metrics if name == "metrics.json" else self._content(name))
-            for name in _SEALED
+            for name in _CHECKSUMMED
             if name == "metrics.json" or (self.path / name).exists()
         }
         self._write_info({**self.info, **info, **chosen, "checksums": checksums})
@@ -192,7 +204,7 @@ class RunWriter(RunFolder):
 
 
 def _checksum(content: Any) -> str:
-    """JSON counts by its values, whatever its line endings, and the photos' `root` may move."""
+    """Hash a file's content. JSON is hashed by value, without the photos' movable `root`."""
     if isinstance(content, dict):
         content = {key: value for key, value in content.items() if key != "root"}
     if not isinstance(content, bytes):

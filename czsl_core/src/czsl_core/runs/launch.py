@@ -1,4 +1,4 @@
-"""Carrying a run from its settings to a finished folder, from the start or from a checkpoint."""
+"""Training and evaluating a run into its folder, from the start or from a checkpoint."""
 
 import itertools
 import logging
@@ -170,11 +170,11 @@ def _new_folder() -> Path:
     return path
 
 
-def _refuse_overwriting(folder: RunFolder, ours: list[Path]) -> None:
+def _refuse_overwriting(folder: RunFolder, ignored: list[Path]) -> None:
     if folder.recipe.exists():
         advice = "" if folder.finished else ", or add --resume to go on with it"
         raise UserError(f"{folder.path} holds a run already. Choose another --out{advice}.")
-    if set(folder.path.iterdir()) - set(ours):
+    if set(folder.path.iterdir()) - set(ignored):
         raise UserError(f"{folder.path} is not empty. Give --out a new or an empty folder.")
 
 

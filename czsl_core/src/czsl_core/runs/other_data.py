@@ -1,4 +1,4 @@
-"""Other photos than a run's own, labelled with the run's ids."""
+"""Loading another dataset for evaluation, relabelled with a run's attribute and object ids."""
 
 import logging
 from collections.abc import Container
@@ -15,21 +15,24 @@ from czsl_core.parts.data_format import DataSettings
 
 logger = logging.getLogger(__name__)
 
-_DRAWING = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
+_SPLIT_SETTINGS = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
 
 
 def other_data(
     own: Dataset, settings: DataSettings, explicit: Container[str]
 ) -> tuple[Dataset, list[str]]:
-    """The dataset, and its splits to score. The seen pairs stay those that the run trained on.
+    """Return the new dataset and its splits to score. The seen pairs stay those of `own`.
 
-    The run's own photos, in any place, keep the run's split. Others keep the split that they come
-    with, but for the settings that are `explicit` now, and without one are all test data.
+    `own` is the run's dataset. Its photos keep the run's split, wherever they are now. Other
+    photos keep the split that they come with, unless the `explicit` settings change it, and
+    without one are all test data.
     """
     _, checked = checked_records(settings.model_copy(update={"resplit": True}))
     is_own = set(checked.digests.values()) == set(own.digests)
     if not is_own:
-        defaults = {key: getattr(DataSettings(), key) for key in _DRAWING if key not in explicit}
+        defaults = {
+            key: getattr(DataSettings(), key) for key in _SPLIT_SETTINGS if key not in explicit
+        }
         settings = settings.model_copy(update=defaults)
     records, checked = checked_records(settings)
     if records.splits is None and not is_own:

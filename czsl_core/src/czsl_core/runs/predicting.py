@@ -26,21 +26,25 @@ _BATCH = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
+    """One predicted pair for a photo."""
+
     attribute: str
     object: str
     score: float
-    """With the bias on unseen pairs. It is no probability."""
+    """The pair's score, with the bias on unseen pairs added. It is not a probability."""
     seen: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """One photo's predictions, best first, or the error that kept it from being read."""
+
     image: str | None
     """The photo's path, or None for one that was given as an image."""
     predictions: Sequence[Prediction] = ()
     error: str | None = None
     index: int
-    """Its place among the photos, once folders are listed."""
+    """The photo's position in the input, after folders are expanded."""
 
 
 def listed_photos(given: Photo | Iterable[Photo]) -> list[Image.Image | Path]:
@@ -61,7 +65,7 @@ def rank(
     bias: float,
     top_k: int,
 ) -> list[Answer]:
-    """The best of `pairs` [C, 2] for each photo, in the photos' order."""
+    """Return each photo's `top_k` best of `pairs` [C, 2], in the photos' order."""
     context, extractor, answers = model.eval().context, model.extractor, []
     seen = model.seen_index.cpu()[pairs[:, 0], pairs[:, 1]] >= 0
     offsets = runtime.move(bias * (~seen).float())
@@ -97,7 +101,7 @@ def rank(
 def _batches(
     model: Model, runtime: Runtime, photos: Sequence[Image.Image | Path]
 ) -> Iterator[tuple[dict[int, NDArray[np.uint8]], dict[int, str]]]:
-    """By index, the pixels of the photos that can be read, and the errors of the rest."""
+    """Yield per batch the readable photos' pixels and the others' errors, both by index."""
 
     def read(start: int) -> tuple[dict[int, NDArray[np.uint8]], dict[int, str]]:
         good, bad = {}, {}

@@ -48,7 +48,7 @@ def state_versions(info: dict[str, Any]) -> dict[str, int]:
 
 
 def own_names(folder: RunFolder) -> dict[tuple[str, str], str]:
-    """(kind, NAME) → PACKAGE/NAME for the run's parts, or an error that says what to get."""
+    """Map (kind, NAME) to PACKAGE/NAME for a run's parts, or raise with what to install."""
     names = {}
     for part in folder.info["parts"]:
         kind, name, package, version = (part[k] for k in ("kind", "name", "package", "version"))
@@ -75,7 +75,7 @@ def check_backbone(folder: RunFolder, backbone: Backbone) -> None:
 
 
 def check_data(stored: Dataset, found: Dataset) -> None:
-    """Photos are told apart by their path within the data, so the whole may have moved."""
+    """Raise `UserError` if photos, labels or splits differ. The whole folder may have moved."""
 
     def rows(data: Dataset) -> dict[tuple[str, ...], str]:
         names = [list(map(plain_name, each)) for each in (data.attributes, data.objects)]

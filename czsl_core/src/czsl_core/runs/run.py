@@ -34,11 +34,11 @@ from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
 
 Pair = str | tuple[str, str]
-"""As "red handbags", or ("red", "handbags")."""
+"""An attribute and an object, as "red handbags" or ("red", "handbags")."""
 
 
 class Run:
-    """What `run` and `load_run` give. Call it on photos to predict."""
+    """A trained model, as `run` and `load_run` return it. Call it on photos to predict."""
 
     def __init__(self, folder: RunFolder, layers: list[Layer], model: Model | None = None) -> None:
         self._folder, self._layers = folder, layers
@@ -63,7 +63,7 @@ class Run:
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """Per epoch: "epoch", "loss" by term, "val" and "seconds"."""
+        """The training log, with "epoch", "loss" by term, "val" and "seconds" for each epoch."""
         return self._folder.history
 
     @property
@@ -75,7 +75,7 @@ class Run:
         return self._folder.dataset.objects
 
     def parts(self, kind: str) -> dict[str, Any]:
-        """The trained parts of a kind, by name."""
+        """Return the trained parts of one kind, such as "encoder", by name."""
         if kind == "backbone":
             return {self.settings.of_kind(kind)[0].entry.name: self._model.extractor.backbone}
         return self._model.of_kind(kind)
@@ -91,15 +91,21 @@ class Run:
         words: str | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """The metrics again, on the run's own split or on other data. Nothing is written.
+        """Compute the metrics again, and return them by split and world. Nothing is written.
 
-        `words` is the source for feasibility, in place of the vectors that the run stored.
+        Args:
+            data: Another dataset's file or folder. By default, the run's own split.
+            evaluator: Evaluators to add, as names or classes.
+            top_k: A photo is right if its true pair is among its best k.
+            feasibility: Also score the open world's feasible pairs.
+            words: The word source for feasibility, in place of the vectors that the run stored.
+            overrides: `data`, `evaluation`, `evaluator` and `words` settings, by `--set` key.
         """
         overrides = dict(overrides or {})
         refuse_other_keys(overrides, ("data", "evaluation", "evaluator", "words"))
         if words and not (feasibility or self.settings.config.evaluation.feasibility):
             raise UserError("In an evaluation, --words is for --feasibility.")
-        stored, own = self.settings.config.data, self._folder.dataset
+        stored, run_dataset = self.settings.config.data, self._folder.dataset
         if data is None and any(key.startswith("data.") for key in overrides):
             raise UserError("Flags on how to read data need --data.")
         if data is not None and Path(data).suffix != getattr(stored.path, "suffix", ""):
@@ -108,19 +114,21 @@ class Run:
             unset = {f"data.{key}": None for key, _ in stored if key.endswith(other_file)}
             overrides = unset | overrides
         flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
-        given = flag_layers({**flags, "feasibility": feasibility}, overrides)
-        settings = resolve_layers([*self._layers, *given])
-        dataset, splits = own, ["val", "test"]
+        user_layers = flag_layers({**flags, "feasibility": feasibility}, overrides)
+        settings = resolve_layers([*self._layers, *user_layers])
+        dataset, splits = run_dataset, ["val", "test"]
         if data:
             explicit = {key.removeprefix("data.") for key in flatten(overrides)}
-            dataset, splits = other_data(own, settings.config.data, explicit)
+            dataset, splits = other_data(run_dataset, settings.config.data, explicit)
         if not settings.config.evaluation.test:
             splits = [split for split in splits if split != "test"] or splits
         vectors = None if words else self._folder.words
         with self._runtime.working():
-            vectors = vectors or look_up_words(settings, own, self._model.extractor.backbone)
+            vectors = vectors or look_up_words(
+                settings, run_dataset, self._model.extractor.backbone
+            )
             loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
-            evaluators = build_evaluators(settings, own, self._model)
+            evaluators = build_evaluators(settings, run_dataset, self._model)
             chosen = None if "val" in splits else self._chosen(settings, words)
             return loop.evaluate(splits, evaluators, vectors, chosen).metrics
 
@@ -134,42 +142,57 @@ class Run:
         feasible: bool = False,
         bias: float | None = None,
     ) -> list[Answer]:
-        """The best pairs for each PIL image, file, or photo in a folder.
+        """Predict the best pairs for each photo.
 
-        The candidates are every attribute × object, or `pairs` (a list, or its file); of those,
-        only the ones with `object`, and with `feasible` only the plausible ones. A file that cannot
-        be read gets an `error`. `bias` replaces the one chosen on validation data.
+        Args:
+            photos: PIL images, files or folders.
+            top_k: How many pairs to return per photo.
+            pairs: The candidates, as a list or its file. By default, every attribute × object.
+            object: Keep only the candidates with this object.
+            feasible: Keep only seen pairs and those that reach the feasibility threshold.
+            bias: The bias on unseen pairs. By default, the one chosen on validation data.
+
+        Returns:
+            One `Answer` per photo, in order. A file that cannot be read gets an `error`.
         """
         if top_k < 1 or not math.isfinite(bias or 0):
             raise UserError("top_k must be 1 or more, and the bias a finite number.")
-        wanted = torch.full((len(self.attributes), len(self.objects)), pairs is None)
+        candidate_mask = torch.full((len(self.attributes), len(self.objects)), pairs is None)
         if isinstance(pairs, Path):
             ids_listed = torch.tensor(read_pair_list(pairs, self.attributes, self.objects))
-            wanted[tuple(ids_listed.T)] = True
+            candidate_mask[tuple(ids_listed.T)] = True
         elif pairs is not None:
             for pair in [pairs] if isinstance(pairs, str) else pairs:
-                wanted[self._ids(pair)] = True
+                candidate_mask[self._ids(pair)] = True
         if object is not None:
             ids = {plain_name(name): index for index, name in enumerate(self.objects)}
             if plain_name(object) not in ids:
                 raise UserError(f"Unknown object '{object}'. {did_you_mean(object, ids)}")
-            wanted &= torch.arange(len(self.objects)) == ids[plain_name(object)]
+            candidate_mask &= torch.arange(len(self.objects)) == ids[plain_name(object)]
         if feasible:
-            wanted &= self._feasible()
-        if not wanted.any():
+            candidate_mask &= self._feasible()
+        if not candidate_mask.any():
             raise UserError("No pair is left to rank.")
         if bias is None:
             biases = self._folder.info["biases"]
             world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
             bias = biases.get(world, biases["closed"])
         return rank(
-            self._model, self._runtime, listed_photos(photos), wanted.nonzero(), bias, top_k
+            self._model, self._runtime, listed_photos(photos), candidate_mask.nonzero(), bias, top_k
         )
 
     __call__ = predict
 
     def search(self, pair: Pair, photos: Photo | Iterable[Photo]) -> list[Answer]:
-        """The photos by their score for a pair, seen or not: best first, unreadable ones last."""
+        """Rank photos by their score for a pair.
+
+        Args:
+            pair: A seen or unseen pair, as "red handbags" or ("red", "handbags").
+            photos: PIL images, files or folders.
+
+        Returns:
+            One `Answer` per photo: best first, and unreadable ones last.
+        """
         # Folders that overlap name a file twice.
         answers = {a.image or a.index: a for a in self.predict(photos, pairs=[pair])}.values()
         return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
@@ -187,7 +210,7 @@ class Run:
         )
 
     def cached_features(self, dataset: Dataset, batches: Sequence[Tensor]) -> Iterator[Features]:
-        """Yield the backbone's output for each batch [B] of a dataset's photos, via the cache."""
+        """Yield the backbone's output, via the cache, for each batch of `dataset`'s ids [B]."""
         extractor, name = self._model.extractor, self.settings.config.parts.backbone
         ids, depth = torch.cat(list(batches)), extractor.frozen_depth
         source = feature_source(dataset, ids, extractor, depth, self._runtime, name)
@@ -200,7 +223,7 @@ class Run:
             return self._model.encode(features)
 
     def candidates(self, pairs: Tensor) -> Candidates:
-        """Encode attribute and object ids [C, 2], once, for `score`."""
+        """Encode pairs of attribute and object ids [C, 2] once, as `Candidates` for `score`."""
         with self._runtime.autocast():
             return self._model.candidates(pairs)
 
@@ -227,8 +250,8 @@ class Run:
         return seen | (feasibility(words, seen).double() >= threshold)
 
     def _chosen(self, settings: Settings, words: str | None) -> Results:
-        """For data without a validation split: what the run chose on its own."""
-        info, now, then = (
+        """Return the run's stored biases and threshold, for data without a validation split."""
+        info, now, trained = (
             self._folder.info,
             settings.config.evaluation,
             self._folder.info["settings"],
@@ -236,7 +259,7 @@ class Run:
         changed = [
             k
             for k in ("top_k", "open_world", "feasibility")
-            if getattr(now, k) != then[f"evaluation.{k}"]
+            if getattr(now, k) != trained[f"evaluation.{k}"]
         ]
         if changed or words:
             raise UserError(

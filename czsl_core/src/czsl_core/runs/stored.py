@@ -1,4 +1,4 @@
-"""A stored run's settings, under what the user gives now."""
+"""A stored run's settings, and which of them a resume may change."""
 
 import logging
 from typing import Any
@@ -19,7 +19,7 @@ _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 
 
 def stored_layer(folder: RunFolder) -> Layer:
-    """Each part is named with its package, lest one installed since claim the same name."""
+    """Return a run's settings, with parts as PACKAGE/NAME in case another plugin claims NAME."""
     names = own_names(folder) if folder.begun else {}
     tables = read_recipe(folder.recipe)[-1]
     if folder.begun:
@@ -37,7 +37,7 @@ def stored_layer(folder: RunFolder) -> Layer:
 
 
 def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
-    """Return the recipe without any edit that would give other answers under the run's name."""
+    """Return the recipe with any edits since training undone, except those to locations."""
     trained = {k: NONE if v is None else v for k, v in folder.info["settings"].items()}
     now = flatten({name: table for name, table in recipe.items() if name != "versions"})
     edits = [
@@ -57,7 +57,10 @@ def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
-    """Refuse a change to what the run's stored work means. Until it has some, all may change."""
+    """Return the stored settings with the `given` layers applied.
+
+    A change that would invalidate the stored work is refused. Until there is some, all may change.
+    """
     stored = stored_layer(folder)
     settings = resolve_layers([stored, *given])
     if not folder.holds_work:
@@ -78,7 +81,7 @@ def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
 
 
 def arithmetic_changes(before: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    """Return the earlier values of the settings that a resume changed in the arithmetic."""
+    """Return the earlier precision and gradient accumulation, where a resume changed them."""
     now = settings.flat()
     return {key: before[key] for key in _ARITHMETIC if before[key] != now[key]}
 
@@ -93,7 +96,7 @@ def _free_while_training(settings: Settings) -> set[str]:
 
 
 def is_place(key: str) -> bool:
-    """Whether a setting says only where things are or run. What is there is checked as it loads."""
+    """Return whether a setting says only where things are or run. Those are checked on loading."""
     if key.startswith("runtime."):
         return key != "runtime.precision"
     if key.startswith("backbone."):

@@ -16,7 +16,10 @@ from czsl_core.settings.settings import Choice, Settings
 def checked_settings(
     config: RunConfig, choices: list[Choice], explicit: Mapping[str, Any]
 ) -> Settings:
-    """`explicit` holds the settings that came from flags and `--set`."""
+    """Fill in the paths' weights, and return the settings if the parts can work together.
+
+    `explicit` holds the settings that came from flags and `--set`, which must have an effect.
+    """
     active = [choice for choice in choices if choice.active]
     composer = next((choice for choice in active if choice.kind == "composer"), None)
     paths = _weigh_paths(config.paths, active, composer is not None)
@@ -45,11 +48,11 @@ def checked_settings(
     return settings
 
 
-def _weigh_paths(given: Paths, active: list[Choice], composes: bool) -> Paths:
+def _weigh_paths(paths: Paths, active: list[Choice], composes: bool) -> Paths:
     brought = {path for choice in active for path in choice.cls.brings_paths(choice.options)}
     weighed = {}
     for name in PATHS:
-        path, default = getattr(given, name), float(name in brought)
+        path, default = getattr(paths, name), float(name in brought)
         weights = {
             use: default if getattr(path, use) is None else getattr(path, use)
             for use in ("score", "loss")
@@ -99,8 +102,8 @@ def _check_required_parts(settings: Settings) -> None:
     for choice in settings.choices:
         for kind, name in choice.cls.requires_parts if choice.active else ():
             meant = registry().as_meant_by(choice.entry.package, kind, name)
-            wanted = registry().find(kind, meant).load()
-            if not any(issubclass(each.cls, wanted) for each in settings.of_kind(kind)):
+            required = registry().find(kind, meant).load()
+            if not any(issubclass(each.cls, required) for each in settings.of_kind(kind)):
                 raise UserError(f"The {choice.kind} '{choice.name}' needs --{kind} {name}.")
 
 

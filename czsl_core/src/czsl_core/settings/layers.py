@@ -1,4 +1,4 @@
-"""Laying recipes, flags and `--set` over each other."""
+"""Merging the layers of settings: recipes, then flags, then `--set`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +75,7 @@ class Override:
     """`recipe`, a flag's name such as `epochs`, or a key of `--set` such as `train.epochs`."""
     value: Any
     folder: Path = Path()
-    """What a path in the value is relative to."""
+    """The folder that a path in the value is relative to."""
     strict: bool = True
     """Whether it must have an effect, like a flag, or may be passed over, like a recipe's line."""
 
@@ -89,25 +89,25 @@ class Override:
 class Layer:
     values: Mapping[str, Any]
     explicit: bool = False
-    """Whether it comes from flags or `--set`. What those name must have an effect."""
+    """Whether the layer comes from flags or `--set`, whose settings must have an effect."""
     adds: Mapping[str, list[str]] = field(default_factory=dict)
     """Names that join a list under [parts], and do not replace it."""
 
 
 @dataclass(frozen=True)
 class OptionsTable:
-    """One layer's [KIND.NAME]."""
+    """The options of one part in one layer: a recipe's table [KIND.NAME]."""
 
     kind: str
     name: str
     values: dict[str, Any]
     version: int | None
     outdated: bool
-    """Whether a later layer changed the parts, so that this one may have left with its part."""
+    """Whether a later layer changed the parts, so that this table's part may be gone."""
 
 
 def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> list[Layer]:
-    """The flags and then `--set`, or no layer where nothing is given."""
+    """Return a layer for the flags and then one for `--set`, leaving out an empty one."""
     values: dict[str, Any] = {}
     adds = {}
     for flag, value in flags.items():
@@ -138,7 +138,7 @@ def _names(flag: str, value: Any) -> list[str]:
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """{"train.epochs": 3} → {"train": {"epochs": 3}}"""
+    """Turn dotted keys into nested dicts: {"train.epochs": 3} → {"train": {"epochs": 3}}."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         for step in reversed(key.split(".")):
@@ -156,7 +156,7 @@ def merge(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any
 
 
 def combine(layers: list[Layer]) -> tuple[dict[str, Any], list[OptionsTable]]:
-    """The tables that belong to no part, merged; and the parts' own, in order."""
+    """Return the merged tables that belong to no part, and the parts' option tables in order."""
     common: dict[str, Any] = {}
     tables = []
     for index, layer in enumerate(layers):

@@ -12,7 +12,7 @@ from czsl_core.settings.settings import RECIPE_FORMAT
 
 
 def find_file(kind: str, name: str | Path, beside: Path = Path()) -> Path:
-    """A recipe's or sweep's file, by path or registered name. A run folder gives its recipe."""
+    """Return a recipe's or sweep's file, by path or registered name. A run gives its recipe."""
     path = beside / Path(name).expanduser()
     if isinstance(name, str) and registry().named(kind, name):
         return Path(registry().find(kind, name).load())
@@ -62,7 +62,7 @@ def read_config(kind: str, name: str | Path) -> tuple[dict[str, Any], Path]:
 
 
 def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
-    """The recipe's tables, after those of the recipes that it extends."""
+    """Return the tables of each recipe in the `extends` chain, ending with this recipe's."""
     path = real_path(path)
     if path in children:
         raise UserError(f"The recipe {path} extends itself.")
@@ -75,7 +75,7 @@ def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> list[dict[str, A
 
 
 def with_packages(tables: dict[str, Any], package: str) -> dict[str, Any]:
-    """Return a packaged recipe's or sweep's tables, with each name that several claim in full."""
+    """Return a packaged recipe's or sweep's tables, with ambiguous names as PACKAGE/NAME."""
 
     def meant(kind: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -96,7 +96,7 @@ def with_packages(tables: dict[str, Any], package: str) -> dict[str, Any]:
 
 
 def anchor_paths(tables: dict[str, Any], folder: Path) -> None:
-    """Paths in a recipe are relative to its file."""
+    """Resolve a recipe's relative paths against `folder`, in place."""
     data, parts = tables.get("data"), tables.get("parts")
     if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"] != "none":
         data["path"] = str(folder / Path(data["path"]).expanduser())

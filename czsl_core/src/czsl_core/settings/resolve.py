@@ -36,15 +36,16 @@ def resolve_layers(layers: list[Layer]) -> Settings:
     except UserError as error:
         raise IncompatibleSettings(str(error)) from error
     return replace(
-        settings, config=settings.config.model_copy(update={"parts": _spelt(settings.choices)})
+        settings,
+        config=settings.config.model_copy(update={"parts": _parts_table(settings.choices)}),
     )
 
 
 def _untrained_recipe(
-    given: dict[str, Any], config: RunConfig, option_tables: list[OptionsTable]
+    user_values: dict[str, Any], config: RunConfig, option_tables: list[OptionsTable]
 ) -> str | None:
-    kinds = {*given.get("parts", {}), *(table.kind for table in option_tables)}
-    if config.train.epochs or "paths" in given or kinds - {"backbone", "words", "evaluator"}:
+    kinds = {*user_values.get("parts", {}), *(table.kind for table in option_tables)}
+    if config.train.epochs or "paths" in user_values or kinds - {"backbone", "words", "evaluator"}:
         return None
     backbone = registry().find("backbone", config.parts.backbone)
     recipe = backbone.registration.untrained_recipe
@@ -68,8 +69,10 @@ def _choose_all(config: RunConfig, option_tables: list[OptionsTable]) -> list[Ch
     backbone, meant = choose("backbone", parts.backbone).entry, registry().as_meant_by
     usual = "soft-prompt" if TEXT_TOWER in backbone.registration.traits else "word-mlp"
     usual = usual if registry().named("labels", usual) or registry().failures else "vectors"
-    own = backbone.registration.default_labels
-    default = meant(backbone.package if own else "czsl_core", "labels", own or usual)
+    backbone_labels = backbone.registration.default_labels
+    default = meant(
+        backbone.package if backbone_labels else "czsl_core", "labels", backbone_labels or usual
+    )
     labels = choose("labels", parts.labels or default)
     if labels.cls.uses_words or config.evaluation.feasibility:
         choose("words", parts.words or meant("czsl_core", "words", "sentence"))
@@ -131,9 +134,9 @@ def _refuse_stray_options(option_tables: list[OptionsTable], choices: list[Choic
             )
 
 
-def _spelt(choices: tuple[Choice, ...]) -> Parts:
-    spelt: dict[str, Any] = {}
+def _parts_table(choices: tuple[Choice, ...]) -> Parts:
+    specs: dict[str, Any] = {}
     for kind, field in Parts.model_fields.items():
         names = tuple(c.entry.spec for c in choices if c.kind == kind)
-        spelt[kind] = names if isinstance(field.default, tuple) else next(iter(names), None)
-    return Parts(**spelt)
+        specs[kind] = names if isinstance(field.default, tuple) else next(iter(names), None)
+    return Parts(**specs)

@@ -14,11 +14,13 @@ Rate = Annotated[float, Field(ge=0)] | None
 
 class Parts(Options):
     backbone: str = "resnet18"
-    words: str | None = Field(None, description="Where needed and unnamed, `sentence`.")
+    words: str | None = Field(
+        None, description="The source of word vectors, if any are needed. By default, `sentence`."
+    )
     labels: str | None = Field(
         None,
-        description="Unnamed, the backbone's choice; else `soft-prompt` with a text tower, and "
-        "`word-mlp` without; `vectors` where that is not installed.",
+        description="The label encoder. By default, the backbone's choice; else `soft-prompt` with "
+        "a text tower, and `word-mlp` without; `vectors` where that is not installed.",
     )
     encoder: str = "mlp"
     composer: str | None = "sum"
@@ -26,7 +28,7 @@ class Parts(Options):
     augmenter: tuple[str, ...] = ()
     loss: tuple[str, ...] = ("cross-entropy",)
     debiaser: str | None = None
-    evaluator: tuple[str, ...] = Field(("gzsl",), description="`gzsl` always runs.")
+    evaluator: tuple[str, ...] = Field(("gzsl",), description="The evaluators. `gzsl` always runs.")
 
 
 class Tuning(Options):
@@ -34,43 +36,54 @@ class Tuning(Options):
         "frozen", description="How the backbone learns."
     )
     blocks: int | None = Field(
-        None, ge=1, description="How many top blocks learn. Unset: 2 with LoRA, else everything."
+        None,
+        ge=1,
+        description="How many top blocks learn. By default, 2 with LoRA, else the whole backbone.",
     )
-    lora_rank: int = Field(4, ge=1)
-    lora_alpha: float | None = Field(None, gt=0, description="Unset, the rank: a scale of 1.")
-    lora_dropout: float = Field(0.0, ge=0, lt=1)
+    lora_rank: int = Field(4, ge=1, description="The rank of each LoRA update.")
+    lora_alpha: float | None = Field(
+        None,
+        gt=0,
+        description="LoRA updates are scaled by alpha / rank. By default, alpha is the rank.",
+    )
+    lora_dropout: float = Field(0.0, ge=0, lt=1, description="The dropout rate on LoRA's input.")
     lora_targets: tuple[Literal["query", "key", "value", "output"], ...] = Field(
-        ("query", "value"), min_length=1
+        ("query", "value"), min_length=1, description="The attention projections that get LoRA."
     )
     image_size: int | str | None = Field(
         None,
-        description="A square's side, or WIDTHxHEIGHT for the whole photo at that size. Each is 8 "
-        "to 2048 pixels. Unset, the weights' own.",
+        description="The input size: a square's side, or WIDTHxHEIGHT for the whole photo at that "
+        "size. Each side is 8 to 2048 pixels. By default, the pretrained size.",
     )
     resize: Literal["crop", "squash"] | None = Field(
         None,
-        description="Keep a photo's middle, or all of it. Unset, `squash` for WIDTHxHEIGHT, and "
-        "otherwise as the weights were trained.",
+        description="`crop` keeps a photo's centre, and `squash` stretches all of it to fit. By "
+        "default, `squash` for WIDTHxHEIGHT, and otherwise as the weights were trained.",
     )
-    random_crop: bool = Field(False, description="Training photos then bypass the cache.")
+    random_crop: bool = Field(
+        False, description="Crop each training photo at random. They then bypass the cache."
+    )
     crop_area: float | None = Field(
         None,
         gt=0,
         le=1,
         description="The least share of a photo's area that `random_crop` keeps, at an aspect of "
-        "3:4 to 4:3. Unset, it keeps 70 to 100% of each side.",
+        "3:4 to 4:3. By default, it keeps 70 to 100% of each side.",
     )
-    random_flip: bool = Field(False, description="Training photos then bypass the cache.")
+    random_flip: bool = Field(
+        False, description="Mirror a random half of the training photos. All then bypass the cache."
+    )
     random_perspective: Fraction = Field(
         0.0,
         description="In half of the training photos, each corner moves inwards by up to this share "
-        "of the way to the middle. They then bypass the cache.",
+        "of the way to the middle. All then bypass the cache.",
     )
     random_rotation: float = Field(
         0.0,
         ge=0,
         le=180,
-        description="The most degrees either way. Training photos then bypass the cache.",
+        description="Rotate each training photo at random, by up to this many degrees either way. "
+        "They then bypass the cache.",
     )
 
     @field_validator("image_size", mode="before")
@@ -88,8 +101,13 @@ class Tuning(Options):
 class Rates(Options):
     """Learning rates by kind of part. One that is unset is `train.learning_rate`."""
 
-    backbone: Rate = Field(None, description="Unset in `full` mode, a tenth of the common rate.")
-    words: Rate = Field(None, description="Word vectors and soft prompts. Unset, that of labels.")
+    backbone: Rate = Field(
+        None,
+        description="The backbone's rate. In `full` mode, the default is `learning_rate` / 10.",
+    )
+    words: Rate = Field(
+        None, description="The rate of word vectors and soft prompts. By default, that of `labels`."
+    )
     labels: Rate = None
     encoder: Rate = None
     composer: Rate = None
@@ -100,32 +118,46 @@ class Rates(Options):
 
 
 class Train(Options):
-    epochs: int = Field(12, ge=0, description="0 evaluates without training.")
+    epochs: int = Field(12, ge=0, description="Training epochs. 0 evaluates without training.")
     batch_size: int = Field(128, ge=1, description="Photos per step, over all processes.")
-    accumulate: int = Field(1, ge=1, description="Each batch goes through in this many pieces.")
-    seed: int = Field(0, ge=0, lt=2**32, description="It does not move the split.")
+    accumulate: int = Field(
+        1, ge=1, description="Micro-batches per batch, for gradient accumulation."
+    )
+    seed: int = Field(
+        0, ge=0, lt=2**32, description="The seed of training. It does not change the data split."
+    )
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
-    learning_rate: float = Field(1e-3, gt=0, description="At the schedule's peak.")
+    learning_rate: float = Field(
+        1e-3, gt=0, description="The learning rate at the schedule's peak."
+    )
     rates: Rates = Rates()
     weight_decay: float = Field(0.0, ge=0)
     schedule: Literal["cosine", "constant", "steps"] = "cosine"
     warmup: float = Field(
-        0.0, ge=0, lt=1, description="The fraction of the run with a rising rate."
+        0.0, ge=0, lt=1, description="The fraction of the run over which the rate rises linearly."
     )
     milestones: tuple[Fraction, ...] = Field(
         (), description="With `steps`, the fractions of the run at which the rate falls."
     )
     decay: Fraction = Field(0.1, description="What the rate is multiplied by at a milestone.")
-    clip_gradients: float | None = Field(None, gt=0, description="The largest norm.")
+    clip_gradients: float | None = Field(
+        None, gt=0, description="Clip the gradients' total norm to this value."
+    )
     patience: int | None = Field(
         None, ge=1, description="Stop after this many epochs with no better validation AUC."
     )
 
 
 class Path(Options):
-    score: float | None = Field(None, ge=0, description="Unset, 1 if a part brings the path.")
-    loss: float | None = Field(None, ge=0, description="Unset, 1 if a part brings the path.")
-    temperature: float | None = Field(None, gt=0, description="Unset, the label encoder's.")
+    score: float | None = Field(
+        None, ge=0, description="The path's score weight. By default, 1 if a part brings the path."
+    )
+    loss: float | None = Field(
+        None, ge=0, description="The path's loss weight. By default, 1 if a part brings the path."
+    )
+    temperature: float | None = Field(
+        None, gt=0, description="The path's softmax temperature. By default, the label encoder's."
+    )
 
 
 class Paths(Options):
@@ -136,11 +168,15 @@ class Paths(Options):
 
 
 class Evaluation(Options):
-    top_k: int = Field(1, ge=1, le=1000, description="A photo is right within its best k.")
+    top_k: int = Field(
+        1, ge=1, le=1000, description="A photo is right if its true pair is among its best k."
+    )
     open_world: bool = Field(True, description="Also score every attribute × object, at the end.")
     feasibility: bool = Field(False, description="Also score the open world's feasible pairs.")
-    test: bool = Field(True, description="Off, the test split is left unscored.")
-    bootstrap: int = Field(1000, ge=0, le=100_000, description="Resamples for intervals. 0: none.")
+    test: bool = Field(True, description="Score the test split as well as validation.")
+    bootstrap: int = Field(
+        1000, ge=0, le=100_000, description="Resamples for confidence intervals. 0 turns them off."
+    )
 
 
 class Runtime(Options):
@@ -154,7 +190,9 @@ class Runtime(Options):
     cache: bool = Field(True, description="Keep the frozen backbone's features on disk.")
     checkpointing: bool = Field(False, description="Recompute tuned blocks to save memory.")
     compile: bool = Field(False, description="Pass the backbone's blocks through torch.compile.")
-    trackers: tuple[str, ...] = Field((), description="Any of `tensorboard`, `wandb`, `mlflow`.")
+    trackers: tuple[str, ...] = Field(
+        (), description="Experiment trackers, such as `tensorboard`, `wandb` and `mlflow`."
+    )
 
 
 class RunConfig(Options):

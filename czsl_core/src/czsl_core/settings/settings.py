@@ -29,13 +29,13 @@ class Choice:
 
     @property
     def active(self) -> bool:
-        """A loss or an augmenter of weight 0 is not built."""
+        """Whether the part is built. A loss or an augmenter of weight 0 is not."""
         return self.kind not in ("loss", "augmenter") or bool(getattr(self.options, "weight", 1))
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What `resolve` gives, and `run` takes in place of a recipe."""
+    """Every setting of a run. `resolve` returns it, and `run` takes it in place of a recipe."""
 
     config: RunConfig
     """The tables that belong to no part."""
@@ -49,10 +49,11 @@ class Settings:
         return self.config
 
     def of_kind(self, kind: str) -> list[Choice]:
+        """Return the run's active parts of one kind, such as "loss"."""
         return [choice for choice in self.choices if choice.kind == kind and choice.active]
 
     def to_dict(self) -> dict[str, Any]:
-        """Nested as in a recipe, defaults included."""
+        """Return the settings nested as in a recipe, defaults included."""
         nested: dict[str, Any] = self.config.model_dump(mode="json")
         for choice in self.choices:
             # The VALUE of NAME:VALUE stands once, under [parts].
@@ -63,7 +64,7 @@ class Settings:
         return nested
 
     def to_toml(self) -> str:
-        """A recipe that gives these settings again."""
+        """Return the text of a recipe that reproduces these settings."""
         for key, value in self.flat().items():
             refuse_undecodable(f"In {key},", str(value))
         versions: dict[str, dict[str, int]] = {}
@@ -73,11 +74,12 @@ class Settings:
         return tomli_w.dumps(_without_null(whole))
 
     def flat(self) -> dict[str, Any]:
-        """By the keys that `--set` takes."""
+        """Return the settings by the dotted keys that `--set` takes."""
         return flatten(self.to_dict())
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested dicts into dotted keys: {"train": {"epochs": 3}} → {"train.epochs": 3}."""
     flat = {}
     for key, value in nested.items():
         if isinstance(value, dict):

@@ -21,7 +21,7 @@ from czsl_core.runtime import Runtime
 from czsl_core.settings.schema import RunConfig
 
 _DRAWS = 200
-"""Tries for partners from an augmenter that acts on only some steps."""
+"""How often `heaviest` asks for partners, since an augmenter may act on only some steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +32,10 @@ class MicroBatch:
     labels: Tensor
     inputs: Activations
     partners: Mapping[str, Partners | None]
-    """By the name of each augmenter that has started, at its level or as near as is frozen."""
+    """The partners by started augmenter, at its level or the frozen depth, whichever is lower."""
     progress: Progress
     weight: float
-    """Its share of the batch, times the processes whose gradients are averaged."""
+    """The loss's factor: this share of the batch, times the number of processes averaged over."""
     ends_step: bool
 
 
@@ -79,7 +79,7 @@ class Batches:
         self.sources = {name: by_depth[depth] for name, depth in depths.items()}
 
     def epoch(self, epoch: int) -> Iterator[MicroBatch]:
-        """Draws from torch's own generator, which the trainer has seeded for the epoch."""
+        """Yield an epoch's micro-batches. Partner draws use torch's generator, seeded per epoch."""
         workers = max(source.workers for source in [self.main, *self.sources.values()])
         # Planned whole beforehand, so that how far the threads read ahead changes no draw.
         plans = list(self._plan(epoch))
@@ -87,7 +87,7 @@ class Batches:
             yield self._ready(plan, raws)
 
     def heaviest(self) -> MicroBatch:
-        """Return a piece of the run's last step, in which each augmenter acts if it ever does."""
+        """Return a micro-batch for the last step, in which each augmenter acts if it ever does."""
         epochs, micro_batches = (
             self.settings.epochs,
             self.runtime.processes * self.settings.accumulate,
@@ -125,12 +125,15 @@ class Batches:
         epoch, pin = plan.progress.epoch, self.runtime.pin
         raws = {("", "photos"): self.main.read(self.photos[plan.ids], epoch)}
         raws["", "labels"] = {"ids": pin(plan.ids.clone()), "labels": pin(self.labels[plan.ids])}
-        for name, named in plan.partners.items():
-            if named is None or not len(rows := (named >= 0).nonzero()[:, 0]):
+        for name, partner_ids in plan.partners.items():
+            if partner_ids is None or not len(rows := (partner_ids >= 0).nonzero()[:, 0]):
                 continue
             source = self.sources[name]
-            raws[name, "labels"] = {"rows": pin(rows), "labels": pin(self.labels[named[rows]])}
-            raws[name, "photos"] = source.read(self.photos[named[rows]], epoch)
+            raws[name, "labels"] = {
+                "rows": pin(rows),
+                "labels": pin(self.labels[partner_ids[rows]]),
+            }
+            raws[name, "photos"] = source.read(self.photos[partner_ids[rows]], epoch)
             if source is not self.main:
                 raws[name, "own"] = source.read(self.photos[plan.ids[rows]], epoch)
         return raws
@@ -140,12 +143,14 @@ class Batches:
             return {key: self.runtime.move(each) for key, each in raws[name, "labels"].items()}
 
         def partners(name: str) -> Partners:
-            source, known = self.sources[name], moved(name)
+            source, indices = self.sources[name], moved(name)
             if source is self.main:
-                own = inputs.apply(lambda each: each.index_select(0, known["rows"]))
+                own_inputs = inputs.apply(lambda each: each.index_select(0, indices["rows"]))
             else:
-                own = source.ready(raws[name, "own"])
-            return Partners(**known, inputs=source.ready(raws[name, "photos"]), own_inputs=own)
+                own_inputs = source.ready(raws[name, "own"])
+            return Partners(
+                **indices, inputs=source.ready(raws[name, "photos"]), own_inputs=own_inputs
+            )
 
         inputs = self.main.ready(raws["", "photos"])
         return MicroBatch(
@@ -159,5 +164,5 @@ class Batches:
 
 
 def epoch_seed(seed: int, epoch: int, stream: int) -> int:
-    """Each epoch starts from a seed of its own, so a resumed run needs no generator's state."""
+    """Return a seed for one epoch and stream, so that a resume needs no generator's state."""
     return int(np.random.SeedSequence([seed, epoch, stream + 1]).generate_state(1)[0])

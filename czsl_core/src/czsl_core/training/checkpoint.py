@@ -1,4 +1,4 @@
-"""All that a run needs to go on after an epoch, in one file that is replaced whole."""
+"""The checkpoint: all that a run needs to resume after an epoch, in one atomically written file."""
 
 import json
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Checkpoint:
 
     @property
     def best_epoch(self) -> int:
-        """Counted from 1; 0 without training. Of epochs that tie, the first."""
+        """The first epoch with the best validation AUC, counted from 1. 0 without training."""
         return max(self.history, key=lambda each: each["val"]["auc"], default={"epoch": 0})["epoch"]
 
     def write(self, path: Path) -> None:

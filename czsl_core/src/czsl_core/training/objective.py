@@ -1,4 +1,4 @@
-"""The loss of one piece of a batch: every term, weighted."""
+"""The training objective of one micro-batch: the weighted sum of all loss terms."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,15 +14,15 @@ from czsl_core.parts.step import Step
 from czsl_core.training.batches import MicroBatch
 
 Term = tuple[str, float, Tensor]
-"""Its name in the history, its weight, and its value."""
+"""A loss term: its name in the history, its weight, and its value."""
 
 
 class Objective(nn.Module):
-    """A module, since many processes share gradients only of what went through `forward`."""
+    """The total loss. It is a module because DDP syncs only gradients that go through `forward`."""
 
     step: Step
     terms: dict[str, Tensor]
-    """Of the last piece, unweighted and detached."""
+    """The last micro-batch's loss terms, unweighted and detached."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from czsl_core.settings.schema import RunConfig, Train
 
 
 def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
-    """Empty where nothing learns."""
+    """Return one optimiser group per kind of part that has trainable weights, perhaps none."""
     common, rates = config.train.learning_rate, config.train.rates.model_dump()
     defaults = {"backbone": common / 10} if config.tuning.mode == "full" else {}
     defaults["words"] = common if rates["labels"] is None else rates["labels"]
@@ -27,10 +27,10 @@ def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
         for parameter in module.parameters():
             kinds.setdefault(parameter, kind)
     return [
-        {"params": own, "lr": rate, "peak": rate}
-        for kind, given in rates.items()
-        for rate in [defaults.get(kind, common) if given is None else given]
-        if (own := [p for p, of in kinds.items() if of == kind and p.requires_grad])
+        {"params": trainable, "lr": rate, "peak": rate}
+        for kind, configured in rates.items()
+        for rate in [defaults.get(kind, common) if configured is None else configured]
+        if (trainable := [p for p, owner in kinds.items() if owner == kind and p.requires_grad])
     ]
 
 
@@ -43,7 +43,7 @@ def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Op
 
 
 def rate_factor(train: Train, fraction: float, steps: int) -> float:
-    """What the rates are multiplied by when `fraction` of the run's `steps` are done."""
+    """Return the learning rates' multiplier when `fraction` of the run's `steps` are done."""
     rising = min((fraction + 1 / steps) / train.warmup, 1) if train.warmup else 1
     if train.schedule == "cosine":
         after = max(fraction - train.warmup, 0) / (1 - train.warmup)

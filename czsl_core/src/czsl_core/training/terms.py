@@ -23,7 +23,7 @@ class TermLog:
             self._check(dict(zip(names, values.tolist(), strict=True)))
 
     def means(self) -> dict[str, float]:
-        """Of each term over the steps that had it, and over the processes."""
+        """Return each term's mean over the steps that had it, and over the processes."""
         numbers = iter(torch.cat([values for _, values in self._steps]).tolist())
         steps = [(i, {n: next(numbers) for n in names}) for i, (names, _) in enumerate(self._steps)]
         by_name: dict[str, list[float]] = {}

@@ -14,7 +14,7 @@ from czsl_core.settings.settings import Settings, flatten
 
 
 def build_trackers(settings: Settings) -> dict[str, Tracker]:
-    """Return the run's trackers by name, or say what to install."""
+    """Return the run's trackers by name, or raise `UserError` with what to install."""
     trackers: dict[str, Tracker] = {}
     for name in settings.config.runtime.trackers:
         spec = registry().as_meant_by("czsl_core", "tracker", name)

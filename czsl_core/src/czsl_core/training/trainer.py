@@ -47,7 +47,7 @@ class Trainer:
         validate: Callable[[], dict[str, float]],
         after_epoch: Callable[[Checkpoint], None],
     ) -> None:
-        """Go on from `state`, whose weights the model has, and keep `state` up to date."""
+        """Train from the checkpoint `state`, whose weights the model has. Update it each epoch."""
         if state.history:
             self.optimizer.load_state_dict(
                 {**self.optimizer.state_dict(), "state": state.optimizer}
@@ -69,7 +69,7 @@ class Trainer:
             state.optimizer = self.optimizer.state_dict()["state"]
             state.scaler = self.scaler.state_dict()
             after_epoch(state)
-            logger.info(self._line(state.history[-1], state.best is state.weights))
+            logger.info(self._epoch_summary(state.history[-1], state.best is state.weights))
 
     def _epoch(self, epoch: int) -> dict[str, float]:
         epochs, steps = self.settings.epochs, self.batches.steps
@@ -102,7 +102,7 @@ class Trainer:
         return log.means()
 
     def _rehearse_peak(self) -> None:
-        """Make a pass with every augmenter at work, and keep nothing of it.
+        """Run one forward and backward pass with every augmenter active, and discard it.
 
         Memory that would run out when a late augmenter starts runs out now.
         """
@@ -118,6 +118,7 @@ class Trainer:
         self.model.load_state(state, {})
 
     def _move(self, factor: float) -> None:
+        """Take one optimiser step, with the peak learning rates multiplied by `factor`."""
         groups = self.optimizer.param_groups
         for group in groups:
             group["lr"] = factor * group["peak"]
@@ -129,7 +130,7 @@ class Trainer:
         self.scaler.update()
 
     def _out_of_patience(self, state: Checkpoint) -> bool:
-        """Epochs count from the best one or, if later, from when the last part started."""
+        """Return whether to stop early, counting from the best epoch or a later part's start."""
         last_start = max(part.starts_at for part in self.model.all_parts()) * self.settings.epochs
         waited = len(state.history) - max(state.best_epoch, last_start)
         if self.settings.patience is None or waited < self.settings.patience:
@@ -137,7 +138,7 @@ class Trainer:
         logger.info(f"Stopping early: the best epoch is still {state.best_epoch}.")
         return True
 
-    def _line(self, entry: dict[str, Any], best: bool) -> str:
+    def _epoch_summary(self, entry: dict[str, Any], best: bool) -> str:
         left = entry["seconds"] * (self.settings.epochs - entry["epoch"])
         return (
             f"Epoch {entry['epoch']}/{self.settings.epochs}  loss {entry['loss']['total']:.3f}  "
