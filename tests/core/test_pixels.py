@@ -104,3 +104,7 @@ def test_each_change_reaches_training_and_repeats(change):
 
     assert torch.equal(first_batch(1), first_batch(1))
     assert not torch.allclose(first_batch(1), first_batch(0), atol=1e-3)
+
+
+def test_a_crops_area_without_the_crop_is_refused():
+    assert "random_crop=true" in kit.refused("run", "--dry-run", "--set", "tuning.crop_area=0.5")

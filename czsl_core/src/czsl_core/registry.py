@@ -194,12 +194,12 @@ def declared_api(source: bytes) -> int:
     return int(found[1]) if found else PLUGIN_API
 
 
-def refuse_newer_api(package: str, wanted: object) -> None:
-    if not isinstance(wanted, int):
+def refuse_newer_api(package: str, api: object) -> None:
+    if not isinstance(api, int):
         raise UserError(f"CZSL_API of {package} must be a whole number, such as {PLUGIN_API}.")
-    if wanted > PLUGIN_API:
+    if api > PLUGIN_API:
         raise UserError(
-            f"{package} is written for plugin API {wanted}, and this czsl has {PLUGIN_API}. "
+            f"{package} is written for plugin API {api}, and this czsl has {PLUGIN_API}. "
             "Upgrade czsl."
         )
 

@@ -17,13 +17,13 @@ MAX_PAIRS = 5_000_000
 """The limit on attributes × objects. VAW-CZSL has 238,040."""
 
 
-def keep(records: Records, wanted: Sequence[bool], reason: str) -> Records:
-    """Return the records where `wanted` is true, counting the others as left out for `reason`."""
-    if all(wanted):
+def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
+    """Return the records where `mask` is true, counting the others as left out for `reason`."""
+    if all(mask):
         return records
 
     def only(values: Sequence[str]) -> list[str]:
-        return [value for value, is_wanted in zip(values, wanted, strict=True) if is_wanted]
+        return [value for value, kept in zip(values, mask, strict=True) if kept]
 
     return replace(
         records,
@@ -32,7 +32,7 @@ def keep(records: Records, wanted: Sequence[bool], reason: str) -> Records:
         objects=only(records.objects),
         splits=records.splits and only(records.splits),
         groups=records.groups and only(records.groups),
-        left_out={**records.left_out, reason: len(wanted) - sum(wanted)},
+        left_out={**records.left_out, reason: len(mask) - sum(mask)},
     )
 
 

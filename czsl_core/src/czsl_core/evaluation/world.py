@@ -28,13 +28,13 @@ class World:
 
 
 def world_of(
-    seen: Tensor, wanted: Tensor, feasibility: Tensor | None = None, thresholds: int = 50
+    seen: Tensor, candidates: Tensor, feasibility: Tensor | None = None, thresholds: int = 50
 ) -> World:
     """Return the world of the pairs in either mask [A, O], sorted by any `feasibility` [A, O]."""
-    unseen, count = (wanted & ~seen).nonzero(), int(seen.sum())
+    unseen, count = (candidates & ~seen).nonzero(), int(seen.sum())
     if feasibility is None or not len(unseen):
         return World(torch.cat([seen.nonzero(), unseen]), count, (count + len(unseen),))
-    values, order = feasibility[wanted & ~seen].double().sort(descending=True, stable=True)
+    values, order = feasibility[candidates & ~seen].double().sort(descending=True, stable=True)
     cuts = torch.linspace(float(values[0]), float(values[-1]), thresholds, dtype=torch.float64)
     ends = count + torch.searchsorted(-values, -cuts, right=True)
     pairs = torch.cat([seen.nonzero(), unseen[order]])

@@ -24,12 +24,14 @@ def cache_identity(extractor: FeatureExtractor, runtime: Runtime) -> str:
     return f"{extractor.identity} {code} {PIL.__version__} {arithmetic}"
 
 
-def probe_pixels(wanted: Preprocessing) -> Tensor:
+def probe_pixels(preprocessing: Preprocessing) -> Tensor:
     """Return a fixed image [1, H, W, 3] with patches of colour and fine grain."""
     noise = np.frombuffer(hashlib.shake_128(b"czsl").digest(96 * 128 * 3), np.uint8)
     grain = noise.reshape(96, 128, 3)
     patches = grain[:6, :8].repeat(16, 0).repeat(16, 1)
-    return torch.tensor(preprocess(Image.fromarray(patches // 4 * 3 + grain // 4), wanted))[None]
+    return torch.tensor(preprocess(Image.fromarray(patches // 4 * 3 + grain // 4), preprocessing))[
+        None
+    ]
 
 
 def _code_digest(backbone: type[Backbone]) -> str:

@@ -10,20 +10,20 @@ _LONGEST = 16
 """The largest aspect ratio. A thinner photo is cropped first, or resizing could take gigabytes."""
 
 
-def preprocess(photo: Image.Image, wanted: Preprocessing) -> NDArray[np.uint8]:
+def preprocess(photo: Image.Image, preprocessing: Preprocessing) -> NDArray[np.uint8]:
     """Resize and crop a photo to [height, width, 3], rounding sizes as torchvision does.
 
     The pretrained weights were evaluated with that rounding.
     """
-    height, width = (int(side / wanted.crop_fraction + 1e-6) for side in wanted.shape)
-    if wanted.resize == "crop":
+    height, width = (int(side / preprocessing.crop_fraction + 1e-6) for side in preprocessing.shape)
+    if preprocessing.resize == "crop":
         photo = _centre_crop(photo, *(min(each, _LONGEST * min(photo.size)) for each in photo.size))
         if width * photo.height >= height * photo.width:
             height = int(width * photo.height / photo.width)
         else:
             width = int(height * photo.width / photo.height)
-    photo = photo.resize((width, height), Image.Resampling[wanted.interpolation.upper()])
-    return np.asarray(_centre_crop(photo, *wanted.shape[::-1]))
+    photo = photo.resize((width, height), Image.Resampling[preprocessing.interpolation.upper()])
+    return np.asarray(_centre_crop(photo, *preprocessing.shape[::-1]))
 
 
 def _centre_crop(photo: Image.Image, width: int, height: int) -> Image.Image:

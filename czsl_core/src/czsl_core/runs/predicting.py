@@ -47,13 +47,13 @@ class Answer:
     """The photo's position in the input, after folders are expanded."""
 
 
-def listed_photos(given: Photo | Iterable[Photo]) -> list[Image.Image | Path]:
-    given = [given] if isinstance(given, Image.Image | Path | str) else list(given)
+def listed_photos(sources: Photo | Iterable[Photo]) -> list[Image.Image | Path]:
+    sources = [sources] if isinstance(sources, Image.Image | Path | str) else list(sources)
     photos: list[Image.Image | Path] = []
-    for each in given:
+    for each in sources:
         photos += [each] if isinstance(each, Image.Image) else find_photos([each])
-    if given and not photos:
-        raise UserError(f"There are no photos in {listed(map(str, given))}.")
+    if sources and not photos:
+        raise UserError(f"There are no photos in {listed(map(str, sources))}.")
     return photos
 
 

@@ -56,13 +56,13 @@ def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
     return nest(trained | places) | {"versions": recipe.get("versions", {})}
 
 
-def resumed_settings(folder: RunFolder, given: list[Layer]) -> Settings:
-    """Return the stored settings with the `given` layers applied.
+def resumed_settings(folder: RunFolder, layers: list[Layer]) -> Settings:
+    """Return the stored settings with `layers` laid over them.
 
     A change that would invalidate the stored work is refused. Until there is some, all may change.
     """
     stored = stored_layer(folder)
-    settings = resolve_layers([stored, *given])
+    settings = resolve_layers([stored, *layers])
     if not folder.holds_work:
         return settings
     before, now = resolve_layers([stored]).flat(), settings.flat()

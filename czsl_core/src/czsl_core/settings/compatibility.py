@@ -123,7 +123,9 @@ def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
             f"--words would have no effect, since '{settings.of_kind('labels')[0].name}' "
             "uses no word vectors. Add --labels word-mlp or --feasibility, or leave it out."
         )
-    evaluation = settings.config.evaluation
+    tuning, evaluation = settings.config.tuning, settings.config.evaluation
+    if explicit.get("tuning", {}).get("crop_area") and tuning.crop_area and not tuning.random_crop:
+        raise UserError("tuning.crop_area would have no effect. Add --set tuning.random_crop=true.")
     if evaluation.feasibility and not evaluation.open_world:
         raise UserError("evaluation.feasibility needs evaluation.open_world.")
     for debiaser in settings.of_kind("debiaser"):

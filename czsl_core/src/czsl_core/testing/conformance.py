@@ -190,10 +190,10 @@ def check_part(
         raise Failure(message) from failed[0][1].__cause__
 
 
-def run_checks(wanted: Iterable[Check]) -> Iterator[tuple[Check, AssertionError | None]]:
-    """Run the checks in `wanted`, and yield each one that ran with its failure, or None."""
+def run_checks(checks: Iterable[Check]) -> Iterator[tuple[Check, AssertionError | None]]:
+    """Run the checks, and yield each one that ran with its failure, or None."""
     broken_parts = set()
-    for check in wanted:
+    for check in checks:
         if check.part in broken_parts:
             continue
         try:

@@ -106,7 +106,7 @@ def shapes(subject: Subject) -> None:
         )
         for top_k in (1, 3):
             metrics = trial.metrics(top_k)
-            expect_type("The result of `summarize`", metrics, dict, '{"name": figure}')
+            expect_type("The result of `summarize`", metrics, dict, '{"name": number}')
             try:
                 json.dumps(metrics, allow_nan=False)
             except (TypeError, ValueError) as error:

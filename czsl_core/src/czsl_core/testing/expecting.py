@@ -16,8 +16,8 @@ def expect(condition: Any, message: str) -> None:
         raise Failure(message)
 
 
-def expect_type(what: str, found: Any, wanted: type, form: str) -> None:
-    expect(isinstance(found, wanted), f"{what} is a {type(found).__name__}. Return {form}.")
+def expect_type(what: str, found: Any, expected: type, form: str) -> None:
+    expect(isinstance(found, expected), f"{what} is a {type(found).__name__}. Return {form}.")
 
 
 def expect_tensor(

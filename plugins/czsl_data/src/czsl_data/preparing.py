@@ -47,7 +47,7 @@ def prepare_benchmark(
         if compared[version] and not allow_other_counts:
             raise UserError(
                 f"These are not the published counts of {benchmark.title}: "
-                f"{'; '.join(compared[version])}. Figures on this data would not compare with "
+                f"{'; '.join(compared[version])}. Metrics on this data would not compare with "
                 "the papers'. Check the archives, or build it anyway: --allow-other-counts."
             )
         _copy_photos(benchmark, sources, folder, set(records.images))

@@ -26,7 +26,7 @@ def summary(evidence: Evidence) -> dict[str, Any]:
     notes = []
     if evidence.split == "val":
         notes.append(
-            "The epoch and the bias were chosen on these photos, so their figures are optimistic."
+            "The epoch and the bias were chosen on these photos, so their metrics are optimistic."
         )
     if informed_parts := [
         part["name"] for part in folder.info["parts"] if part["uses_held_out_pairs"]
@@ -35,7 +35,7 @@ def summary(evidence: Evidence) -> dict[str, Any]:
     if unreadable := evidence.unreadable:
         notes.append(
             f"{len(unreadable):,} of the photos that were to be shown are gone or have changed. "
-            "The figures were stored with the run, and still count them."
+            "The metrics were stored with the run, and still count them."
         )
     return {
         "name": utils.real_path(folder.path).name,

@@ -35,5 +35,5 @@ def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flag
         return
     (print_json if as_json else show_metrics)(finished.metrics)
     if not as_json and finished.settings.config.data.path is None:
-        echo("These figures are of the built-in demo set.")
+        echo("These metrics are of the built-in demo set.")
     logger.info(f"The run is in {finished.path}")

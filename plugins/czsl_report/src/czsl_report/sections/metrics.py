@@ -21,7 +21,7 @@ _CALIBRATED = {"accuracy": "All", "seen": "Seen", "unseen": "Unseen", "hm": "HM"
 class Metrics(Section):
     """Tables of metrics.json. A report on validation data leaves the test metrics out."""
 
-    title, order = "Figures", 10
+    title, order = "Metrics", 10
 
     def write(self, evidence: Evidence, page: Page) -> None:
         rows = {
@@ -32,7 +32,7 @@ class Metrics(Section):
         intervals = any("interval" in metrics for metrics in rows.values())
         page.text(
             f"Top-{evidence.outcome.top_k}, in percent. A bias is added to the score of every "
-            "unseen pair. The first four figures follow the published protocol, which tries about "
+            "unseen pair. The first four metrics follow the published protocol, which tries about "
             "20 biases; the exact ones try them all."
             + " In brackets is the 95% interval from resampling whole pairs, which does not cover "
             "training with another seed." * intervals
@@ -70,8 +70,8 @@ class Metrics(Section):
             for metric in _numbers(own)
         ]
         if others:
-            header = ["Split", "World", "Evaluator", "Figure", "Value"]
-            page.table(header, others, "Other evaluators' figures", folded=True)
+            header = ["Split", "World", "Evaluator", "Metric", "Value"]
+            page.table(header, others, "Other evaluators' metrics", folded=True)
 
 
 def _percents(metrics: Mapping[str, Any], keys: Mapping[str, str]) -> list[str]:

@@ -36,7 +36,7 @@ _FORMS = ("markdown", "latex", "csv", "json")
 @cli.plugin_flag
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown tables.")
 @click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print the figures as CSV, or the --photos.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print the metrics as CSV, or the --photos.")
 @cli.json_flag
 def command(runs: tuple[Path, ...], **flags: Any) -> None:
     """Set runs or sweeps side by side, ranked on validation data."""

@@ -94,7 +94,7 @@ def compare_rows(
 ) -> dict[str, Any]:
     why_not, notes = why_not_comparable(rows), list(notes)
     if why_not and (options.rank or options.against or options.photos):
-        raise UserError(f"{why_not} To list their figures only, add --no-rank.")
+        raise UserError(f"{why_not} To list their metrics only, add --no-rank.")
     if options.rank:
         rows = sorted(rows, key=lambda row: -row.validation_auc["mean"])
     reference, split = _reference(rows, options.against), _split(rows, options.split, notes)
@@ -145,7 +145,7 @@ def _split(rows: Sequence[Row], split: str | None, notes: list[str]) -> str:
         )
     if split is None and 0 < len(lacking) < len(rows):
         notes.append(
-            f"These are validation figures, since test is unscored in {utils.listed(lacking)}."
+            f"These are validation metrics, since test is unscored in {utils.listed(lacking)}."
         )
     return split or ("val" if lacking else "test")
 
@@ -228,7 +228,7 @@ def _cautions(rows: Sequence[Row]) -> list[str]:
     notes = [f"Told in training which pairs are held out: {', '.join(told)}."] if told else []
     if demo:
         whose = (
-            "These figures" if len(demo) == len(rows) else f"The figures of {utils.listed(demo)}"
+            "These metrics" if len(demo) == len(rows) else f"The metrics of {utils.listed(demo)}"
         )
         notes.append(f"{whose} are of the built-in demo set.")
     return notes
