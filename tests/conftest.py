@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core to itself.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("czsl", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("czsl")
 
