@@ -20,6 +20,7 @@ from czsl_core.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
 from czsl_core.locks import locked_folder
 from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
 from czsl_core.model.model import Model
+from czsl_core.parts.tracker import Tracker
 from czsl_core.runs.folder import RunFolder, RunWriter
 from czsl_core.runs.provenance import check_backbone, check_data, describe, state_versions
 from czsl_core.runs.stored import arithmetic_changes
@@ -36,7 +37,7 @@ _LOCK = ".lock"
 
 def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolder, Model]:
     runtime = Runtime(settings.config.runtime)
-    build_trackers(settings)  # A missing one is reported before any work.
+    trackers = build_trackers(settings)  # A missing one is reported before any work.
     with ExitStack() as stack:
         stack.enter_context(runtime.working())
         # The main process alone touches the folder. The others hear of its place, or its refusal.
@@ -50,12 +51,14 @@ def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolde
         if not isinstance(claimed, Path):
             raise claimed or AssertionError
         folder = RunWriter(claimed)
-        model = _train_and_evaluate(settings, folder, runtime)
+        model = _train_and_evaluate(settings, folder, runtime, trackers if runtime.is_main else {})
     runtime.wait()
     return RunFolder(claimed), model
 
 
-def _train_and_evaluate(settings: Settings, folder: RunWriter, runtime: Runtime) -> Model:
+def _train_and_evaluate(
+    settings: Settings, folder: RunWriter, runtime: Runtime, trackers: dict[str, Tracker]
+) -> Model:
     config, begun = settings.config, folder.holds_work
     dataset = load_dataset(config.data)
     if begun:
@@ -86,7 +89,7 @@ def _train_and_evaluate(settings: Settings, folder: RunWriter, runtime: Runtime)
 
     splits = ["val", "test"] if config.evaluation.test else ["val"]
     loop = build_evaluation_loop(model, dataset, splits, settings, runtime)
-    with tracked(settings, folder.path, runtime.is_main) as log:
+    with tracked(trackers, settings, folder.path) as log:
 
         def after_epoch(state: Checkpoint) -> None:
             if runtime.is_main:

@@ -26,13 +26,13 @@ def build_trackers(settings: Settings) -> dict[str, Tracker]:
 
 @contextmanager
 def tracked(
-    settings: Settings, folder: Path, is_main: bool
+    trackers: Mapping[str, Tracker], settings: Settings, folder: Path
 ) -> Iterator[Callable[[Mapping[str, Any], int], None]]:
     """Start a run in each tracker, and yield `log(nested_metrics, epoch)`."""
     config = {key: str(value) for key, value in settings.flat().items()}
     with ExitStack() as stack:
         logs = []
-        for name, tracker in build_trackers(settings).items() if is_main else ():
+        for name, tracker in trackers.items():
             try:
                 logs.append(stack.enter_context(tracker.track(folder, config)))
             except Exception as error:  # No login, no server, and the like.

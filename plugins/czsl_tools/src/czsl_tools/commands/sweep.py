@@ -43,15 +43,15 @@ def command(out: Path | None, dry_run: bool, as_json: bool, **flags: Any) -> Non
         test=not flags.pop("no_test"),
         **flags,
     )
-    runs = without_duplicates(planned, out)
     if dry_run:
+        runs = without_duplicates(planned, out)
         _show_plan(runs, run_states(runs, out), as_json)
         return
-    refuse_hopeless(runs)
+    refuse_hopeless(planned)
     if out is None:
         raise UserError("Add --out DIR, the folder for the sweep's runs.")
     try:
-        entries = run_sweep(runs, out)
+        entries = run_sweep(planned, out)
     except KeyboardInterrupt:
         logger.info("The same `czsl sweep` command goes on with the whole sweep.")
         raise
