@@ -32,7 +32,8 @@ def printing(text, out, limit="unlimited", **variables):
         f"main.cli.command('say')(lambda: output.echo({text!a}))\n"
         "main.main()"
     )
-    command = ["sh", "-c", f'ulimit -f {limit}; exec "$@"', "sh", sys.executable, "-c", program]
+    python = [sys.executable, "-B"]  # Or the limit cuts the bytecode that other processes load.
+    command = ["sh", "-c", f'ulimit -f {limit}; exec "$@"', "sh", *python, "-c", program]
     return subprocess.run(
         [*command, "say"], stdout=out, stderr=subprocess.PIPE, env=os.environ | variables, text=True
     )
