@@ -39,7 +39,7 @@ def evaluation(photos, attributes, feasibility=False):
     source = Noise(model.extractor, Runtime(settings.config.runtime))
     loop = EvaluationLoop(model, dataset, source, settings.config.evaluation)
     evaluators, before = build_evaluators(settings, dataset, model), peak_gb()
-    seconds = seconds_of(lambda: loop.evaluate(["val"], evaluators, model.context.words))
+    seconds = seconds_of(lambda: loop.evaluate(["val"], evaluators, None))
     return seconds, peak_gb() - before - attributes * OBJECTS * WIDTH * 4 / 1e9
 
 

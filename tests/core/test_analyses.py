@@ -11,7 +11,7 @@ from pytest import approx
 
 import czsl_core
 from czsl_core import Outcome, WordVectors
-from czsl_core.evaluation.feasibility import feasibility
+from czsl_core.builtin.nearest_seen import NearestSeen
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
 from czsl_core.evaluation.metrics import best_bias, exact_metrics
 from czsl_core.evaluation.top_scores import outcome_of, top_scores
@@ -31,6 +31,11 @@ def words_and_seen(split, seed):
     sides = torch.randn(split.attributes, 4), torch.randn(split.objects, 4)
     seen = pair_mask(split.seen_pairs, (split.attributes, split.objects))
     return WordVectors(attributes=sides[0], objects=sides[1]), seen
+
+
+def feasibility(words, seen):
+    context = SimpleNamespace(words=words, counts=seen.long(), seen_pairs=seen.nonzero())
+    return NearestSeen(None, context).feasibility()
 
 
 @given(splits(), seeds)

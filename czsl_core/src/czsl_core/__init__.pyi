@@ -34,6 +34,7 @@ from .moved import write_report as write_report
 from .names import plain_name as plain_name
 from .options import LocalPath as LocalPath
 from .options import Options as Options
+from .parts.adaptation import Adaptation as Adaptation
 from .parts.augmenter import Augmenter as Augmenter
 from .parts.augmenter import Partners as Partners
 from .parts.augmenter import VirtualSamples as VirtualSamples
@@ -52,6 +53,7 @@ from .parts.debiaser import Debiaser as Debiaser
 from .parts.encoder import PrimitiveEncoder as PrimitiveEncoder
 from .parts.evaluator import Evaluator as Evaluator
 from .parts.evaluator import ScoreBatch as ScoreBatch
+from .parts.filter import FeasibilityFilter as FeasibilityFilter
 from .parts.labels import LabelEncoder as LabelEncoder
 from .parts.layers import Head as Head
 from .parts.layers import mlp as mlp

@@ -20,6 +20,8 @@ KINDS = (
     "loss",
     "debiaser",
     "evaluator",
+    "filter",
+    "adaptation",
     "words",
     "data",
     "recipe",

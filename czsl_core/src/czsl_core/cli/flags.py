@@ -113,6 +113,8 @@ evaluation_flags = together(
         default=None,
         help="Also score the open world without its implausible pairs.",
     ),
+    click.option("--filter", metavar="F", help="What rates the pairs for --feasibility."),
+    click.option("--adaptation", metavar="A", help="Also score while adapting to the photos."),
     click.option("--words", metavar="W", help="The source of word vectors."),
 )
 

@@ -15,7 +15,7 @@ _PROTOCOL = ("exact", "calibrated", "interval", "photos")
 def show_metrics(metrics: Mapping[str, Any]) -> None:
     show_metric_rows(
         {
-            f"{split} {world.removeprefix('open_')}": row
+            f"{split} {world.replace('open_f', 'f').replace('_', ' ')}": row
             for split, worlds in metrics.items()
             for world, row in worlds.items()
         }

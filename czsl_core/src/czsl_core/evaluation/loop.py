@@ -1,6 +1,6 @@
 """Scoring a model on the splits of a dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any
@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.evaluation.feasibility import feasibility
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
 from czsl_core.evaluation.metrics import best_bias, exact_metrics
 from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
@@ -17,12 +16,14 @@ from czsl_core.evaluation.top_scores import outcome_of, top_scores
 from czsl_core.evaluation.world import World, world_of
 from czsl_core.features.sources import FeatureSource
 from czsl_core.model.model import Model
+from czsl_core.parts.adaptation import Adaptation
 from czsl_core.parts.evaluator import Evaluator, ScoreBatch
 from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import Candidates, Embeddings
-from czsl_core.parts.words import WordVectors
 from czsl_core.progress import progress_bar
 from czsl_core.settings.schema import Evaluation
+
+Adapt = Callable[[Embeddings, Tensor], Tensor]
 
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
@@ -47,18 +48,20 @@ class EvaluationLoop:
     source: FeatureSource
     settings: Evaluation
 
-    def validate(self) -> dict[str, float]:
-        """Return the exact closed-world validation metrics, which select the best epoch."""
-        world = self._closed("val")
-        rows = self._observe("val", {"closed": (world, self._candidates(world))}, {})
-        return exact_metrics(outcome_of(rows["closed", ""], world))
+    def validate(self, name: str = "closed") -> dict[str, float]:
+        """Return the exact validation metrics of the world `name`, which select the best epoch."""
+        seen = self._mask("train")
+        world = self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
+        rows = self._observe("val", {name: (world, self._candidates(world))}, {})
+        return exact_metrics(outcome_of(rows[name, ""], world))
 
     def evaluate(
         self,
         splits: Sequence[str],
         evaluators: Mapping[str, Evaluator],
-        words: WordVectors | None,
+        feasibility: Tensor | None,
         chosen: Results | None = None,
+        adaptation: Adaptation | None = None,
     ) -> Results:
         """Compute all metrics on `splits`, in the closed world and any open ones that are on.
 
@@ -69,8 +72,10 @@ class EvaluationLoop:
         summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
         results, seen, worlds = chosen or Results(), self._mask("train"), {}
         if self.settings.open_world:
-            scores = feasibility(words, seen) if words and self.settings.feasibility else None
-            world = world_of(seen, torch.ones_like(seen), scores)
+            fixed = self.settings.threshold
+            world = world_of(seen, torch.ones_like(seen), feasibility, fixed=fixed)
+            if fixed is not None and world.thresholds:
+                results.threshold = fixed
             worlds["open"] = world, self._candidates(world)
         for split in splits:
             world = self._closed(split)
@@ -81,6 +86,9 @@ class EvaluationLoop:
                 outcomes["open_feasible"] = _feasible_outcome(
                     rows["open", ""], worlds["open"][0], results
                 )
+            if adaptation is not None:
+                for name, each in worlds.items():
+                    outcomes[f"{name}_adapted"] = self._adapted(split, *each, adaptation)
             for name, outcome in outcomes.items():
                 if split == "val":
                     results.biases[name] = best_bias(outcome)
@@ -112,18 +120,40 @@ class EvaluationLoop:
             return self.model.eval().candidates(world.pairs)
 
     @torch.no_grad()
+    def _adapted(
+        self, split: str, world: World, candidates: Candidates, adaptation: Adaptation
+    ) -> Outcome:
+        """Return the outcome of one stream. Whatever it changes in the model is put back."""
+        weights, seed = self.model.state(), adaptation.options.seed
+        # A split is often sorted by label, and that order would give the labels away.
+        count = len(self.dataset.ids(split))
+        order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+        try:
+            stream = order, adaptation.start(candidates)
+            rows = self._observe(split, {"": (world, candidates)}, {}, stream)
+        finally:
+            self.model.load_state(weights, {})
+        return outcome_of(rows["", ""], world)
+
+    @torch.no_grad()
     def _observe(
         self,
         split: str,
         worlds: Mapping[str, tuple[World, Candidates]],
         evaluators: Mapping[str, Evaluator],
+        stream: tuple[Tensor, Adapt] | None = None,
     ) -> dict[tuple[str, str], Rows]:
-        """Return per-photo tensors by (world, evaluator). The protocol's use the name ""."""
+        """Return per-photo tensors by (world, evaluator). The protocol's use the name "".
+
+        `stream` is the photos' order and the function that adapts their scores. It cannot be
+        shared out, so every process goes through all of it.
+        """
         runtime, ids = self.source.runtime, torch.from_numpy(self.dataset.ids(split))
         labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
         truths = {name: world.positions(labels) for name, (world, _) in worlds.items()}
         # Processes take whole batches, so that each photo meets the same arithmetic as with one.
         local_batches = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
+        local_batches = stream[0].split(_PHOTOS) if stream else local_batches
         buffer, done = RowBuffer(torch.cat([ids[:0], *local_batches])), 0
         with progress_bar(f"Scoring {split}", len(buffer.photos)) as advance:
             for indices, inputs in zip(
@@ -141,24 +171,25 @@ class EvaluationLoop:
                     for start in range(0, len(indices), step):
                         take = itemgetter(slice(start, start + step))
                         truth = runtime.move(truths[name][take(indices)])
-                        rows = self._rows(
-                            embeddings.apply(take), truth, world, candidates, observers
-                        )
+                        images = embeddings.apply(take)
+                        scores = self.model.score(images, candidates)
+                        scores = stream[1](images, scores) if stream else scores
+                        rows = self._rows(images, scores, truth, world, candidates, observers)
                         for key, each in rows.items():
                             buffer.put((name, key), done + start, each)
                 done += len(indices)
                 advance(len(indices))
-        return joined(runtime.gather([buffer]))
+        return joined([buffer] if stream else runtime.gather([buffer]))
 
     def _rows(
         self,
         embeddings: Embeddings,
+        scores: Tensor,
         truth: Tensor,
         world: World,
         candidates: Candidates,
         evaluators: Mapping[str, Evaluator],
     ) -> dict[str, Mapping[str, Tensor]]:
-        scores = self.model.score(embeddings, candidates)
         rows: dict[str, Mapping[str, Tensor]] = {}
         rows[""] = top_scores(scores, truth, world, self.settings.top_k)
         for key, evaluator in evaluators.items():

@@ -28,14 +28,23 @@ class World:
 
 
 def world_of(
-    seen: Tensor, candidates: Tensor, feasibility: Tensor | None = None, thresholds: int = 50
+    seen: Tensor,
+    candidates: Tensor,
+    feasibility: Tensor | None = None,
+    thresholds: int = 50,
+    fixed: float | None = None,
 ) -> World:
-    """Return the world of the pairs in either mask [A, O], sorted by any `feasibility` [A, O]."""
+    """Return the world of the pairs in either mask [A, O], sorted by any `feasibility` [A, O].
+
+    Its thresholds span the feasibilities evenly, or are the `fixed` one and one that keeps all.
+    """
     unseen, count = (candidates & ~seen).nonzero(), int(seen.sum())
     if feasibility is None or not len(unseen):
         return World(torch.cat([seen.nonzero(), unseen]), count, (count + len(unseen),))
     values, order = feasibility[candidates & ~seen].double().sort(descending=True, stable=True)
     cuts = torch.linspace(float(values[0]), float(values[-1]), thresholds, dtype=torch.float64)
+    if fixed is not None:
+        cuts = cuts.new_tensor([fixed, -torch.inf])
     ends = count + torch.searchsorted(-values, -cuts, right=True)
     pairs = torch.cat([seen.nonzero(), unseen[order]])
     return World(pairs, count, tuple(ends.tolist()), tuple(cuts.tolist()))

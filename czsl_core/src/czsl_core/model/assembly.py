@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.errors import UserError
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.model import Model
 from czsl_core.names import plain_name
+from czsl_core.parts.adaptation import Adaptation
 from czsl_core.parts.backbone import Backbone, BackboneContext
 from czsl_core.parts.base import Context, PathWeights
 from czsl_core.parts.evaluator import Evaluator
@@ -87,8 +89,10 @@ def assemble(
     words = words if choice.cls.uses_words else None
     label_context = replace(_context(settings, dataset, backbone, math.nan), words=words)
     labels = _build(choice, label_context, dataset)
+    by_kind = {"labels": labels}
     context = replace(
         _context(settings, dataset, backbone, labels.temperature),
+        parts=by_kind,
         words=words,
         width=labels.width,
         aligned=labels.aligned,
@@ -98,6 +102,8 @@ def assemble(
         if part_key(choice) in parts:
             raise UserError(f"One run cannot hold two {choice.kind}s named '{choice.entry.name}'.")
         parts[part_key(choice)] = _build(choice, context, dataset)
+        if choice.kind in ("encoder", "composer", "scorer"):
+            by_kind[choice.kind] = parts[part_key(choice)]
     encoder_first = sorted(parts.values(), key=lambda part: part.kind != "encoder")
     needs = [part.needs() for part in encoder_first]
     if one_grid:
@@ -109,6 +115,23 @@ def assemble(
 
 def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict[str, Evaluator]:
     return {c.name: _build(c, model.context, dataset) for c in settings.of_kind("evaluator")}
+
+
+def build_adaptation(settings: Settings, dataset: Dataset, model: Model) -> Adaptation | None:
+    for choice in settings.of_kind("adaptation"):
+        return _build(choice, model.context, dataset).to(model.seen_pairs.device).eval()
+    return None
+
+
+@torch.no_grad()
+def rate_feasibility(
+    settings: Settings, dataset: Dataset, model: Model, words: WordVectors | None
+) -> Tensor | None:
+    """Return the filter's ratings [A, O] on the CPU, or None if the run has no filter."""
+    for choice in settings.of_kind("filter"):
+        context = replace(model.eval().context, words=words if choice.cls.uses_words else None)
+        return _build(choice, context, dataset).feasibility().cpu()
+    return None
 
 
 def _build(choice: Choice, context: Context, dataset: Dataset) -> Any:

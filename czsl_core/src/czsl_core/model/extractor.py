@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -30,10 +31,14 @@ class FeatureExtractor(nn.Module):
         self.finished = len(backbone.blocks) + 1
         """The depth that follows `Backbone.finish`."""
         depths = sorted({depth for each in needs for depth in each.depths})
-        if depths and not 0 <= depths[0] <= depths[-1] < self.finished:
+        self.states = {depth for each in needs for depth in each.states}
+        if (read := sorted({*depths, *self.states})) and (read[0] < 0 or read[-1] >= self.finished):
             raise UserError(
-                f"A part reads the depths {depths}, and this backbone has 0 to {self.finished - 1}."
+                f"A part reads the depths {read}, and this backbone has 0 to {self.finished - 1}."
             )
+        self.views = max((each.views for each in needs), default=0)
+        if self.views > 10:
+            raise UserError(f"A part reads {self.views} views of a photo, and there are 10.")
         self.grids = {
             depth: list(dict.fromkeys(each.grid for each in needs if depth in each.depths))
             for depth in depths
@@ -73,11 +78,16 @@ class FeatureExtractor(nn.Module):
         tensors = dict(inputs.tensors)
         for reached in range(inputs.depth + 1, depth + 1):
             state = tensors.pop("state")
+            if self.views:
+                key = self._views_key(reached - 1)
+                views = tensors.pop(key) if reached else _ten_crops(state, self.views)
+                tensors[self._views_key(reached)] = self._advance_views(reached, views)
             if reached == self.finished:
                 tensors["pooled"], tokens = self.backbone.finish(state)
                 tensors |= {"tokens": tokens} if self.tokens else {}
             else:
                 tensors["state"] = state = self._run(reached, state)
+                tensors |= {f"state{reached}": state} if reached in self.states else {}
                 for grid in self.grids.get(reached, ()):
                     tensors[_map_key(reached, grid)] = _pooled(self.backbone.to_map(state), grid)
             if reached == self.frozen_depth:
@@ -91,7 +101,13 @@ class FeatureExtractor(nn.Module):
         if needs:
             grids |= {d: needs.grid for d in needs.depths if needs.grid in self.grids[d]}
         maps = {depth: tensors[_map_key(depth, grid)] for depth, grid in grids.items()}
-        return Features(pooled=tensors["pooled"], maps=maps, tokens=tensors.get("tokens"))
+        return Features(
+            pooled=tensors["pooled"],
+            maps=maps,
+            tokens=tensors.get("tokens"),
+            states={depth: tensors[f"state{depth}"] for depth in self.states},
+            views=tensors.get(self._views_key(self.finished)),
+        )
 
     def normalised(self, pixels: Tensor) -> Activations:
         """Normalise uint8 pixels [B, H, W, 3] into channels-last activations at `PIXELS`."""
@@ -103,6 +119,15 @@ class FeatureExtractor(nn.Module):
         state = pixels.float().div_(255).sub_(mean).div_(std).permute(0, 3, 1, 2)
         return Activations(PIXELS, {"state": state})
 
+    def _views_key(self, depth: int) -> str:
+        return f"views{depth}-{self.views}"
+
+    def _advance_views(self, depth: int, views: Tensor) -> Tensor:
+        """Take the views' states [B, views, ...] one step on, to `depth`."""
+        flat = views.flatten(0, 1)
+        flat = self.backbone.finish(flat)[0] if depth == self.finished else self._run(depth, flat)
+        return flat.unflatten(0, views.shape[:2])
+
     def _run(self, depth: int, state: Tensor) -> Tensor:
         if depth == 0:
             return self.backbone.stem(state)
@@ -113,6 +138,18 @@ class FeatureExtractor(nn.Module):
 
 def _map_key(depth: int, grid: int | None) -> str:
     return f"map{depth}-{grid or 'whole'}"
+
+
+def _ten_crops(pixels: Tensor, count: int) -> Tensor:
+    """Return `count` crops [B, count, 3, H, W] of 3/4 of each side, enlarged to the whole."""
+    height, width = size = pixels.shape[2:]
+    crops = []
+    for index in range(count):
+        row, column = ((0, 0), (2, 2), (0, 2), (2, 0), (1, 1))[index % 5]
+        top, left = row * height // 8, column * width // 8
+        crop = pixels[..., top : top + height * 3 // 4, left : left + width * 3 // 4]
+        crops.append(F.interpolate(crop.flip(3) if index % 2 else crop, size, mode="bilinear"))
+    return torch.stack(crops, 1)
 
 
 def _pooled(cells: Tensor, grid: int | None) -> Tensor:

@@ -74,11 +74,13 @@ class Model(nn.Module):
     def encode(self, features: Features) -> Embeddings:
         embeddings = self._only("encoder")(features)
         added: dict[str, Any] = {path: head(features.pooled) for path, head in self.heads.items()}
-        if self.scorer.needs().tokens:
-            added["extras"] = {**embeddings.extras, "tokens": features.tokens}
-        embeddings = replace(embeddings, **added)
+        needs = self.scorer.needs()
+        asked = {key: getattr(features, key) for key in ("tokens", "pooled") if getattr(needs, key)}
+        embeddings = replace(embeddings, **added, extras={**embeddings.extras, **asked})
         if self.composer is not None:
             composed = self.composer(embeddings["attribute"], embeddings["object"])
+            if "composed" in self._only("encoder").gives:
+                composed = composed + embeddings["composed"]
             embeddings = replace(embeddings, composed=composed)
         return embeddings.apply(_in_float32)
 

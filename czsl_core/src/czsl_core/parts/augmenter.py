@@ -14,7 +14,7 @@ from czsl_core.parts.step import Step
 
 @dataclass(frozen=True, kw_only=True)
 class Partners:
-    """The V training photos that an augmenter named, loaded at its `level`."""
+    """The V training photos that a part chose. An augmenter's are loaded at its `level`."""
 
     rows: Tensor
     """[V] the batch row that each partner belongs to."""
@@ -23,6 +23,8 @@ class Partners:
     inputs: Activations
     own_inputs: Activations
     """The activations of the batch's own photos at `rows`, at the same depth as `inputs`."""
+    slots: Tensor | None = None
+    """[V] which of its row's K partners each is. It is 0 where one was chosen per photo."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,12 +68,12 @@ class Augmenter(Part):
         return None
 
     def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
-        """Choose a partner photo for each photo of a batch, from the batch's `labels` [B, 2].
+        """Choose partner photos for each photo of a batch, from the batch's `labels` [B, 2].
 
         It is called on the CPU, for all of an epoch's batches before the first is loaded.
 
         Returns:
-            [B] rows of `context.train_labels`, with -1 for no partner; or None for none at all.
+            [B] or [B, K] rows of `context.train_labels`, with -1 for no partner; or None for none.
         """
         return None
 

@@ -54,6 +54,8 @@ class TextTower(nn.Module, ABC):
     temperature: float
     context_length: int
     """The most tokens in a prompt, without its start and end marks."""
+    padded_length: int = 0
+    """The length to which every prompt is padded, which makes learnt prompts slow, or 0."""
 
     @abstractmethod
     def tokenize(self, text: str) -> list[int]:
@@ -66,6 +68,18 @@ class TextTower(nn.Module, ABC):
     @abstractmethod
     def forward(self, vectors: Tensor) -> Tensor:
         """Encode prompts' input vectors [N, L, K], without start and end tokens, to [N, width]."""
+
+    def token_states(self, vectors: Tensor) -> Tensor:
+        """Return the last hidden states [N, T, K] of prompts' input vectors [N, L, K].
+
+        They are the L tokens', and then the one that `project_states` turns into the prompt's
+        embedding. By default, T is 1 and that state is the embedding itself.
+        """
+        return self(vectors)[:, None]
+
+    def project_states(self, states: Tensor) -> Tensor:
+        """Apply the tower's last norm and its projection to states [N, K], giving [N, width]."""
+        return states
 
 
 class Backbone(Part):

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import torch
@@ -55,6 +55,8 @@ class Context:
     attribute_labels: tuple[str, ...] = ()
     """The names as the user spelt them, for output."""
     object_labels: tuple[str, ...] = ()
+    parts: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """By kind, those that are built so far of the labels, encoder, composer and scorer."""
 
     @property
     def counts(self) -> Tensor:
@@ -114,6 +116,10 @@ class Part(nn.Module, ABC):
     def needs(self) -> Needs:
         """Return which feature maps and tokens the part reads from the backbone."""
         return Needs()
+
+    def rate_factors(self) -> Mapping[str, float]:
+        """Return, by a submodule's name, the factor by which its learning rate differs."""
+        return {}
 
     @property
     def starts_at(self) -> float:

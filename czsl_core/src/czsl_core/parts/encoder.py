@@ -16,7 +16,7 @@ class PrimitiveEncoder(Part):
 
     kind = "encoder"
     gives: ClassVar[tuple[str, ...]] = ("attribute", "object")
-    """The paths that the encoder can produce."""
+    """The paths that the encoder can produce. A composer's result is added to its "composed"."""
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:

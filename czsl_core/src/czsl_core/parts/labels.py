@@ -34,6 +34,13 @@ class LabelEncoder(Part):
     def pairs(self, pairs: Tensor) -> Tensor:
         """Return the embeddings [C, W] of any pairs, given as attribute and object ids [C, 2]."""
 
+    def token_states(self, pairs: Tensor) -> Tensor:
+        """Return the last T token states [C, T, K] of the prompts of any pairs [C, 2].
+
+        By default, a pair's embedding is its only token.
+        """
+        return self.pairs(pairs)[:, None]
+
     def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
         """Interpolate between two pairs' labels. Override it to blend inputs, not outputs.
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.base import Part
+from czsl_core.parts.records import Progress
 from czsl_core.parts.step import Step
 
 
@@ -29,6 +30,10 @@ class Loss(Part):
     def virtual(self, step: Step, samples: VirtualSamples) -> Mapping[str, Tensor]:
         """Return the terms on an augmenter's V samples, each [V] or a scalar. By default, none."""
         return {}
+
+    def choose_partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
+        """Choose photos as `Augmenter.partners` does. `forward` finds them in `step.partners`."""
+        return None
 
     def term_weight(self, term: str) -> float:
         """Return the weight of the named term, which is multiplied by `options.weight`."""

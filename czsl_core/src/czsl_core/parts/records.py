@@ -27,6 +27,12 @@ class Needs:
     grid: int | None = None
     """The most cells per side of a map. Larger maps are pooled to it before they are cached."""
     tokens: bool = False
+    states: tuple[int, ...] = ()
+    """Depths whose whole states it reads, a class token included."""
+    views: int = 0
+    """How many of a photo's ten crops it reads: the corners and the centre, and their mirrors."""
+    pooled: bool = False
+    """Whether a scorer reads the global feature, as `images.extras["pooled"]`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +45,10 @@ class Features:
     """The feature maps by depth, [B, backbone.channels[depth], rows, columns]."""
     tokens: Tensor | None = None
     """[B, T, backbone.token_width]: the last tokens, or the cells of the last map."""
+    states: Mapping[int, Tensor] = field(default_factory=dict)
+    """The backbone's states by depth, in its own layout."""
+    views: Tensor | None = None
+    """[B, views, backbone.width]: the global features of each photo's crops."""
 
 
 @dataclass(frozen=True)
@@ -134,3 +144,6 @@ class Progress:
     epochs: int
     fraction: float
     """The share of the run's steps that came before this one."""
+    phase: int = 0
+    """The current phase of training, counted from 0."""
+    phases: int = 1

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Progress
+from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Features, Needs, Progress
 
 if TYPE_CHECKING:
+    from czsl_core.parts.augmenter import Partners
     from czsl_core.parts.base import Part
     from czsl_core.parts.composer import Composer
     from czsl_core.parts.labels import LabelEncoder
@@ -32,6 +33,9 @@ class Step:
         self.embeddings = model.encode(self.features)
         self.extras: dict[str, Any] = {}
         """Values that parts pass on: augmenters run first, then losses, then `after_step`."""
+        self.partners: Partners | None = None
+        """The photos that the loss being called chose, if any."""
+        self._needs = Needs()
 
     @property
     def attribute_ids(self) -> Tensor:
@@ -90,12 +94,17 @@ class Step:
         """Run the backbone from `inputs.depth` to `depth`, and return the activations there."""
         return self._model.extractor.advance(inputs, depth)
 
+    def features_of(self, inputs: Activations) -> Features:
+        """Run the rest of the backbone on other photos, and return their `features`."""
+        return self._model.extractor.features(inputs, self._needs)
+
     def embed(self, inputs: Activations) -> Embeddings:
         """Run the rest of the backbone, the encoder and the composer, to [B, W] per path."""
         return self._model.embed(inputs)
 
-    def _seen_by(self, part: "Part") -> "Step":
-        self.features = self._model.extractor.features(self._finished, part.needs())
+    def _seen_by(self, part: "Part", partners: "Partners | None" = None) -> "Step":
+        self._needs, self.partners = part.needs(), partners
+        self.features = self.features_of(self._finished)
         return self
 
     @cached_property

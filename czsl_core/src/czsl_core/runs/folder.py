@@ -121,7 +121,7 @@ class RunFolder:
 
         Args:
             split: "val" or "test".
-            world: "closed", "open" or "open_feasible", if the run scored it.
+            world: One that `metrics` has for that split, such as "closed" or "open".
         """
         tensors = self._read_tensors("outcomes")
         pairs, scores, seen = (tensors[f"{split}/{world}/{n}"] for n in ("pairs", "scores", "seen"))

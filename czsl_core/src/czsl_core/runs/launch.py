@@ -7,6 +7,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,7 +19,14 @@ from czsl_core.evaluation.loop import EvaluationLoop
 from czsl_core.features.filling import feature_source
 from czsl_core.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
 from czsl_core.locks import locked_folder
-from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
+from czsl_core.model.assembly import (
+    assemble,
+    build_adaptation,
+    build_backbone,
+    build_evaluators,
+    look_up_words,
+    rate_feasibility,
+)
 from czsl_core.model.model import Model
 from czsl_core.parts.tracker import Tracker
 from czsl_core.runs.folder import RunFolder, RunWriter
@@ -69,6 +77,7 @@ def _train_and_evaluate(
     words = folder.words if begun else look_up_words(settings, dataset, backbone)
     model = assemble(settings, dataset, backbone, words).to(runtime.device)
     evaluators = build_evaluators(settings, dataset, model)
+    adaptation = build_adaptation(settings, dataset, model)
     state = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else Checkpoint()
     if state.history:
         logger.info(f"Going on after epoch {len(state.history)}.")
@@ -98,9 +107,11 @@ def _train_and_evaluate(
             log({key: state.history[-1][key] for key in ("loss", "val")}, len(state.history))
 
         if config.train.epochs:
-            Trainer(model, dataset, config, runtime).train(state, loop.validate, after_epoch)
+            validate = partial(loop.validate, config.train.validation_world)
+            Trainer(model, dataset, config, runtime).train(state, validate, after_epoch)
             model.load_state(state.best, {})
-        results = loop.evaluate(splits, evaluators, words)
+        feasibility = rate_feasibility(settings, dataset, model, words)
+        results = loop.evaluate(splits, evaluators, feasibility, adaptation=adaptation)
         log(results.metrics, len(state.history))
     if runtime.is_main:
         folder.write_history(state.history)
@@ -135,11 +146,11 @@ def _claim(settings: Settings, out: Path | None, resume: bool) -> Iterator[Path]
     folder, fresh = RunFolder(path), False
     try:
         with lock:
-            partial = list(path.glob(f".*{PARTIAL_SUFFIX}"))
+            half_written = list(path.glob(f".*{PARTIAL_SUFFIX}"))
             if not (resume and folder.recipe.exists()):
-                _refuse_overwriting(folder, [*partial, path / _LOCK])
+                _refuse_overwriting(folder, [*half_written, path / _LOCK])
                 fresh = True
-            for each in partial:
+            for each in half_written:
                 each.unlink()
             if not folder.holds_work:  # Nothing is lost by starting anew, with any settings.
                 (path / "run.json").unlink(missing_ok=True)

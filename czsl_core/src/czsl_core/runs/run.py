@@ -13,12 +13,18 @@ from torch import Tensor
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.pair_list import parse_pair, read_pair_list
 from czsl_core.errors import UserError, did_you_mean
-from czsl_core.evaluation.feasibility import feasibility
 from czsl_core.evaluation.loop import Results
 from czsl_core.features.filling import feature_source
 from czsl_core.features.pixels import preprocess
 from czsl_core.features.sources import frozen_activations
-from czsl_core.model.assembly import assemble, build_backbone, build_evaluators, look_up_words
+from czsl_core.model.assembly import (
+    assemble,
+    build_adaptation,
+    build_backbone,
+    build_evaluators,
+    look_up_words,
+    rate_feasibility,
+)
 from czsl_core.model.model import Model
 from czsl_core.names import plain_name
 from czsl_core.parts.records import Activations, Candidates, Embeddings, Features
@@ -89,6 +95,8 @@ class Run:
         top_k: int | None = None,
         feasibility: bool | None = None,
         words: str | None = None,
+        filter: Named | None = None,
+        adaptation: Named | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Compute the metrics again, and return them by split and world. Nothing is written.
@@ -99,11 +107,14 @@ class Run:
             top_k: A photo is right if its true pair is among its best k.
             feasibility: Also score the open world's feasible pairs.
             words: The word source for feasibility, in place of the vectors that the run stored.
-            overrides: `data`, `evaluation`, `evaluator` and `words` settings, by `--set` key.
+            filter: What rates the pairs' feasibility. It turns `feasibility` on.
+            adaptation: Also score the splits while this part adapts to their photos.
+            overrides: Settings of `data`, `evaluation` and the parts above, by `--set` key.
         """
         overrides = dict(overrides or {})
-        refuse_other_keys(overrides, ("data", "evaluation", "evaluator", "words"))
-        if words and not (feasibility or self.settings.config.evaluation.feasibility):
+        tables = "data", "evaluation", "evaluator", "filter", "adaptation", "words"
+        refuse_other_keys(overrides, tables)
+        if words and not (feasibility or filter or self.settings.config.evaluation.feasibility):
             raise UserError("In an evaluation, --words is for --feasibility.")
         stored, run_dataset = self.settings.config.data, self._folder.dataset
         if data is None and any(key.startswith("data.") for key in overrides):
@@ -114,8 +125,10 @@ class Run:
             unset = {f"data.{key}": None for key, _ in stored if key.endswith(other_file)}
             overrides = unset | overrides
         flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
-        user_layers = flag_layers({**flags, "feasibility": feasibility}, overrides)
-        settings = resolve_layers([*self._layers, *user_layers])
+        flags |= {"feasibility": feasibility, "filter": filter, "adaptation": adaptation}
+        settings = resolve_layers([*self._layers, *flag_layers(flags, overrides)])
+        if words and not any(choice.cls.uses_words for choice in settings.of_kind("filter")):
+            raise UserError("--words would have no effect, since the filter uses no word vectors.")
         dataset, splits = run_dataset, ["val", "test"]
         if data:
             explicit = {key.removeprefix("data.") for key in flatten(overrides)}
@@ -130,7 +143,9 @@ class Run:
             loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
             evaluators = build_evaluators(settings, run_dataset, self._model)
             chosen = None if "val" in splits else self._chosen(settings, words)
-            return loop.evaluate(splits, evaluators, vectors, chosen).metrics
+            ratings = rate_feasibility(settings, run_dataset, self._model, vectors)
+            adapting = build_adaptation(settings, run_dataset, self._model)
+            return loop.evaluate(splits, evaluators, ratings, chosen, adapting).metrics
 
     def predict(
         self,
@@ -243,24 +258,20 @@ class Run:
         return parse_pair(text, self.attributes, self.objects)
 
     def _feasible(self) -> Tensor:
-        threshold, words = self._folder.info["feasibility_threshold"], self._folder.words
-        if threshold is None or words is None:
+        folder, threshold = self._folder, self._folder.info["feasibility_threshold"]
+        with self._runtime.working():
+            ratings = rate_feasibility(self.settings, folder.dataset, self._model, folder.words)
+        if threshold is None or ratings is None:
             raise UserError("This run chose no feasibility threshold. Train it with --feasibility.")
         seen = self._model.seen_index.cpu() >= 0
-        return seen | (feasibility(words, seen).double() >= threshold)
+        return seen | (ratings.double() >= threshold)
 
     def _chosen(self, settings: Settings, words: str | None) -> Results:
         """Return the run's stored biases and threshold, for data without a validation split."""
-        info, now, trained = (
-            self._folder.info,
-            settings.config.evaluation,
-            self._folder.info["settings"],
-        )
-        changed = [
-            k
-            for k in ("top_k", "open_world", "feasibility")
-            if getattr(now, k) != trained[f"evaluation.{k}"]
-        ]
+        info, now, trained = self._folder.info, settings.flat(), self.settings.flat()
+        keys = [f"evaluation.{k}" for k in ("top_k", "open_world", "feasibility", "threshold")]
+        keys += [key for key in now if {"filter", "adaptation"} & set(key.split(".")[:2])]
+        changed = [key.rpartition(".")[2] for key in keys if now[key] != trained.get(key)]
         if changed or words:
             raise UserError(
                 f"This data has no validation photos on which to choose a bias for another "

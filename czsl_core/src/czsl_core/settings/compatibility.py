@@ -22,12 +22,13 @@ def checked_settings(
     """
     active = [choice for choice in choices if choice.active]
     composer = next((choice for choice in active if choice.kind == "composer"), None)
-    paths = _weigh_paths(config.paths, active, composer is not None)
+    encoded = any(c.kind == "encoder" and "composed" in c.cls.gives for c in active)
+    paths = _weigh_paths(config.paths, active, encoded or composer is not None)
     embeddings = {p for p in PATHS if getattr(paths, p).score or getattr(paths, p).loss}
     embeddings.update(p for c in active if c is not composer for p in c.cls.reads)
 
     if composer is None:
-        _refuse_reading_composed(active, explicit)
+        _refuse_reading_composed(active, {} if encoded else explicit)
     elif "composed" in embeddings:
         embeddings.update(composer.cls.reads)
     elif "composer" in explicit.get("parts", {}):
@@ -128,6 +129,9 @@ def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
         raise UserError("tuning.crop_area would have no effect. Add --set tuning.random_crop=true.")
     if evaluation.feasibility and not evaluation.open_world:
         raise UserError("evaluation.feasibility needs evaluation.open_world.")
+    for table, key in (("parts", "filter"), ("evaluation", "threshold")):
+        if explicit.get(table, {}).get(key) not in (None, "none") and not evaluation.feasibility:
+            raise UserError(f"{table}.{key} would have no effect. Add --feasibility.")
     for debiaser in settings.of_kind("debiaser"):
         if debiaser.cls.weights is Debiaser.weights and debiaser.cls.offsets is Debiaser.offsets:
             raise UserError(f"The debiaser '{debiaser.name}' must define weights or offsets.")
@@ -149,5 +153,7 @@ def _check_training(settings: Settings, explicit: Mapping[str, Any]) -> None:
         raise UserError("No loss of this run takes virtual samples. Add --loss cross-entropy.")
     if train.accumulate > train.batch_size:
         raise UserError("train.accumulate cannot be more than train.batch_size.")
+    if explicit.get("train", {}).get("phase_patience") and not train.phase_ends:
+        raise UserError("train.phase_patience needs train.phase_ends, as in [0.5].")
     if train.schedule == "steps" and not train.milestones:
         raise UserError("train.schedule 'steps' needs train.milestones, as in [0.6, 0.8].")

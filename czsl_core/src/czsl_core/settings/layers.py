@@ -30,6 +30,8 @@ class Flags(TypedDict, total=False):
     loss: Named | Sequence[Named] | None
     debiaser: Named | None
     evaluator: Named | Sequence[Named] | None
+    filter: Named | None
+    adaptation: Named | None
     epochs: int | None
     seed: int | None
     image_size: int | str | None
@@ -121,6 +123,8 @@ def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -
             values[_KEYS[flag]] = _names(flag, value)
         else:
             values[_KEYS[flag]] = _name(value) if flag in PART_KINDS else value
+    if "parts.filter" in values:
+        values.setdefault("evaluation.feasibility", True)
     layers = [Layer(nest(values), True, adds), Layer(nest(overrides or {}), True)]
     return [layer for layer in layers if layer.values or layer.adds]
 

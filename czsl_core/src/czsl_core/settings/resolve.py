@@ -45,7 +45,8 @@ def _untrained_recipe(
     user_values: dict[str, Any], config: RunConfig, option_tables: list[OptionsTable]
 ) -> str | None:
     kinds = {*user_values.get("parts", {}), *(table.kind for table in option_tables)}
-    if config.train.epochs or "paths" in user_values or kinds - {"backbone", "words", "evaluator"}:
+    kinds -= {"backbone", "words", "evaluator", "filter", "adaptation"}
+    if config.train.epochs or "paths" in user_values or kinds:
         return None
     backbone = registry().find("backbone", config.parts.backbone)
     recipe = backbone.registration.untrained_recipe
@@ -74,11 +75,13 @@ def _choose_all(config: RunConfig, option_tables: list[OptionsTable]) -> list[Ch
         backbone.package if backbone_labels else "czsl_core", "labels", backbone_labels or usual
     )
     labels = choose("labels", parts.labels or default)
-    if labels.cls.uses_words or config.evaluation.feasibility:
+    if config.evaluation.feasibility:
+        choose("filter", parts.filter or "czsl_core/nearest-seen")
+    if any(c.cls.uses_words for c in choices if c is labels or c.kind == "filter"):
         choose("words", parts.words or meant("czsl_core", "words", "sentence"))
     choose("evaluator", "czsl_core/gzsl")
     for kind in PART_KINDS:
-        named = None if kind in ("backbone", "labels", "words") else getattr(parts, kind)
+        named = None if kind in ("backbone", "labels", "words", "filter") else getattr(parts, kind)
         for spec in [named] if isinstance(named, str) else named or ():
             choose(kind, spec)
     for choice in choices:  # It grows: a loss that is brought may bring another.

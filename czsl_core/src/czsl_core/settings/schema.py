@@ -29,6 +29,10 @@ class Parts(Options):
     loss: tuple[str, ...] = ("cross-entropy",)
     debiaser: str | None = None
     evaluator: tuple[str, ...] = Field(("gzsl",), description="The evaluators. `gzsl` always runs.")
+    filter: str | None = Field(
+        None, description="What rates the open world's pairs. By default, `nearest-seen`."
+    )
+    adaptation: str | None = Field(None, description="What adapts the scores at test time.")
 
 
 class Tuning(Options):
@@ -146,6 +150,17 @@ class Train(Options):
     patience: int | None = Field(
         None, ge=1, description="Stop after this many epochs with no better validation AUC."
     )
+    validation_world: Literal["closed", "open"] = Field(
+        "closed", description="The world whose validation AUC chooses the epoch."
+    )
+    phase_ends: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(
+        (),
+        description="For each phase of training but the last, the fraction of the run by which it "
+        "ends. The optimiser restarts with each phase, and `patience` counts only in the last.",
+    )
+    phase_patience: int | None = Field(
+        None, ge=1, description="End a phase after this many epochs with no better validation AUC."
+    )
 
 
 class Path(Options):
@@ -173,6 +188,9 @@ class Evaluation(Options):
     )
     open_world: bool = Field(True, description="Also score every attribute × object, at the end.")
     feasibility: bool = Field(False, description="Also score the open world's feasible pairs.")
+    threshold: float | None = Field(
+        None, description="The feasibility threshold. By default, it is chosen on validation data."
+    )
     test: bool = Field(True, description="Score the test split as well as validation.")
     bootstrap: int = Field(
         1000, ge=0, le=100_000, description="Resamples for confidence intervals. 0 turns them off."

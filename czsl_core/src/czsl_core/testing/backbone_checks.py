@@ -104,3 +104,9 @@ def _check_text(tower: TextTower, width: int) -> None:
     expect_tensor("The result of `text.token_vectors`", vectors, None, N=2, L=ids.shape[1], K=None)
     expect_tensor("The text tower's output", tower(vectors), None, N=2, projected_width=width)
     expect(tower.width == width, "`text.width` must be the width of what `project` gives.")
+    states = tower.token_states(vectors)
+    expect_tensor("The result of `text.token_states`", states, None, N=2, T=None, K=None)
+    expect(
+        close(tower(vectors), tower.project_states(states[:, -1]), 1e-3),
+        "`text.project_states` must turn the last of `text.token_states` into the tower's output.",
+    )

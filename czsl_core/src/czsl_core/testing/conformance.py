@@ -22,6 +22,7 @@ from czsl_core.testing import (
     backbone_checks,
     contracts,
     evaluating,
+    inference_checks,
     model_checks,
     section_checks,
     source_checks,
@@ -58,6 +59,17 @@ CHECKS: dict[str, Checks] = {
         "determinism": evaluating.determinism,
         "device": evaluating.device,
         "gpu": evaluating.gpu,
+    },
+    "filter": {
+        "options": contracts.options,
+        "shapes": inference_checks.feasibility,
+        "device": inference_checks.feasibility_on_device,
+    },
+    "adaptation": {
+        "options": contracts.options,
+        "shapes": inference_checks.adapted_shapes,
+        "contract": inference_checks.fresh_streams,
+        "device": inference_checks.adapted_on_device,
     },
     "words": {
         "options": contracts.options,

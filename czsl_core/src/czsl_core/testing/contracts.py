@@ -55,6 +55,10 @@ def labels(harness: Harness) -> None:
         "A pair's embedding depends on which others are asked for, or on their order. `pairs` is "
         "called on any chunk: give one row for each, and work each out from its own ids.",
     )
+    expect(
+        close(part.token_states(pairs)[rows], part.token_states(pairs[rows]), 1e-3),
+        "A pair's token states depend on which others are asked for. Give each the same number.",
+    )
     first, second = pairs, pairs.roll(3, 0)
     for share, end in ((1.0, first), (0.0, second)):
         blend = part.blend(first, second, torch.full((len(pairs),), share))

@@ -48,7 +48,7 @@ class Watch:
                 "x = x + y for x += y, and leave out inplace=True on an input.",
             )
             guard(self, result, *args, **kwargs)
-            if name != "partners":
+            if not name.endswith("partners"):
                 outputs = list(_tensors(result))
                 self.gave_tensors |= any(each.numel() for each in outputs)
                 self.differentiable |= any(each.requires_grad for each in outputs)
@@ -118,6 +118,12 @@ def _pairs(watch: Watch, result: Any, pairs: Tensor) -> None:
     watch.rows("The result of `pairs`", result, C=len(pairs))
 
 
+@_guards("labels", "token_states")
+def _token_states(watch: Watch, result: Any, pairs: Tensor) -> None:
+    sizes = {"C": len(pairs), "T": None, "K": None}
+    expect_tensor("The result of `token_states`", result, watch.device, False, **sizes)
+
+
 @_guards("labels", "blend")
 def _blend(watch: Watch, result: Any, first: Tensor, second: Tensor, share: Tensor) -> None:
     expect_type("The result of `blend`", result, LabelEmbeddings, "LabelEmbeddings")
@@ -168,10 +174,12 @@ def _offsets(watch: Watch, result: Any, path: str) -> None:
         expect_tensor(f"The result of `offsets('{path}')`", result, watch.device, False, **size)
 
 
+@_guards("loss", "choose_partners")
 @_guards("augmenter", "partners")
 def _partners(watch: Watch, result: Any, labels: Tensor, progress: Any) -> None:
     if result is not None:
-        expect_tensor("The result of `partners`", result, _CPU, True, B=len(labels))
+        several = {"K": None} if isinstance(result, Tensor) and result.dim() > 1 else {}
+        expect_tensor("The result of `partners`", result, _CPU, True, B=len(labels), **several)
         expect(
             ((result >= -1) & (result < len(watch.part.context.train_labels))).all(),
             "`partners` must give rows of context.train_labels, or -1 for no partner.",

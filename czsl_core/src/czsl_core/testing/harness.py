@@ -11,18 +11,18 @@ from torch import Tensor
 
 from czsl_core.errors import UserError
 from czsl_core.model.assembly import assemble, build_backbone, look_up_words, part_key
-from czsl_core.parts.augmenter import Augmenter, Partners
-from czsl_core.parts.records import Activations, Progress
+from czsl_core.parts.augmenter import Partners
+from czsl_core.parts.records import Activations, Candidates, Embeddings, Progress
 from czsl_core.settings.settings import Settings
 from czsl_core.testing import stand_ins
 from czsl_core.testing.guards import Watch
 from czsl_core.testing.subject import Subject
-from czsl_core.training.batches import MicroBatch
+from czsl_core.training.batches import MicroBatch, listed_partners
 from czsl_core.training.objective import Objective
 
 BATCH = 7
 EPOCHS = 2
-"""The number of training epochs, each of one step."""
+"""The number of training epochs, each of one step. The first is a phase of its own."""
 
 
 class Harness:
@@ -44,8 +44,8 @@ class Harness:
             settings, config=settings.config.model_copy(update={"train": train})
         )
         dataset, backbone = stand_ins.dataset(), build_backbone(settings)
-        words = look_up_words(settings, dataset, backbone)
-        self.model = assemble(self.settings, dataset, backbone, words)
+        self.words = look_up_words(settings, dataset, backbone)
+        self.model = assemble(self.settings, dataset, backbone, self.words)
         key = part_key(self.subject.choice(settings))
         parts: dict[str, Any] = {"backbone": backbone, **self.model.parts}
         self.part: Any = parts.get(key)
@@ -70,6 +70,7 @@ class Harness:
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(epoch)
         progress = Progress(epoch=epoch, epochs=max(EPOCHS, epoch + 1), fraction=0.0)
+        progress = replace(progress, phase=min(epoch, 1), phases=2)
         for part in parts:
             part.on_epoch_start(replace(progress, fraction=epoch / progress.epochs))
         # Late in the epoch, so that the last step follows any warm-up.
@@ -92,13 +93,16 @@ class Harness:
     @torch.no_grad()
     def scores(self, ids: Tensor | None = None) -> Tensor:
         """Return the scores [B, A × O] of the photos `ids` for every pair, in eval mode."""
+        return self.model.score(*self.embedded(ids))
+
+    @torch.no_grad()
+    def embedded(self, ids: Tensor | None = None) -> tuple[Embeddings, Candidates]:
+        """Return the embeddings of the photos `ids`, and every pair as a candidate."""
         context, model = self.model.context, self.model.eval()
         sides = (torch.arange(len(names)) for names in (context.attributes, context.objects))
         inputs = self.inputs(torch.arange(BATCH) if ids is None else ids)
         with self._autocast():
-            embeddings = model.embed(inputs)
-            candidates = model.candidates(torch.cartesian_prod(*sides))
-        return model.score(embeddings, candidates)
+            return model.embed(inputs), model.candidates(torch.cartesian_prod(*sides))
 
     @torch.no_grad()
     def inputs(self, ids: Tensor, level: int | None = None) -> Activations:
@@ -112,30 +116,34 @@ class Harness:
     def _micro_batch(self, batch: int, progress: Progress) -> MicroBatch:
         labels = self.model.context.train_labels
         ids = torch.randperm(len(labels))[:batch]
+        partners = {
+            name: self._partners(ids, augmenter.partners(labels[ids], progress), augmenter.level())
+            for name, augmenter in self.model.of_kind("augmenter").items()
+            if progress.fraction >= augmenter.starts_at
+        }
+        for name, loss in self.model.of_kind("loss").items():
+            chosen = loss.choose_partners(labels[ids], progress)
+            partners[f"loss/{name}"] = self._partners(ids, chosen, None)
         return MicroBatch(
             ids=ids.to(self.device),
             labels=labels[ids].to(self.device),
             inputs=self.inputs(ids),
-            partners={
-                name: self._partners(augmenter, ids, progress)
-                for name, augmenter in self.model.of_kind("augmenter").items()
-                if progress.fraction >= augmenter.starts_at
-            },
+            partners=partners,
             progress=progress,
             weight=1.0,
             ends_step=True,
         )
 
-    def _partners(self, augmenter: Augmenter, ids: Tensor, progress: Progress) -> Partners | None:
-        labels = self.model.context.train_labels
-        named = augmenter.partners(labels[ids], progress)
-        if named is None or not len(rows := (named >= 0).nonzero()[:, 0]):
+    def _partners(self, ids: Tensor, chosen: Tensor | None, level: int | None) -> Partners | None:
+        if not (found := listed_partners(chosen)):
             return None
+        rows, slots, partner_ids = found
         return Partners(
             rows=rows.to(self.device),
-            labels=labels[named[rows]].to(self.device),
-            inputs=self.inputs(named[rows], augmenter.level()),
-            own_inputs=self.inputs(ids[rows], augmenter.level()),
+            slots=slots.to(self.device),
+            labels=self.model.context.train_labels[partner_ids].to(self.device),
+            inputs=self.inputs(partner_ids, level),
+            own_inputs=self.inputs(ids[rows], level),
         )
 
     def _autocast(self) -> AbstractContextManager[Any]:

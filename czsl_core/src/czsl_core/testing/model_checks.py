@@ -1,5 +1,6 @@
 """The checks of every part that is trained within a model."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,6 +55,13 @@ def batch_of_one(subject: Subject) -> None:
 def gradients(subject: Subject) -> None:
     harness, reached = Harness(subject), set()
     own = {name: each for name, each in harness.part.named_parameters() if each.requires_grad}
+    submodules = dict(harness.part.named_modules())
+    for name, factor in harness.part.rate_factors().items():
+        expect(
+            name in submodules and 0 <= factor < math.inf,
+            f"`rate_factors` gives {factor} for '{name}'. Give a factor of 0 or more for the name "
+            "of a submodule, as `named_modules` has it.",
+        )
     known = set(harness.model.parameters())
     for epoch in range(_PATIENCE):
         harness.step(epoch)

@@ -32,7 +32,7 @@ class MicroBatch:
     labels: Tensor
     inputs: Activations
     partners: Mapping[str, Partners | None]
-    """The partners by started augmenter, at its level or the frozen depth, whichever is lower."""
+    """The partners by a started augmenter's name or by "loss/NAME", up to the frozen depth."""
     progress: Progress
     weight: float
     """The loss's factor: this share of the batch, times the number of processes averaged over."""
@@ -52,6 +52,7 @@ class Batches:
     def __init__(self, model: Model, dataset: Dataset, config: RunConfig, runtime: Runtime) -> None:
         self.settings, self.runtime = config.train, runtime
         self.augmenters = model.of_kind("augmenter")
+        self.losses = {f"loss/{name}": loss for name, loss in model.of_kind("loss").items()}
         self.labels = model.context.train_labels
         self.photos = torch.from_numpy(dataset.ids("train"))
         # Batches differ in size by one at most: a last small one would make a noisy step.
@@ -77,12 +78,18 @@ class Batches:
         }
         self.main = by_depth[extractor.frozen_depth]
         self.sources = {name: by_depth[depth] for name, depth in depths.items()}
+        self.sources |= dict.fromkeys(self.losses, self.main)
 
-    def epoch(self, epoch: int) -> Iterator[MicroBatch]:
+    def progress(self, step: int, phase: int) -> Progress:
+        epochs, phases = self.settings.epochs, len(self.settings.phase_ends) + 1
+        epoch, fraction = step // self.steps, step / (self.steps * epochs)
+        return Progress(epoch=epoch, epochs=epochs, fraction=fraction, phase=phase, phases=phases)
+
+    def epoch(self, epoch: int, phase: int = 0) -> Iterator[MicroBatch]:
         """Yield an epoch's micro-batches. Partner draws use torch's generator, seeded per epoch."""
         workers = max(source.workers for source in [self.main, *self.sources.values()])
         # Planned whole beforehand, so that how far the threads read ahead changes no draw.
-        plans = list(self._plan(epoch))
+        plans = list(self._plan(epoch, phase))
         for plan, raws in zip(plans, prefetch(self._read, plans, workers), strict=True):
             yield self._ready(plan, raws)
 
@@ -95,21 +102,26 @@ class Batches:
         ids = torch.randperm(len(self.photos))[
             : math.ceil(len(self.photos) / self.steps / micro_batches)
         ]
-        progress = Progress(epoch=epochs - 1, epochs=epochs, fraction=1 - 1 / (self.steps * epochs))
-        partners = {}
+        progress = self.progress(self.steps * epochs - 1, len(self.settings.phase_ends))
+        partners = self._partners_of_losses(ids, progress)
         for name, augmenter in self.augmenters.items():
             draws = (augmenter.partners(self.labels[ids], progress) for _ in range(_DRAWS))
             partners[name] = next((draw for draw in draws if draw is not None), None)
         plan = _Plan(ids, partners, progress, 1, True)
         return self._ready(plan, self._read(plan))
 
-    def _plan(self, epoch: int) -> Iterator[_Plan]:
+    def _partners_of_losses(self, ids: Tensor, progress: Progress) -> dict[str, Tensor | None]:
+        labels = self.labels[ids]
+        chosen = {key: loss.choose_partners(labels, progress) for key, loss in self.losses.items()}
+        return {key: each for key, each in chosen.items() if each is not None}
+
+    def _plan(self, epoch: int, phase: int) -> Iterator[_Plan]:
         runtime, total = self.runtime, self.steps * self.settings.epochs
         # Every process draws the same order.
         generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
         batches = torch.randperm(len(self.photos), generator=generator).tensor_split(self.steps)
         for step, batch in enumerate(batches, start=epoch * self.steps):
-            progress = Progress(epoch=epoch, epochs=self.settings.epochs, fraction=step / total)
+            progress = self.progress(step, phase)
             share = batch.tensor_split(runtime.processes)[runtime.rank]
             micro_batches = share.tensor_split(min(self.settings.accumulate, len(share)))
             for ids in micro_batches:
@@ -118,6 +130,7 @@ class Batches:
                     for name, augmenter in self.augmenters.items()
                     if (step + 1) / total > augmenter.starts_at
                 }
+                partners |= self._partners_of_losses(ids, progress)
                 weight = runtime.processes * len(ids) / len(batch)
                 yield _Plan(ids, partners, progress, weight, ids is micro_batches[-1])
 
@@ -126,14 +139,15 @@ class Batches:
         raws = {("", "photos"): self.main.read(self.photos[plan.ids], epoch)}
         raws["", "labels"] = {"ids": pin(plan.ids.clone()), "labels": pin(self.labels[plan.ids])}
         for name, partner_ids in plan.partners.items():
-            if partner_ids is None or not len(rows := (partner_ids >= 0).nonzero()[:, 0]):
+            if not (found := listed_partners(partner_ids)):
                 continue
-            source = self.sources[name]
+            source, (rows, slots, ids) = self.sources[name], found
             raws[name, "labels"] = {
                 "rows": pin(rows),
-                "labels": pin(self.labels[partner_ids[rows]]),
+                "slots": pin(slots),
+                "labels": pin(self.labels[ids]),
             }
-            raws[name, "photos"] = source.read(self.photos[partner_ids[rows]], epoch)
+            raws[name, "photos"] = source.read(self.photos[ids], epoch)
             if source is not self.main:
                 raws[name, "own"] = source.read(self.photos[plan.ids[rows]], epoch)
         return raws
@@ -161,6 +175,15 @@ class Batches:
             weight=plan.weight,
             ends_step=plan.ends_step,
         )
+
+
+def listed_partners(chosen: Tensor | None) -> tuple[Tensor, Tensor, Tensor] | None:
+    """Return the rows, slots and ids [V] of the partners in `chosen` [B] or [B, K], if any."""
+    if chosen is None or not (chosen >= 0).any():
+        return None
+    table = chosen.reshape(len(chosen), -1)
+    rows, slots = (each.contiguous() for each in (table >= 0).nonzero().T)
+    return rows, slots, table[rows, slots]
 
 
 def epoch_seed(seed: int, epoch: int, stream: int) -> int:

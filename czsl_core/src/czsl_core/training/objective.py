@@ -40,10 +40,11 @@ class Objective(nn.Module):
         virtual = [
             (name, each)
             for name in micro_batch.partners
+            if name in self.augmenters
             for each in self._augment(name, micro_batch)
         ]
         # Label embeddings are made on first use, so autocast stays on; the scorer turns it off.
-        terms = list(self._real_terms(step))
+        terms = list(self._real_terms(step, micro_batch))
         terms += [term for name, each in virtual for term in self._virtual_terms(step, name, each)]
         if not terms:
             raise UserError("No loss gives a term. Set a weight, as in --set paths.direct.loss=1.")
@@ -63,10 +64,11 @@ class Objective(nn.Module):
         samples = augmenter.augment(self.step._seen_by(augmenter), partners)
         return [each for each in samples if len(each.labels)]
 
-    def _real_terms(self, step: Step) -> Iterator[Term]:
+    def _real_terms(self, step: Step, micro_batch: MicroBatch) -> Iterator[Term]:
         weights = None if self.augmenters else self._sample_weights(step.labels)
         for name, loss in self.losses.items():
-            for term, values in loss(step._seen_by(loss)).items():
+            partners = micro_batch.partners.get(f"loss/{name}")
+            for term, values in loss(step._seen_by(loss, partners)).items():
                 weight = loss.options.weight * loss.term_weight(term)
                 yield name if term == name else f"{name}/{term}", weight, _mean(values, weights)
 

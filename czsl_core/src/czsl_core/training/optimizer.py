@@ -12,7 +12,7 @@ from czsl_core.settings.schema import RunConfig, Train
 
 
 def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
-    """Return one optimiser group per kind of part that has trainable weights, perhaps none."""
+    """Return one optimiser group per kind of part and rate factor, if it has trainable weights."""
     common, rates = config.train.learning_rate, config.train.rates.model_dump()
     defaults = {"backbone": common / 10} if config.tuning.mode == "full" else {}
     defaults["words"] = common if rates["labels"] is None else rates["labels"]
@@ -26,12 +26,20 @@ def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
     for kind, module in owners:
         for parameter in module.parameters():
             kinds.setdefault(parameter, kind)
-    return [
-        {"params": trainable, "lr": rate, "peak": rate}
-        for kind, configured in rates.items()
-        for rate in [defaults.get(kind, common) if configured is None else configured]
-        if (trainable := [p for p, owner in kinds.items() if owner == kind and p.requires_grad])
-    ]
+    factors = {
+        parameter: factor
+        for part in model.all_parts()
+        for name, factor in part.rate_factors().items()
+        for parameter in part.get_submodule(name).parameters()
+    }
+    groups = []
+    for kind, configured in rates.items():
+        trainable = [p for p, owner in kinds.items() if owner == kind and p.requires_grad]
+        for factor in dict.fromkeys(factors.get(p, 1.0) for p in trainable):
+            rate = factor * (defaults.get(kind, common) if configured is None else configured)
+            members = [p for p in trainable if factors.get(p, 1.0) == factor]
+            groups.append({"params": members, "lr": rate, "peak": rate})
+    return groups
 
 
 def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Optimizer:

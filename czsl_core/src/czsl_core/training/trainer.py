@@ -11,7 +11,6 @@ import torch
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.model.model import Model
-from czsl_core.parts.records import Progress
 from czsl_core.process_state import restored_generators, seed_generators
 from czsl_core.progress import progress_bar
 from czsl_core.runtime import Runtime
@@ -20,6 +19,7 @@ from czsl_core.training.batches import Batches, epoch_seed
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.objective import Objective
 from czsl_core.training.optimizer import make_optimizer, parameter_groups, rate_factor
+from czsl_core.training.phases import next_phase
 from czsl_core.training.terms import TermLog
 
 logger = logging.getLogger(__name__)
@@ -59,10 +59,15 @@ class Trainer:
                 part.on_train_start()
         while len(state.history) < self.settings.epochs and not self._out_of_patience(state):
             started, epoch = time.perf_counter(), len(state.history)
-            losses, metrics = self._epoch(epoch), validate()
+            phase = next_phase(state.history, self.settings)
+            if state.history and phase > state.history[-1].get("phase", 0):
+                logger.info(f"Phase {phase + 1} begins.")
+                self.optimizer.state.clear()
+            losses, metrics = self._epoch(epoch, phase), validate()
             seconds = time.perf_counter() - started
             state.history.append(
                 {"epoch": epoch + 1, "loss": losses, "val": metrics, "seconds": seconds}
+                | ({"phase": phase} if self.settings.phase_ends else {})
             )
             state.weights = self.model.state()
             state.best = state.weights if state.best_epoch == epoch + 1 else state.best
@@ -71,15 +76,15 @@ class Trainer:
             after_epoch(state)
             logger.info(self._epoch_summary(state.history[-1], state.best is state.weights))
 
-    def _epoch(self, epoch: int) -> dict[str, float]:
+    def _epoch(self, epoch: int, phase: int) -> dict[str, float]:
         epochs, steps = self.settings.epochs, self.batches.steps
         seed = epoch_seed(self.settings.seed, epoch, self.runtime.rank)
         seed_generators(seed, self.runtime.device)
         parts, log = self.model.train().all_parts(), TermLog(epoch, self.runtime)
         for part in parts:
-            part.on_epoch_start(Progress(epoch=epoch, epochs=epochs, fraction=epoch / epochs))
+            part.on_epoch_start(self.batches.progress(epoch * steps, phase))
         with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
-            for micro_batch in self.batches.epoch(epoch):
+            for micro_batch in self.batches.epoch(epoch, phase):
                 syncs = micro_batch.ends_step or self.runtime.processes == 1
                 with nullcontext() if syncs else self.shared.no_sync():
                     with self.runtime.autocast():
@@ -130,9 +135,11 @@ class Trainer:
         self.scaler.update()
 
     def _out_of_patience(self, state: Checkpoint) -> bool:
-        """Return whether to stop early, counting from the best epoch or a later part's start."""
+        """Return whether to stop early, counting from the best epoch or any later start."""
         last_start = max(part.starts_at for part in self.model.all_parts()) * self.settings.epochs
-        waited = len(state.history) - max(state.best_epoch, last_start)
+        last_phase = len(self.settings.phase_ends)
+        before_it = sum(entry.get("phase", 0) < last_phase for entry in state.history)
+        waited = len(state.history) - max(state.best_epoch, last_start, before_it)
         if self.settings.patience is None or waited < self.settings.patience:
             return False
         logger.info(f"Stopping early: the best epoch is still {state.best_epoch}.")

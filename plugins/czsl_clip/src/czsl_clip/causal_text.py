@@ -32,8 +32,13 @@ class CausalText(TextTower):
         return self.transform(tokens, positions, mask)
 
     def forward(self, vectors: Tensor) -> Tensor:
+        return self.finish(self.token_states(vectors)[:, -1])
+
+    def project_states(self, states: Tensor) -> Tensor:
+        return self.finish(states)
+
+    def token_states(self, vectors: Tensor) -> Tensor:
         start, end = self.marks().expand(len(vectors), -1, -1).split(1, dim=1)
         tokens = torch.cat([start, vectors, end], dim=1)
         positions = torch.arange(tokens.shape[1], device=tokens.device)
-        states = self.read(tokens, positions, positions[:, None] >= positions)
-        return self.finish(states[:, -1])
+        return self.read(tokens, positions, positions[:, None] >= positions)[:, 1:]

@@ -9,7 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 from czsl_clip import prefix_tree
 from czsl_clip.causal_text import CausalText
-from czsl_clip.hf_text import SiglipText
 from czsl_clip.prefix_tree import GAP, Ids
 from czsl_core import TextTower
 
@@ -32,14 +31,28 @@ def encode(tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int) -
         chunks = prefix_tree.chunks(prompts, chunk_tokens)
         run = partial(_shared, tower, prompts)
     else:
-        padded = tower.padded_length if isinstance(tower, SiglipText) else 0
-        chunks = _of_one_length(prompts, chunk_tokens, padded)
+        chunks = _of_one_length(tower, prompts, chunk_tokens)
         run = partial(_whole, tower, prompts)
     if len(chunks) > 1 and vectors.requires_grad:
         run = partial(checkpoint, run, use_reentrant=False)
     for rows in chunks:
         encoded[torch.as_tensor(rows, device=vectors.device)] = run(rows, vectors).to(encoded.dtype)
     return encoded
+
+
+def last_states(
+    tower: TextTower, vectors: Tensor, prompts: Ids, chunk_tokens: int, count: int
+) -> Tensor:
+    """Return the last `count` token states [N, count, K] of prompts, given as to `encode`."""
+
+    def states(rows: Ids, vectors: Tensor) -> Tensor:
+        return tower.token_states(_inputs(prompts[rows], vectors))[:, -count:]
+
+    chunks = _of_one_length(tower, prompts, chunk_tokens)
+    recompute = len(chunks) > 1 and vectors.requires_grad
+    run = partial(checkpoint, states, use_reentrant=False) if recompute else states
+    order = torch.as_tensor(np.concatenate(chunks).argsort(), device=vectors.device)
+    return torch.cat([run(rows, vectors) for rows in chunks]).index_select(0, order)
 
 
 def _shared(tower: CausalText, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
@@ -55,16 +68,19 @@ def _shared(tower: CausalText, prompts: Ids, rows: Ids, vectors: Tensor) -> Tens
 
 
 def _whole(tower: TextTower, prompts: Ids, rows: Ids, vectors: Tensor) -> Tensor:
-    chosen = prompts[rows]
-    return tower(_look_up(vectors, chosen[chosen != GAP].reshape(len(rows), -1)))
+    return tower(_inputs(prompts[rows], vectors))
 
 
-def _of_one_length(prompts: Ids, chunk_tokens: int, padded: int) -> list[Ids]:
+def _inputs(prompts: Ids, vectors: Tensor) -> Tensor:
+    return _look_up(vectors, prompts[prompts != GAP].reshape(len(prompts), -1))
+
+
+def _of_one_length(tower: TextTower, prompts: Ids, chunk_tokens: int) -> list[Ids]:
     lengths = (prompts != GAP).sum(1)
     chunks: list[Ids] = []
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
-        size = max(1, chunk_tokens // max(length + 2, padded))
+        size = max(1, chunk_tokens // max(length + 2, tower.padded_length))
         chunks += np.split(rows, range(size, len(rows), size))
     return chunks
 

@@ -65,13 +65,20 @@ class SiglipText(HfText):
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__(model, tokenizer, model.text_model.head)
-        self.padded_length: int = self.position_embedding.num_embeddings
+        self.padded_length = self.position_embedding.num_embeddings
         self.context_length = self.padded_length - 1
         ids = [tokenizer.eos_token_id, *[tokenizer.pad_token_id] * self.context_length]
         self.ending = nn.Buffer(torch.tensor(ids), persistent=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
+        return self.finish(self.token_states(vectors)[:, -1])
+
+    def project_states(self, states: Tensor) -> Tensor:
+        return self.finish(states)
+
+    def token_states(self, vectors: Tensor) -> Tensor:
         ending = self.token_embedding(self.ending[: self.padded_length - vectors.shape[1]])
         tokens = torch.cat([vectors, ending.expand(len(vectors), -1, -1)], dim=1)
         positions = torch.arange(self.padded_length, device=tokens.device)
-        return self.finish(self.transform(tokens, positions, None)[:, -1])
+        states = self.transform(tokens, positions, None)
+        return torch.cat([states[:, : vectors.shape[1]], states[:, -1:]], 1)

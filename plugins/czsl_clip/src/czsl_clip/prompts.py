@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 from torch import Tensor
 
-from czsl_clip.encoding import CHUNK_TOKENS, encode
+from czsl_clip.encoding import CHUNK_TOKENS, encode, last_states
 from czsl_clip.prefix_tree import Ids
 from czsl_clip.wording import TEMPLATE, Template
 from czsl_core import TEXT_TOWER, Context, LabelEncoder, TextTower
@@ -42,3 +42,8 @@ class Prompts(LabelEncoder):
 
     def _encode(self, vectors: Tensor, prompts: Ids) -> Tensor:
         return encode(self.tower, vectors, prompts, self.options.chunk_tokens)
+
+    def _states(self, vectors: Tensor, prompts: Ids) -> Tensor:
+        """Return as many last token states as the shortest possible prompt of a pair has."""
+        count = len(self.tower.tokenize(self.options.template)) + 3
+        return last_states(self.tower, vectors, prompts, self.options.chunk_tokens, count)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_clip import wording
-from czsl_clip.hf_text import SiglipText
+from czsl_clip.prefix_tree import Ids
 from czsl_clip.prompts import Prompts
 from czsl_core import Context, LabelEmbeddings, WordTable, WordVectors, mix
 
@@ -61,7 +61,7 @@ class SoftPrompt(Prompts):
             self.templates = nn.Buffer(templates, persistent=False)
 
     def on_train_start(self) -> None:
-        if isinstance(self.tower, SiglipText):
+        if self.tower.padded_length:
             logging.getLogger(__name__).warning(
                 "This text tower is not causal, so every step runs it on %d tokens for each "
                 "label. --labels residual-prompt runs it once.",
@@ -73,7 +73,10 @@ class SoftPrompt(Prompts):
         return self._each(_ATTRIBUTE, attributes), self._each(_OBJECT, objects)
 
     def pairs(self, pairs: Tensor) -> Tensor:
-        return self._together(*self._vectors(), pairs.cpu().numpy())
+        return self._encode(*self._together(*self._vectors(), pairs.cpu().numpy()))
+
+    def token_states(self, pairs: Tensor) -> Tensor:
+        return self._states(*self._together(*self._vectors(), pairs.cpu().numpy()))
 
     def blend(self, first: Tensor, second: Tensor, share: Tensor) -> LabelEmbeddings:
         attributes, objects = (
@@ -81,10 +84,11 @@ class SoftPrompt(Prompts):
             for i, table in enumerate(self._vectors())
         )
         own = np.arange(len(share)).repeat(2).reshape(-1, 2)
+        together = self._together(attributes, objects, own)
         return LabelEmbeddings(
             attribute=self._each(_ATTRIBUTE, attributes),
             object=self._each(_OBJECT, objects),
-            pair=self._together(attributes, objects, own) if self.embeds_pairs else None,
+            pair=self._encode(*together) if self.embeds_pairs else None,
         )
 
     def _vectors(self) -> tuple[Tensor, Tensor]:
@@ -92,14 +96,15 @@ class SoftPrompt(Prompts):
 
     def _each(self, kind: int, vectors: Tensor) -> Tensor:
         """Encode one prompt for each token embedding [N, K] → [N, width]."""
-        return self._prompts(kind, vectors, np.arange(len(vectors)))
+        return self._encode(*self._prompts(kind, vectors, np.arange(len(vectors))))
 
-    def _together(self, attributes: Tensor, objects: Tensor, pairs: np.ndarray) -> Tensor:
-        """Encode pairs [C, 2] of indices into `attributes` and `objects` → [C, width]."""
+    def _together(self, attributes: Tensor, objects: Tensor, pairs: Ids) -> tuple[Tensor, Ids]:
+        """Return the prompts of pairs [C, 2] of indices into `attributes` and `objects`."""
         rows = pairs + np.array([0, len(attributes)])
         return self._prompts(_PAIR, torch.cat([attributes, objects]), rows)
 
-    def _prompts(self, kind: int, vectors: Tensor, rows: np.ndarray) -> Tensor:
+    def _prompts(self, kind: int, vectors: Tensor, rows: Ids) -> tuple[Tensor, Ids]:
+        """Return a table of token embeddings, and each prompt as indices into it."""
         template = self.templates[kind]
         prompts = wording.after(np.arange(len(template)), rows + len(template))
-        return self._encode(torch.cat([template, vectors]), prompts)
+        return torch.cat([template, vectors]), prompts

@@ -42,24 +42,33 @@ class TextPrompt(Prompts):
         )
 
     def pairs(self, pairs: Tensor) -> Tensor:
+        return self._of_pairs(pairs, self._encode, "embeddings")
+
+    def token_states(self, pairs: Tensor) -> Tensor:
+        return self._of_pairs(pairs, self._states, "states")
+
+    def _of_pairs(self, pairs: Tensor, run: Callable[[Tensor, Ids], Tensor], what: str) -> Tensor:
+        """Return `run`'s rows for the pairs' prompts. Those asked for often are kept."""
+
+        def encoded(pairs: Tensor) -> Tensor:
+            attributes, objects = pairs.numpy().T
+            names = self._attributes[attributes], self._objects[objects]
+            return run(self.vectors, wording.after(self._template, *names))
+
         counts = len(self._attributes), len(self._objects)
         if math.prod(counts) <= _FEW_PAIRS:
             grid = torch.cartesian_prod(*(torch.arange(count) for count in counts))
-            table = self._once("all", lambda: self._pairs(grid))
+            table = self._once(f"all {what}", lambda: encoded(grid))
             return table.index_select(0, pairs[:, 0] * counts[1] + pairs[:, 1])
         pairs = pairs.cpu()
         if torch.equal(pairs, self.context.seen_pairs):
-            return self._once("seen", lambda: self._pairs(pairs))
+            return self._once(f"seen {what}", lambda: encoded(pairs))
         if self.training:
-            return self._pairs(pairs)
+            return encoded(pairs)
         if not torch.equal(pairs, self._last_scored):  # Each epoch is validated on the same pairs.
-            self._kept.pop("scored", None)
+            self._kept = {k: v for k, v in self._kept.items() if not k.startswith("scored")}
             self._last_scored = pairs.clone()
-        return self._once("scored", lambda: self._pairs(pairs))
-
-    def _pairs(self, pairs: Tensor) -> Tensor:
-        attributes, objects = pairs.numpy().T
-        return self._prompts(self._attributes[attributes], self._objects[objects])
+        return self._once(f"scored {what}", lambda: encoded(pairs))
 
     def _prompts(self, *names: Ids) -> Tensor:
         return self._encode(self.vectors, wording.after(self._template, *names))

@@ -6,7 +6,13 @@ from czsl_core import utils
 from czsl_report.evidence import Evidence
 
 SPLIT_NAMES = {"val": "validation", "test": "test"}
-WORLD_NAMES = {"closed": "closed", "open": "open", "open_feasible": "open, feasible pairs"}
+WORLD_NAMES = {
+    "closed": "closed",
+    "open": "open",
+    "open_feasible": "open, feasible pairs",
+    "closed_adapted": "closed, adapting at test time",
+    "open_adapted": "open, adapting at test time",
+}
 HEADLINE = {
     "auc": "AUC",
     "best_hm": "Best HM",
@@ -32,6 +38,8 @@ def summary(evidence: Evidence) -> dict[str, Any]:
         part["name"] for part in folder.info["parts"] if part["uses_held_out_pairs"]
     ]:
         notes.append(f"In training, {', '.join(informed_parts)} knew which pairs are held out.")
+    if adaptation := evidence.settings.get("parts.adaptation"):
+        notes.append(f"{adaptation} adapts at test time. Only the table of metrics shows that.")
     if unreadable := evidence.unreadable:
         notes.append(
             f"{len(unreadable):,} of the photos that were to be shown are gone or have changed. "

@@ -29,9 +29,8 @@ def command(run: Path, as_json: bool, **flags: Any) -> None:
         k: overrides.pop(k) for k in list(overrides) if k.startswith(("backbone.", "runtime."))
     }
     loaded = open_run(run, flags)
-    arguments = {
-        name: flags.pop(name) for name in ("data", "evaluator", "top_k", "feasibility", "words")
-    }
+    names = "data", "evaluator", "top_k", "feasibility", "filter", "adaptation", "words"
+    arguments = {name: flags.pop(name) for name in names}
     data_overrides = {f"data.{name}": value for name, value in flags.items() if value is not None}
     metrics = loaded.evaluate(**arguments, overrides=data_overrides | overrides)
     if is_main_process():

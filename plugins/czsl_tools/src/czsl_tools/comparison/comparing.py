@@ -13,7 +13,7 @@ from czsl_tools.comparison.finding import find_runs
 from czsl_tools.comparison.photos import Predictions, only_right
 from czsl_tools.comparison.rows import Row, differing_settings, rows_of, spread
 
-WORLDS = ("closed", "open", "open_feasible")
+WORLDS = ("closed", "open", "open_feasible", "closed_adapted", "open_adapted")
 METRICS = ("auc", "best_hm", "best_seen", "best_unseen")
 
 Draws = dict[str, Tensor]
@@ -186,10 +186,16 @@ def _summary(row: Row, split: str, draws: Draws) -> dict[str, Any]:
             for world in WORLDS
             if row.has(split, world)
         },
+        "uses_held_out_pairs": _uses_held_out_pairs(infos[0]),
+        "adaptation": row.settings.get("parts.adaptation"),
         "parameters": infos[0]["parameters"],
         "training_seconds": spread([info["training_seconds"] for info in infos]),
         "devices": sorted({_device(info) for info in infos}),
     }
+
+
+def _uses_held_out_pairs(info: dict[str, Any]) -> bool:
+    return any(part["uses_held_out_pairs"] for part in info["parts"])
 
 
 def _device(info: dict[str, Any]) -> str:
@@ -223,9 +229,14 @@ def _gflops(row: Row, notes: list[str]) -> float | None:
 
 def _cautions(rows: Sequence[Row]) -> list[str]:
     infos = {f"'{row.name}'": row.runs[0].info for row in rows}
-    told = [n for n, info in infos.items() if any(p["uses_held_out_pairs"] for p in info["parts"])]
+    told = [n for n, info in infos.items() if _uses_held_out_pairs(info)]
     demo = [name for name, info in infos.items() if info["settings"]["data.path"] is None]
     notes = [f"Told in training which pairs are held out: {', '.join(told)}."] if told else []
+    if adapting := [f"'{row.name}'" for row in rows if row.settings.get("parts.adaptation")]:
+        notes.append(
+            f"Adapted at test time to the unlabelled photos of each split, in a shuffled order: "
+            f"{', '.join(adapting)}. The rows are ranked without that."
+        )
     if demo:
         whose = (
             "These metrics" if len(demo) == len(rows) else f"The metrics of {utils.listed(demo)}"

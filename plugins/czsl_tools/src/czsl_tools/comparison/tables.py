@@ -7,7 +7,13 @@ from typing import Any
 
 Document = Mapping[str, Any]
 
-_WORLDS = {"closed": "Closed world", "open": "Open world", "open_feasible": "Feasible open world"}
+_WORLDS = {
+    "closed": "Closed world",
+    "open": "Open world",
+    "open_feasible": "Feasible open world",
+    "closed_adapted": "Closed world, adapting at test time",
+    "open_adapted": "Open world, adapting at test time",
+}
 _SPLITS = {"val": "validation", "test": "test"}
 _HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
 _MISSING = "–"
@@ -38,7 +44,7 @@ def tables_of(document: Document) -> list[Table]:
 def overview(document: Document) -> Table:
     """Return the table of each row's exact AUCs, without the columns that no row can fill."""
     order = "ranked on validation data" if document["ranked"] else "not ranked"
-    lines = [_headline(row, document["split"]) for row in document["rows"]]
+    lines = [line for row in document["rows"] for line in _headlines(row, document["split"])]
     header = [key for key in next(iter(lines), ()) if any(ln[key] != _MISSING for ln in lines)]
     return Table(
         f"Exact AUC in %, mean ± deviation over seeds, {order}",
@@ -47,15 +53,29 @@ def overview(document: Document) -> Table:
     )
 
 
-def _headline(row: Document, split: str) -> dict[str, str]:
-    closed, open_ = row["worlds"]["closed"], row["worlds"].get("open")
+def _headlines(row: Document, split: str) -> list[dict[str, str]]:
+    """Return a row's line and, if it adapts at test time, a second line for that."""
+    lines = [_headline(row, split)]
+    if "closed_adapted" in row["worlds"]:
+        lines.append(_headline(row, split, "_adapted"))
+        lines[1] |= {key: _MISSING for key in lines[1] if split == "test" and "Val" in key}
+        lines[1]["Run"] += " (adapts at test time)"
+    return lines
+
+
+def _marked(row: Document) -> str:
+    return row["name"] + (" (knows held-out pairs)" if row.get("uses_held_out_pairs") else "")
+
+
+def _headline(row: Document, split: str, suffix: str = "") -> dict[str, str]:
+    closed, open_ = row["worlds"][f"closed{suffix}"], row["worlds"].get(f"open{suffix}")
     ends = closed["interval"] and "{:.1f}–{:.1f}".format(*closed["interval"]["auc"])
     metrics = {
         "closed": _spread(closed["exact"]["auc"]),
         "95%": ends or _MISSING,
         "open": _spread(open_ and open_["exact"]["auc"]),
     }
-    line = {"Run": row["name"], "Seeds": str(len(row["seeds"]))}
+    line = {"Run": _marked(row), "Seeds": str(len(row["seeds"]))}
     if split == "test":
         line["Val closed"] = _spread(row["validation_auc"])
         line["Val open"] = _spread(row["validation_open_auc"])
@@ -89,7 +109,9 @@ def setting_text(value: Any) -> str:
 
 
 def _world(document: Document, world: str) -> Table:
-    rows = {row["name"]: row["worlds"][world] for row in document["rows"] if world in row["worlds"]}
+    rows = {
+        _marked(row): row["worlds"][world] for row in document["rows"] if world in row["worlds"]
+    }
     top_k = " or ".join(map(str, sorted({row["top_k"] for row in document["rows"]})))
     drawn = any(metrics["interval"] for metrics in rows.values())
     return Table(

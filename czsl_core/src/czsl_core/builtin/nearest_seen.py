@@ -4,16 +4,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from czsl_core.parts.words import WordVectors
+from czsl_core.parts.filter import FeasibilityFilter
 
 
-def feasibility(words: WordVectors, seen: Tensor) -> Tensor:
-    """Return each pair's feasibility [A, O] in [-1, 1], from the mask of `seen` pairs [A, O].
+class NearestSeen(FeasibilityFilter):
+    """Rates a pair in [-1, 1] by how near its words are to those of seen pairs.
 
     For (a, o): the mean of the highest cosine between o and another object seen with a, and the
     highest between a and another attribute seen with o. Each is -1 where there is none.
     """
-    return (_nearest(words.objects, seen) + _nearest(words.attributes, seen.T).T) / 2
+
+    paper = "Mancini et al., Open World Compositional Zero-Shot Learning (CVPR 2021)"
+    uses_words = True
+
+    def feasibility(self) -> Tensor:
+        words, seen = self.context.words, torch.zeros_like(self.context.counts, dtype=torch.bool)
+        assert words is not None
+        seen[tuple(self.context.seen_pairs.T)] = True
+        return (_nearest(words.objects, seen) + _nearest(words.attributes, seen.T).T) / 2
 
 
 def _nearest(vectors: Tensor, seen: Tensor) -> Tensor:

@@ -1,0 +1,33 @@
+"""Learning from unlabelled photos while they are scored."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+from pydantic import Field
+from torch import Tensor
+
+from czsl_core.parts.base import Part
+from czsl_core.parts.records import Candidates, Embeddings
+
+
+class Adaptation(Part):
+    """A part that adapts a trained model's scores to a stream of unlabelled photos.
+
+    It is built for an evaluation, beside the trained model. It is neither trained nor stored, and
+    its metrics stand beside those of the model alone.
+    """
+
+    kind = "adaptation"
+
+    class Options(Part.Options):
+        seed: int = Field(0, ge=0, lt=2**32, description="The seed of the photos' order.")
+
+    @abstractmethod
+    def start(self, candidates: Candidates) -> Callable[[Embeddings, Tensor], Tensor]:
+        """Begin a stream: one split's photos in one world, shuffled.
+
+        Returns:
+            A function, which holds all of the stream's state. It is called without gradients on
+            each batch in turn, with its embeddings and the model's scores [B, C], and returns
+            new scores [B, C].
+        """
