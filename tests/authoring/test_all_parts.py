@@ -72,6 +72,7 @@ SMALL_WEIGHTS = {
     "hf": hf,
     "sentence": sentence,
     "glove": glove,
+    "joined": lambda folder: f"random,glove:{glove(folder)}",
 }
 """By family, what writes a local NAME for FAMILY:NAME."""
 

@@ -27,6 +27,14 @@ def czsl_register() -> list[Registration]:
             accepts=_is_vector_file,
         ),
         Registration(
+            "words",
+            "joined",
+            "czsl_words.joined:Joined",
+            "Several sources side by side, as in joined:sentence,glove.",
+            argument="sources",
+            locate=lambda value, folder: None,
+        ),
+        Registration(
             "labels",
             "word-mlp",
             "czsl_words.word_mlp:WordMlp",

@@ -1,0 +1,1 @@
+"""CAMS: gated queries over the top blocks, separated into three branches."""

@@ -1,0 +1,1 @@
+"""CANet: attribute embeddings that depend on the photo and its object."""

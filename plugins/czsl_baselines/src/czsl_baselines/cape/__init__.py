@@ -1,0 +1,1 @@
+"""CAPE: pair embeddings that attend to each other."""

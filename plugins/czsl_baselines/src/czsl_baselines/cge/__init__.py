@@ -1,0 +1,1 @@
+"""CGE: label embeddings from a graph of all labels."""

@@ -1,0 +1,1 @@
+"""ClusPro: several prototypes per primitive, clustered online."""

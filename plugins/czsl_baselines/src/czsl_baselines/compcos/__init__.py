@@ -1,0 +1,1 @@
+"""CompCos: cosines in a joint space, with feasibility margins for the open world."""

@@ -1,0 +1,1 @@
+"""DFSP: soft prompts, decomposed into primitives and fused with the image's tokens."""

@@ -1,0 +1,1 @@
+"""DLM: image and label embeddings that adapt to a photo's style."""

@@ -1,0 +1,1 @@
+"""KG-SP: separate classifiers, with feasibility from outside knowledge."""

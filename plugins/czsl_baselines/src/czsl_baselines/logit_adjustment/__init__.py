@@ -1,0 +1,1 @@
+"""Logit adjustment for long-tailed labels."""

@@ -1,0 +1,1 @@
+"""mixup, CutMix and manifold mixup."""

@@ -1,0 +1,1 @@
+"""OADis: attribute and object features from the affinity between two photos' cells."""

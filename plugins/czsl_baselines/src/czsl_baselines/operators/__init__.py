@@ -1,0 +1,1 @@
+"""Attributes as operators, and the LabelEmbed+ baseline of the same paper."""

@@ -1,0 +1,1 @@
+"""PLID: pairs as distributions, informed by their descriptions."""

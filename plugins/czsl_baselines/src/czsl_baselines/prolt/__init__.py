@@ -1,0 +1,1 @@
+"""ProLT: logit adjustment with a prior from the primitives' classifiers."""

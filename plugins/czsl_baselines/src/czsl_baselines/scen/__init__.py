@@ -1,0 +1,1 @@
+"""SCEN: attribute and object embeddings that are contrasted with other photos'."""

@@ -1,0 +1,1 @@
+"""SymNet: networks that add and remove an attribute."""

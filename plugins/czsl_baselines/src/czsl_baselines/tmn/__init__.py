@@ -1,0 +1,1 @@
+"""TMN: a network of small modules, wired anew for each pair."""

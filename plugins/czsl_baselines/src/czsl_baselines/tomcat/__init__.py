@@ -1,0 +1,1 @@
+"""TOMCAT: label embeddings that adapt to unlabelled photos at test time."""

@@ -1,0 +1,1 @@
+"""Troika: three paths on an adapted CLIP, with cross-modal traction."""

@@ -1,0 +1,1 @@
+"""Visual product: an attribute classifier times an object classifier."""
