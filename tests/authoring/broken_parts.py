@@ -259,3 +259,68 @@ class LosesPhotos(Greedy):
 class ReturnsHtml(czsl.Section):
     def write(self, evidence, page):
         return f"<p>{evidence.split}</p>"
+
+
+@caught_by("gradients", "for the name of a submodule")
+class RateOfNothing(Sound):
+    def rate_factors(self):
+        return {"layers": 0.1}
+
+
+@caught_by("shapes", "must give rows of context.train_labels")
+class PartnersPastTheEnd(czsl.Loss):
+    def choose_partners(self, labels, progress):
+        return torch.full((len(labels), 3), len(self.context.train_labels))
+
+    def forward(self, step):
+        return {}
+
+
+@caught_by("shapes", "Guard each log and division")
+class BreaksInItsLastPhase(czsl.Loss):
+    def forward(self, step):
+        return {"term": step.logits("direct").sum(1) / (1 - step.progress.phase)}
+
+
+@caught_by("contract", "token states depend on which others")
+class CentredTokens(czsl.get_part("labels", "vectors")):
+    def token_states(self, pairs):
+        states = self.pairs(pairs)[:, None]
+        return states - states.mean(0)
+
+
+@caught_by("shapes", "Every pair gets the same feasibility")
+class RatesAllAlike(czsl.FeasibilityFilter):
+    def feasibility(self):
+        return torch.ones(self.context.counts.shape)
+
+
+@caught_by("device", "device=INPUT.device")
+class MixesCountsAndLabels(czsl.FeasibilityFilter):
+    def feasibility(self):
+        attributes, objects = self.context.parts["labels"].primitives()
+        return attributes @ objects.T + self.context.counts
+
+
+@caught_by("shapes", "It must be [B, C]")
+class KeepsTheBest(czsl.Adaptation):
+    def start(self, candidates):
+        return lambda images, scores: scores.amax(1)
+
+
+@caught_by("contract", "Keep all state in what `start` returns")
+class RemembersStreams(czsl.Adaptation):
+    photos = 0
+
+    def start(self, candidates):
+        def adapt(images, scores):
+            self.photos += len(scores)
+            return scores * self.photos
+
+        return adapt
+
+
+@caught_by("device", "device=INPUT.device")
+class AdaptsOnTheCpu(czsl.Adaptation):
+    def start(self, candidates):
+        return lambda images, scores: scores + torch.arange(len(candidates.pairs))

@@ -102,6 +102,17 @@ def test_soft_prompts_of_one_token_are_the_written_ones(kind, open_backbone, par
 
 
 @both
+@pytest.mark.parametrize("name", ["soft-prompt", "text-prompt"])
+def test_a_pairs_last_token_state_projects_to_its_embedding(kind, name, open_backbone, part):
+    backbone = open_backbone(tiny_hf.saved(kind)[0], "hf-clip")
+    labels = part("labels", name, backbone=backbone, chunk_tokens=20)
+    pairs = torch.tensor([[1, 1], [0, 0], [3, 2], [1, 0]])
+    states = labels.token_states(pairs)
+    assert states.shape[1] == len(backbone.text.tokenize("a photo of")) + 3
+    assert_close(backbone.text.project_states(states[:, -1]), labels.pairs(pairs))
+
+
+@both
 def test_lora_depths_and_tokens_learn_and_are_stored(kind, run):
     settings = {"tuning.mode": "lora", "scorer.product.traction_layers": 1}
     flags = {"encoder": "cot-experts", "scorer": "product", "image_size": "32x24"}

@@ -3,18 +3,25 @@
 import itertools
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
 
 import tiny_clip
-from czsl_core import TEXT_TOWER, get_part
+from czsl_core import TEXT_TOWER, get_part, resolve
+from czsl_core.data.loading import load_dataset
+from czsl_core.model import assembly
 from czsl_core.registry import Registry
+from czsl_core.runtime import Runtime
 from czsl_core.testing.tiny import TinyCnn, TinyVit
+from czsl_core.training.batches import Batches
 from czsl_core.training.objective import Objective
-from kit import build
+from kit import small
 
 KINDS = ("labels", "encoder", "composer", "scorer", "augmenter", "loss", "debiaser")
+KINDS += ("filter", "adaptation")
+NARROW = {"modules": 3, "queries": 3, "partners": 2, "negatives": 9, "count": 2, "views": 1}
 STACKED = ("augmenter", "loss")
 BACKBONES = {"cnn": lambda: TinyCnn, "vit": lambda: TinyVit}
 BACKBONES["clip"] = lambda: f"open-clip:{tiny_clip.random_clip()}"
@@ -28,12 +35,22 @@ def installed():
     return {"backbone": list(BACKBONES), **names}
 
 
+@cache
+def needs(part):
+    if part[0] == "backbone":
+        return []
+    cls = get_part(*part)
+    return [*cls.requires_parts, *[("backbone", "clip")] * (TEXT_TOWER in cls.requires)]
+
+
+def with_needs(parts):
+    return {*parts, *(need for part in parts for need in needs(part))}
+
+
 def possible(parts):
     """Whether each part's stated needs can be met, by these parts or by kinds not yet chosen."""
-    needs = []
-    for cls in (get_part(kind, name) for kind, name in parts if kind != "backbone"):
-        needs += [*cls.requires_parts, *[("backbone", "clip")] * (TEXT_TOWER in cls.requires)]
-    return all(name == wanted for kind, name in parts for of, wanted in needs if of == kind)
+    single = [kind for kind, _ in with_needs(parts) if kind not in STACKED]
+    return len(single) == len(set(single))
 
 
 def meetings(parts):
@@ -47,29 +64,53 @@ def covering(names):
     left, draw, runs = set(filter(possible, left)), random.Random(0), []
 
     def holding(wanted):
-        parts = set(wanted)
-        for kind, each in names.items():
-            room = draw.randint(1, 2) if kind in STACKED else 1
-            room -= sum(part[0] == kind for part in parts)
-            parts |= {(kind, name) for name in draw.sample(each, max(room, 0))}
+        parts = with_needs(wanted)
+
+        def gain(part):
+            return sum(tuple(sorted([part, other])) in left for other in parts)
+
+        for kind in sorted(names, key=lambda kind: -len(names[kind])):
+            for _ in range(1 + (kind in STACKED) - sum(part[0] == kind for part in parts)):
+                free = [(kind, name) for name in names[kind] if possible({*parts, (kind, name)})]
+                best = max(draw.sample(free, len(free)), key=gain)
+                if gain(best) or all(part[0] != kind for part in parts):
+                    parts = with_needs({*parts, best})
         return parts
 
     while left:
-        wanted = min(left)
-        tried = filter(possible, (holding(wanted) for _ in range(200)))
-        runs.append(sorted(max(tried, key=lambda parts: len(meetings(parts) & left))))
+        runs.append(sorted(holding(min(left))))
         left -= meetings(runs[-1])
     return runs
+
+
+def narrow(parts):
+    """Small odd sizes for whichever options of the parts set one."""
+    sizes = {}
+    for kind, name in (part for part in parts if part[0] != "backbone"):
+        for option in get_part(kind, name).Options.model_fields:
+            if option.endswith(("hidden", "width")) or option in NARROW:
+                sizes[f"{kind}.{name}.{option}"] = NARROW.get(option, 21)
+    return sizes
+
+
+dataset_of = cache(load_dataset)
 
 
 def assembled(parts):
     flags = {kind: [name for own, name in parts if own == kind] for kind, _ in parts}
     flags = {kind: names if kind in STACKED else names[0] for kind, names in flags.items()}
     forced = {f"augmenter.{name}.start": 0 for name in flags["augmenter"]}
-    words = get_part("labels", flags["labels"]).uses_words
-    small = flags["labels"] == "word-mlp"
-    flags |= {"backbone": BACKBONES[flags["backbone"]]()} | ({"words": "random"} if words else {})
-    return build(None, forced | {"train.batch_size": 12}, small_words=small, **flags)
+    forced |= narrow(parts) | {"train.batch_size": 12}
+    if any(get_part(kind, flags[kind]).uses_words for kind in ("labels", "filter")):
+        flags["words"], forced["words.random.width"] = "random", 11
+    flags["backbone"] = BACKBONES[flags["backbone"]]()
+    settings = resolve(**small(forced, small_words=False, **flags))
+    dataset, backbone = dataset_of(settings.config.data), assembly.build_backbone(settings)
+    words = assembly.look_up_words(settings, dataset, backbone)
+    model = assembly.assemble(settings, dataset, backbone, words)
+    batches = Batches(model, dataset, settings.config, Runtime(settings.config.runtime))
+    torch.manual_seed(0)
+    return model.train(), batches, (settings, dataset, model), words
 
 
 def shifted(tensor):
@@ -92,7 +133,7 @@ SPOILERS = {
     "parts", covering(installed()), ids=lambda parts: "+".join(name for _, name in parts)
 )
 def test_every_tensor_learns_and_every_part_counts(parts):
-    model, batches = assembled(parts)
+    model, batches, built, words = assembled(parts)
     trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
     objective, optimizer = Objective(model), torch.optim.Adam(trained.values(), 1e-2)
     for part in model.all_parts():
@@ -105,7 +146,12 @@ def test_every_tensor_learns_and_every_part_counts(parts):
         loss.backward()
         waiting -= {n for n, each in trained.items() if each.grad is not None and each.grad.any()}
         optimizer.step()
+        with torch.no_grad():
+            for part in model.all_parts():
+                part.after_step(objective.step)
     assert not waiting
+    for part in model.all_parts():
+        part.on_epoch_start(replace(piece.progress, epoch=1, fraction=0.5))
 
     @torch.no_grad()
     def loss_now():
@@ -115,7 +161,7 @@ def test_every_tensor_learns_and_every_part_counts(parts):
     model.eval()
     whole = loss_now()
     assert loss_now() == whole
-    for kind, name in (part for part in parts if part[0] != "backbone"):
+    for kind, name in (part for part in parts if part[0] in SPOILERS):
         part = model.of_kind(kind)[name]
         with pytest.MonkeyPatch.context() as patch:
             for method, spoil in SPOILERS[kind].items():
@@ -125,5 +171,10 @@ def test_every_tensor_learns_and_every_part_counts(parts):
 
     with torch.no_grad():
         pairs = torch.ones_like(model.seen_index).nonzero()
-        scores = model.score(model.embed(piece.inputs), model.candidates(pairs))
-    assert scores.shape == (len(piece.ids), len(pairs)) and scores.isfinite().all()
+        images = model.embed(piece.inputs).apply(lambda each: each[:3])
+        scores = model.score(images, candidates := model.candidates(pairs))
+        adapted = assembly.build_adaptation(*built).start(candidates)(images, scores)
+    assert scores.shape == adapted.shape == (3, len(pairs))
+    assert scores.isfinite().all() and adapted.isfinite().all()
+    feasibility = assembly.rate_feasibility(*built, words)
+    assert feasibility.shape == model.seen_index.shape and feasibility.std() > 0
