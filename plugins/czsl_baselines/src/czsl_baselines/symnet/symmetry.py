@@ -5,7 +5,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from czsl_baselines.common.options import Weight
 from czsl_baselines.papers import SYMNET
@@ -19,6 +19,8 @@ class Symmetry(Loss):
     - triplet: f is nearer to T₊ₐf than to T₋ₐf, and nearer to T₋ᵦf than to T₊ᵦf.
     - symmetry: T₊ₐf ≈ f and T₋ᵦf ≈ f, by mean squared error.
     - axioms: closure, invertibility and commutativity.
+
+    b is the attribute of a seen pair, drawn uniformly among those whose attribute is not a.
     """
 
     paper = SYMNET
@@ -36,17 +38,21 @@ class Symmetry(Loss):
         super().__init__(options, context)
         sizes, classes = context.parts["scorer"].options, len(context.attributes)
         self.classifier = mlp(context.width, sizes.classifier_hidden, classes, 2, sizes.dropout)
+        pair_counts = context.seen_pairs[:, 0].bincount(minlength=classes).float()
+        self.pair_counts = nn.Buffer(pair_counts, persistent=False)
 
     def term_weight(self, term: str) -> float:
         return getattr(self.options, term)
 
+    def other_attributes(self, own: Tensor) -> Tensor:
+        """Draw b [B] for attribute ids a [B]. Where no other attribute is seen, b is a."""
+        is_own = F.one_hot(own, len(self.pair_counts)).bool()
+        odds = self.pair_counts.masked_fill(is_own, 0)
+        return torch.multinomial(odds + is_own * (odds.sum(1, keepdim=True) == 0), 1)[:, 0]
+
     def forward(self, step: Step) -> dict[str, Tensor]:
-        scorer, own, count = (
-            self.context.parts["scorer"],
-            step.attribute_ids,
-            len(self.context.attributes),
-        )
-        other = (own + torch.randint(1, max(count, 2), own.shape, device=own.device)) % count
+        scorer, own = self.context.parts["scorer"], step.attribute_ids
+        other = self.other_attributes(own)
         a, b = (step.label_embeddings("attribute").index_select(0, ids) for ids in (own, other))
         f, add, remove = step.embeddings["attribute"], scorer.add, scorer.remove
         plus_a, minus_a, plus_b, minus_b = add(f, a), remove(f, a), add(f, b), remove(f, b)

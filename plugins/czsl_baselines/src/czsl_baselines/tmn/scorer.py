@@ -1,6 +1,7 @@
 """TMN's gated network of modules."""
 
 from functools import partial
+from typing import cast
 
 import torch
 from pydantic import Field
@@ -57,6 +58,7 @@ class _Network(nn.Module):
             nn.ReLU(),
             nn.Linear(options.gate_hidden, ((options.layers - 1) * count + 1) * count, bias=False),
         )
+        nn.init.normal_(cast(nn.Linear, self.gates[0]).weight, std=0.1)
         start_at_zero(self.gates[-1])
         self.first = nn.Sequential(
             nn.Linear(width, count * inner, bias=False), BatchNorm(count * inner), nn.ReLU()
