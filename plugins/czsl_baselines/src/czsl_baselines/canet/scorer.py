@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from czsl_baselines.canet.initialisation import InitStd, initialise
 from czsl_baselines.common.options import Dropout, Width
 from czsl_baselines.common.scoring import cosines, in_chunks, product_score
 from czsl_baselines.papers import CANET
@@ -18,7 +19,8 @@ class ConditionalAttributes(Scorer):
 
     β = ReLU(MLP([w_o*; x])), where o* is the photo's predicted object and x its global feature.
     e_a = MLP(w_a), with each Linear's output multiplied by its own Linear(β). A virtual sample that
-    comes from no single photo gets factors of 1.
+    comes from no single photo gets factors of 1. With `init_std`, the Linears on β start as
+    Kaiming's.
 
     With P = (cos + 1) / 2, the score is Σ over pair paths of w·P(a, o), plus w_a·P(a) · w_o·P(o).
     """
@@ -30,6 +32,7 @@ class ConditionalAttributes(Scorer):
         hidden: Width = Field(600, description="The hidden width of the attributes' MLP.")
         condition_hidden: Width = Field(300, description="The hidden width of β's MLP.")
         dropout: Dropout = Field(0.5, description="The dropout rate after each hidden layer.")
+        init_std: InitStd = None
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -37,6 +40,10 @@ class ConditionalAttributes(Scorer):
         self.condition = mlp(inputs, options.condition_hidden, width, 2, options.dropout, norm=True)
         self.factors = nn.ModuleList(nn.Linear(width, each) for each in (options.hidden, width))
         self.network = mlp(width, options.hidden, width, 2, options.dropout, norm=True)
+        if options.init_std is not None:
+            initialise(self.condition, options.init_std)
+            initialise(self.network, options.init_std)
+            initialise(self.factors, (2 / width) ** 0.5)
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:

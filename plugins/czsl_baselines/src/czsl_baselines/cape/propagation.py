@@ -24,7 +24,12 @@ class Propagation(PairNetwork):
     class Options(PairNetwork.Options):
         heads: int = Field(6, ge=1, le=256, description="The most attention heads.")
         hidden: Width = Field(4096, description="The hidden width of the feed-forward network.")
-        dropout: Dropout = Field(0.5, description="The dropout rate before the last layer.")
+        dropout: Dropout = Field(
+            0.5, description="The dropout rate within the FFN and before the last layer."
+        )
+        branch_dropout: Dropout = Field(
+            0.1, description="The dropout rate on the attention's weights and both residual terms."
+        )
         width: Width | None = Field(
             None, description="The joint width. By default, that of the backbone's feature."
         )
@@ -36,7 +41,8 @@ class Propagation(PairNetwork):
         self.norms = nn.ModuleList(nn.LayerNorm(inner) for _ in range(3))
         self.query, self.value, self.output = (nn.Linear(inner, inner) for _ in range(3))
         self.key = nn.Linear(inner, inner, bias=False)  # The softmax would cancel a bias.
-        self.ffn = mlp(inner, options.hidden, inner, 2)
+        self.ffn = mlp(inner, options.hidden, inner, 2, options.dropout)
+        self.branch_dropout = nn.Dropout(options.branch_dropout)
         self.last = nn.Sequential(nn.Dropout(options.dropout), nn.Linear(inner, self.width))
         self.seen_pairs = nn.Buffer(context.seen_pairs.clone(), persistent=False)
 
@@ -50,10 +56,12 @@ class Propagation(PairNetwork):
             each.unflatten(1, (self.heads, -1)).transpose(0, 1)
             for each in (self.query(states), self.key(memory), self.value(memory))
         )
-        attended = F.scaled_dot_product_attention(query, key, value, scale=1.0)
+        rate = self.branch_dropout.p if self.training else 0.0
+        attended = F.scaled_dot_product_attention(query, key, value, dropout_p=rate, scale=1.0)
         attended = attended.transpose(0, 1).flatten(1) / states.shape[1] ** 0.5
-        states = self.norms[1](states + self.output(attended))
-        return self.last(self.norms[2](states + self.ffn(states))).relu()
+        states = self.norms[1](states + self.branch_dropout(self.output(attended)))
+        states = self.norms[2](states + self.branch_dropout(self.ffn(states)))
+        return self.last(states).relu()
 
     def _joined(self, attributes: Tensor, objects: Tensor) -> Tensor:
         return self.norms[0](torch.cat([F.normalize(attributes), F.normalize(objects)], 1))

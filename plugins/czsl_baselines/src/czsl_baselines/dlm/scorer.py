@@ -1,5 +1,6 @@
 """DLM's label embeddings that adapt to a photo's style."""
 
+from copy import deepcopy
 from functools import partial
 from typing import Literal
 
@@ -7,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_baselines.common.layers import head_count
-from czsl_baselines.common.options import Width
+from czsl_baselines.common.options import Dropout, Width
 from czsl_baselines.common.scoring import cosines, dots, in_chunks
 from czsl_baselines.dlm.encoder import DynamicConvolution
 from czsl_baselines.papers import DLM
@@ -17,9 +18,9 @@ from czsl_core import PAIR_PATHS, Context, Embeddings, Needs, Scorer, UserError,
 class StyleAttention(Scorer):
     """Compares a photo with t′ = t + layers(detached t), which attend to the photo's style.
 
-    A layer is attention with no skip, and then a residual FFN. The style is that of the encoder
-    `dlm` or, beside another, the backbone's last tokens. Primitives, and virtual
-    samples that come from no single photo, are compared with t.
+    A layer is attention with no skip, and then a residual FFN. All layers start alike. The style
+    is that of the encoder `dlm` or, beside another, the backbone's last tokens. Primitives, and
+    virtual samples that come from no single photo, are compared with t.
     """
 
     paper = DLM
@@ -28,7 +29,10 @@ class StyleAttention(Scorer):
         measure: Literal["cosine", "dot"] = Field("cosine", description="The similarity measure.")
         layers: int = Field(2, ge=1, le=16, description="The number of attention layers.")
         heads: int = Field(6, ge=1, le=256, description="The most attention heads.")
-        hidden: Width = Field(600, description="The hidden width of each FFN.")
+        hidden: Width | None = Field(
+            None, description="The hidden width of each FFN. By default, the joint width."
+        )
+        dropout: Dropout = Field(0.1, description="The dropout rate on the attention's weights.")
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -40,14 +44,13 @@ class StyleAttention(Scorer):
         encoder, width = context.parts["encoder"], context.width
         styled = isinstance(encoder, DynamicConvolution)
         self.source = "style" if styled else "tokens"
-        self.style = nn.Linear(
-            encoder.style_width if styled else context.backbone.token_width, width
-        )
+        inputs = encoder.style_width if styled else context.backbone.token_width
+        self.style = nn.Linear(inputs, width, bias=False)
         heads, layers = head_count(width, options.heads), range(options.layers)
-        self.attentions = nn.ModuleList(
-            nn.MultiheadAttention(width, heads, batch_first=True) for _ in layers
-        )
-        self.ffns = nn.ModuleList(mlp(width, options.hidden, width, 2) for _ in layers)
+        attention = nn.MultiheadAttention(width, heads, options.dropout, batch_first=True)
+        ffn = mlp(width, options.hidden or width, width, 2)
+        self.attentions = nn.ModuleList(deepcopy(attention) for _ in layers)
+        self.ffns = nn.ModuleList(deepcopy(ffn) for _ in layers)
 
     def needs(self) -> Needs:
         return Needs(tokens=self.source == "tokens")

@@ -1,5 +1,7 @@
 """OADis' disentangling by the affinity between two photos' cells."""
 
+from operator import itemgetter
+
 import torch
 import torch.nn.functional as F
 from pydantic import Field
@@ -110,11 +112,13 @@ class Affinity(Augmenter):
         if self.on_backbone:
             both = step.features, step.features_of(partners.inputs)
             own, others = (each.maps[self.depth].flatten(2).mT for each in both)
+            others = others.unflatten(0, (-1, 2))
         else:
-            own, others = (
-                e.extras["cells"] for e in (step.embeddings, step.embed(partners.inputs))
-            )
-        return own.index_select(0, partners.rows[::2]), others.unflatten(0, (-1, 2))
+            # Each kind of partner is a batch of its own for BatchNorm, as in the authors' code.
+            kinds = (partners.inputs.apply(itemgetter(slice(side, None, 2))) for side in (0, 1))
+            own = step.embeddings.extras["cells"]
+            others = torch.stack([step.embed(each).extras["cells"] for each in kinds], 1)
+        return own.index_select(0, partners.rows[::2]), others
 
     def _attended(self, own: Tensor, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the photo's shared vector, and the partner's shared and differing vectors."""

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from czsl_baselines.common.options import Width
 from czsl_baselines.common.pair_network import look_up
 from czsl_baselines.papers import PROLT
-from czsl_core import Context, LabelEncoder, WordTable, mlp
+from czsl_core import Context, LabelEncoder, WordTable
 
 
 class SeparateWords(LabelEncoder):
@@ -35,7 +35,11 @@ class SeparateWords(LabelEncoder):
         if self.embeds_pairs:
             self.pair_words = WordTable(context.words, trainable=True)
             self.norm = nn.LayerNorm(2 * inputs)
-            self.network = mlp(2 * inputs, options.hidden, self.width, 2)
+            self.network = nn.Sequential(
+                nn.Linear(2 * inputs, options.hidden),
+                nn.LeakyReLU(),
+                nn.Linear(options.hidden, self.width),
+            )
 
     def primitives(self) -> tuple[Tensor, Tensor]:
         return self.maps[0](self.words.attributes), self.maps[1](self.words.objects)

@@ -12,8 +12,9 @@ from czsl_core import PAIR_PATHS, Context, Debiaser, Progress, Step
 class PrimitivePrior(Debiaser):
     """Adds η·(log k_a + log k_o) [S] to the pairs' logits in training.
 
-    k_a is a softmax, over the seen pairs, of the mean similarity that a pair's photos had with
-    their true attribute in the last epoch; k_o likewise. In the first epoch it adds 0.
+    k_a is a softmax, over the seen pairs, of the last epoch's mean similarity between any photo and
+    the pair's attribute; k_o likewise. As in the authors' code, the photos of a batch count as 0
+    for a pair that the batch lacks. In the first epoch it adds 0.
     """
 
     paper = PROLT
@@ -25,8 +26,10 @@ class PrimitivePrior(Debiaser):
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
         count = len(context.seen_pairs)
-        self.totals = nn.Buffer(torch.zeros(count, 3))
-        """For each seen pair: the sums of its two similarities, and its photos, in this epoch."""
+        self.seen_pairs = nn.Buffer(context.seen_pairs.clone(), persistent=False)
+        self.totals = nn.Buffer(torch.zeros(count, 2))
+        """For each seen pair, this epoch's sums of similarities with its attribute and object."""
+        self.photos = nn.Buffer(torch.zeros(()))
         self.log_prior = nn.Buffer(torch.zeros(count))
 
     def offsets(self, path: str) -> Tensor | None:
@@ -34,14 +37,14 @@ class PrimitivePrior(Debiaser):
 
     def on_epoch_start(self, progress: Progress) -> None:
         if progress.epoch:
-            means = self.totals[:, :2] / self.totals[:, 2:].clamp_min(1)
+            means = self.totals / self.photos.clamp_min(1)
             self.log_prior.copy_(means.log_softmax(0).sum(1))
         self.totals.zero_()
+        self.photos.zero_()
 
     def after_step(self, step: Step) -> None:
-        own = [
-            step.logits(p).gather(1, step.targets(p)[:, None]) * self.context.paths[p].temperature
-            for p in self.reads
-        ]
-        rows = torch.cat([*own, torch.ones_like(own[0])], 1)
-        self.totals.index_add_(0, step.targets("direct"), rows)
+        present = (step.labels[:, None] == self.seen_pairs).all(2).any(0)
+        for side, path in enumerate(self.reads):
+            sums = step.logits(path).sum(0) * self.context.paths[path].temperature
+            self.totals[:, side] += sums[self.seen_pairs[:, side]] * present
+        self.photos += len(step.labels)
