@@ -13,6 +13,7 @@ _PARTS = {
         "operators": ("operators.labels:Operators", "Attributes are matrices that act on objects."),
         "graph": ("cge.graph:Graph", "Convolutions over all labels, held-out pairs included."),
         "word-pair": ("tmn.labels:WordPair", "A pair's two word vectors, side by side."),
+        "oadis": ("oadis.labels:LinearWords", "Linear maps of word vectors, with dropout."),
         "cape": ("cape.propagation:Propagation", "Each pair attends to the seen pairs."),
         "cape-held-out": (
             "cape.propagation:HeldOutPropagation",
@@ -30,6 +31,8 @@ _PARTS = {
         "kg-sp": ("kg_sp.encoder:RectifiedMlp", "An MLP and a ReLU for each primitive."),
         "scen": ("scen.encoder:Siamese", "A shared MLP, and another for each primitive."),
         "oadis": ("oadis.encoder:Cells", "Embeds each cell of the last map, and their mean."),
+        "canet": ("canet.encoder:SmallStartHeads", "An MLP per path, which may start small."),
+        "prolt": ("prolt.encoder:WidePrimitiveHeads", "An MLP per path, wider for the primitives."),
         "dlm": ("dlm.encoder:DynamicConvolution", "A kernel that the photo's style mixes."),
         "dfsp": ("dfsp.encoder:DecomposedFusion", "Image tokens attend to the primitives' text."),
         "plid": ("plid.encoder:ViewAttention", "A photo attends to its crops."),
