@@ -17,9 +17,10 @@ _SINKHORN_STEPS, _SINKHORN_EPSILON = 3, 0.05
 class Prototypes(Loss):
     """Keeps K prototypes per primitive, and pulls each embedding towards its own.
 
-    Optimal transport shares a primitive's photos evenly among its prototypes, and a Gumbel draw
-    makes that hard. A prototype starts at 0 and follows its members' unit mean. The term [B] is
-    InfoNCE among all attribute and object prototypes.
+    For each primitive, optimal transport shares the batch evenly among its prototypes. A photo's
+    own prototype is the one with its largest share, and the term [B] is InfoNCE among all attribute
+    and object prototypes. A prototype starts at 0 and follows its members' unit mean. Members are
+    drawn with the shares as logits, which also breaks the tie at the start.
 
     With the encoder `cluspro`, the first stage is clustered, and the prototypes pass the second.
     """
@@ -50,12 +51,15 @@ class Prototypes(Loss):
     def forward(self, step: Step) -> dict[str, Tensor]:
         images = [step.embeddings[path] for path in self.reads]
         clustered = [
-            F.normalize(step.embeddings.extras.get(f"first {path}", each).detach())
+            step.embeddings.extras.get(f"first {path}", each).detach()
             for path, each in zip(self.reads, images, strict=True)
         ]
         primitives = step.attribute_ids, step.object_ids + len(self.context.attributes)
-        own = [self._assign(*each) for each in zip(clustered, primitives, strict=True)]
-        step.extras["prototype members"] = torch.cat(clustered), torch.cat(own)
+        shares = torch.stack([self._shares(*e) for e in zip(clustered, primitives, strict=True)])
+        gumbel = -(-torch.rand_like(shares).clamp_min(1e-20).log()).log()
+        first_rows = torch.stack(primitives) * self.options.prototypes
+        own, drawn = first_rows + shares.argmax(2), first_rows + (shares + gumbel).argmax(2)
+        step.extras["prototype members"] = torch.cat(clustered), drawn.flatten()
         table = self._table()
         terms = {
             path: F.cross_entropy(
@@ -71,28 +75,26 @@ class Prototypes(Loss):
     def after_step(self, step: Step) -> None:
         members, rows = step.extras["prototype members"]
         means = F.normalize(group_means(members, rows, len(self.prototypes)))
-        moved = F.normalize(self.prototypes.lerp(means, 1 - self.options.momentum))
-        self.prototypes.copy_(moved)
+        has_members = F.one_hot(rows, len(means)).any(0)[:, None]
+        self.prototypes.lerp_(means, has_members.to(means) * (1 - self.options.momentum))
 
     def _table(self) -> Tensor:
         """Return the prototypes [(A + O)·K, W] in the space of the embeddings, at unit length."""
         encoder = self.context.parts["encoder"]
         if not isinstance(encoder, TwoStage):
-            return self.prototypes.clone()
+            return F.normalize(self.prototypes)
         sides = zip(self.reads, self.prototypes.clone().split(self.sizes), strict=True)
         return F.normalize(torch.cat([encoder.second[p](each, track=False) for p, each in sides]))
 
-    def _assign(self, features: Tensor, primitives: Tensor) -> Tensor:
-        """Return the row [B] of the prototype that each unit feature [B, W] is assigned to."""
-        count = self.options.prototypes
+    def _shares(self, features: Tensor, primitives: Tensor) -> Tensor:
+        """Return how each of the features [B, W] is shared [B, K] in its own primitive's plan."""
+        theirs = self.prototypes.unflatten(0, (-1, self.options.prototypes))[primitives]
         with torch.autocast(features.device.type, enabled=False):
-            theirs = self.prototypes.unflatten(0, (-1, count)).index_select(0, primitives)
-            plan = ((theirs @ features[:, :, None])[..., 0] / _SINKHORN_EPSILON).softmax(1)
-            alike = (primitives[:, None] == primitives).float()
+            # [B, K, B]: for each photo's primitive, its prototypes against the whole batch.
+            log_plans = theirs @ F.normalize(features).T / _SINKHORN_EPSILON
             for _ in range(_SINKHORN_STEPS):
-                plan = F.normalize(plan / (alike @ plan).clamp_min(1e-30), p=1, eps=1e-30)
-        gumbel = -(-torch.rand_like(plan).clamp_min(1e-20).log()).log()
-        return primitives * count + (plan.log() + gumbel).argmax(1)
+                log_plans = log_plans.log_softmax(2).log_softmax(1)
+        return log_plans.diagonal(dim1=0, dim2=2).T.exp()
 
 
 def _hsic(first: Tensor, second: Tensor) -> Tensor:

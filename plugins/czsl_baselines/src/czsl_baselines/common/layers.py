@@ -50,14 +50,28 @@ def feed_forward(width: int, hidden: int | None = None, dropout: float = 0.0) ->
 class AttentionBlock(nn.Module):
     """CLIP's residual block: x ← x + attention(LN x, LN y), then x ← x + FFN(LN x).
 
-    With `cross`, y has a LayerNorm of its own.
+    Args:
+        width: D.
+        dropout: The dropout rate in the FFN, after its activation.
+        cross: Whether y has a LayerNorm of its own.
+        heads: The most attention heads. By default, one per 64 channels.
+        attention_dropout: The dropout rate on the attention weights.
     """
 
-    def __init__(self, width: int, dropout: float = 0.0, cross: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        dropout: float = 0.0,
+        cross: bool = False,
+        heads: int | None = None,
+        attention_dropout: float = 0.0,
+    ) -> None:
         super().__init__()
         self.norm, self.ffn_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.memory_norm = nn.LayerNorm(width) if cross else None
-        self.attention = nn.MultiheadAttention(width, head_count(width), batch_first=True)
+        self.attention = nn.MultiheadAttention(
+            width, head_count(width, heads), attention_dropout, batch_first=True
+        )
         self.ffn = feed_forward(width, dropout=dropout)
 
     def forward(self, tokens: Tensor, memory: Tensor | None = None) -> Tensor:

@@ -26,7 +26,11 @@ class DecomposedFusion(PrimitiveEncoder):
 
     class Options(PrimitiveEncoder.Options):
         share: Share = Field(0.2, description="s, the share of the fused embedding.")
-        dropout: Dropout = Field(0.3, description="The dropout rate on the decomposed prompts.")
+        dropout: Dropout = Field(
+            0.3,
+            description="The dropout rate on the decomposed prompts, and in the FFN of the "
+            "self-attention block.",
+        )
         width: Width | None = Field(
             None,
             description="If set, the two blocks work at this width, on a projection of the tokens, "
@@ -48,7 +52,8 @@ class DecomposedFusion(PrimitiveEncoder):
         tokens = as_tokens(state, self.channels).shape[1]
         self.across_tokens = nn.Linear(length * sum(context.counts.shape), tokens)
         self.dropout = nn.Dropout(options.dropout)
-        self.cross, self.block = AttentionBlock(inner, cross=True), AttentionBlock(inner)
+        self.cross = AttentionBlock(inner, cross=True)
+        self.block = AttentionBlock(inner, options.dropout)
         if options.width:
             self.down, self.up = nn.Linear(self.channels, inner), nn.Linear(inner, self.channels)
         if not context.aligned:

@@ -1,6 +1,7 @@
 """The descriptions of pairs: from the user's file, or else from templates."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ TEMPLATES = (
 """What describes a pair that the file lacks."""
 
 _MOST_BYTES = 2**27
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+"""What remains of an emoji that was cut in two. A run could not store it."""
 _FORM = 'Write a JSON object such as {"red shoes": ["A description.", "Another."]}.'
 
 
@@ -39,6 +42,10 @@ def read_descriptions(path: Path) -> list[tuple[str, str]]:
         texts = [texts] if isinstance(texts, str) else texts
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise UserError(f"In {path}, '{name}' has something other than texts. {_FORM}")
+        if _SURROGATE.search("".join([name, *texts])):
+            raise UserError(
+                f"In {path}, {name!r} has half of a character, such as \\ud83d. Remove it."
+            )
         rows += [(plain_name(utils.visible(name)), text.strip()) for text in texts if text.strip()]
     if not rows:
         raise UserError(f"{path} holds no description. {_FORM}")

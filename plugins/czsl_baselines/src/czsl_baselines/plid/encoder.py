@@ -3,9 +3,10 @@
 from pydantic import Field
 from torch import nn
 
-from czsl_baselines.common.layers import AttentionBlock, feed_forward
+from czsl_baselines.common.layers import feed_forward
 from czsl_baselines.common.options import Dropout, Width
 from czsl_baselines.papers import PLID
+from czsl_baselines.plid.attention import CrossAttention
 from czsl_core import Context, Embeddings, Features, Needs, PrimitiveEncoder
 
 
@@ -32,7 +33,7 @@ class ViewAttention(PrimitiveEncoder):
         if not context.aligned:
             self.head = nn.Linear(context.backbone.width, context.width)
         if options.views:
-            self.block = AttentionBlock(context.width, options.dropout, cross=True)
+            self.block = CrossAttention(context.width, options.dropout)
         paths = [path for path in self.gives[1:] if path in context.embeddings]
         shape = context.width, options.hidden, options.dropout
         self.heads = nn.ModuleDict({path: feed_forward(*shape) for path in paths})

@@ -11,10 +11,11 @@ import torch.nn.functional as F
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 
-from czsl_baselines.common.layers import AttentionBlock, group_means
+from czsl_baselines.common.layers import group_means
 from czsl_baselines.common.options import Dropout
 from czsl_baselines.common.refined_prompts import RefinedPrompts
 from czsl_baselines.papers import PLID
+from czsl_baselines.plid.attention import CrossAttention
 from czsl_baselines.plid.descriptions import TEMPLATES, read_descriptions, texts_of
 from czsl_core import Context, UserError, plain_name, utils
 
@@ -57,7 +58,7 @@ class DescribedPrompt(RefinedPrompts):
         self._report_gaps()
         most = max(map(len, self._given.values()), default=len(TEMPLATES))
         self.count = min(options.count, max(most, 2))
-        self.block = AttentionBlock(self.width, options.dropout, cross=True)
+        self.block = CrossAttention(self.width, options.dropout)
         self.seen_pairs = nn.Buffer(context.seen_pairs.clone(), persistent=False)
         self._encoded: dict[tuple[int, ...], Tensor] = {}
         self._room = len(context.seen_pairs) + _KEPT_VALUES // (self.count * self.width)
