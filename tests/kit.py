@@ -58,6 +58,18 @@ def small(overrides=None, **flags):
     return {**defaults, **flags, "overrides": base | (overrides or {})}
 
 
+def narrow(parts):
+    """Overrides that give small odd sizes to parts, each as (kind, name)."""
+    counts, sizes = {"modules": 3, "queries": 3, "partners": 2, "negatives": 9, "count": 2}, {}
+    for kind, name in (part for part in parts if part[0] != "backbone"):
+        for option, field in czsl_core.get_part(kind, name).Options.model_fields.items():
+            if (option, field.default) == ("width", None):
+                continue  # It follows the words or the backbone, which are narrow.
+            if option.endswith(("hidden", "width")) or option in counts:
+                sizes[f"{kind}.{name}.{option}"] = counts.get(option, 21)
+    return sizes
+
+
 def train(out, recipe=None, overrides=None, **flags):
     return czsl_core.run(recipe, out=out, **small(overrides, **flags))
 

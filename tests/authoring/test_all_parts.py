@@ -5,11 +5,15 @@ from inspect import getmembers, isfunction
 import pytest
 import torch
 
+from czsl_core import PART_KINDS
 from czsl_core.registry import Registry
 from czsl_core.testing import check_part
 from czsl_core.testing.conformance import CHECKS
+from kit import narrow
 
 (INSTALLED := Registry()).add_installed()
+WIDE = "czsl_baselines"
+"""The package whose parts have their papers' widths by default, which take long."""
 
 
 def clip(folder):
@@ -107,10 +111,11 @@ def test_every_plugin_loads():
     assert {entry.kind for entry in INSTALLED.entries} == CHECKS.keys()
 
 
-@each_of(INSTALLED.entries)
-def test_it_conforms(spec):
+@each_of({(e.package, e.name): e for e in INSTALLED.entries}.values())  # A name has all its kinds.
+def test_it_conforms(entry, spec):
     """Its check `device` catches a tensor made on the wrong device, with no GPU."""
-    check_part(spec)
+    named = [e for e in INSTALLED.entries if e.name == entry.name and e.kind in PART_KINDS]
+    check_part(spec, overrides=narrow((e.kind, e.name) for e in named if e.package == WIDE))
 
 
 @pytest.mark.cuda

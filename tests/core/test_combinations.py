@@ -17,11 +17,13 @@ from czsl_core.runtime import Runtime
 from czsl_core.testing.tiny import TinyCnn, TinyVit
 from czsl_core.training.batches import Batches
 from czsl_core.training.objective import Objective
-from kit import small
+from kit import narrow, small
 
 KINDS = ("labels", "encoder", "composer", "scorer", "augmenter", "loss", "debiaser")
 KINDS += ("filter", "adaptation")
-NARROW = {"modules": 3, "queries": 3, "partners": 2, "negatives": 9, "count": 2, "views": 1}
+PLAIN = {"backbone": "cnn", "labels": "vectors", "encoder": "mlp", "composer": "cot-linear"}
+PLAIN |= {"scorer": "similarity", "loss": "cross-entropy"}
+"""What a run gets where no part of that kind has anything new to meet."""
 STACKED = ("augmenter", "loss")
 BACKBONES = {"cnn": lambda: TinyCnn, "vit": lambda: TinyVit}
 BACKBONES["clip"] = lambda: f"open-clip:{tiny_clip.random_clip()}"
@@ -58,7 +60,10 @@ def meetings(parts):
 
 
 def covering(names):
-    """Greedily, runs that hold every possible two parts, two augmenters or losses included."""
+    """Greedily, runs that hold every possible two parts, two augmenters or losses included.
+
+    Each comes with those of its parts that meet another for the first time.
+    """
     everything = [(kind, name) for kind, each in names.items() for name in each]
     left = {m for m in meetings(everything) if m[0][0] != m[1][0] or m[0][0] in STACKED}
     left, draw, runs = set(filter(possible, left)), random.Random(0), []
@@ -73,24 +78,15 @@ def covering(names):
             for _ in range(1 + (kind in STACKED) - sum(part[0] == kind for part in parts)):
                 free = [(kind, name) for name in names[kind] if possible({*parts, (kind, name)})]
                 best = max(draw.sample(free, len(free)), key=gain)
-                if gain(best) or all(part[0] != kind for part in parts):
-                    parts = with_needs({*parts, best})
-        return parts
+                parts = with_needs({*parts, best}) if gain(best) else parts
+        return parts | {each for each in PLAIN.items() if each[0] not in dict(parts)}
 
     while left:
-        runs.append(sorted(holding(min(left))))
-        left -= meetings(runs[-1])
+        parts = sorted(holding(min(left)))
+        meeting = {part for two in meetings(parts) & left for part in two}
+        runs.append(pytest.param(parts, meeting, id="+".join(name for _, name in parts)))
+        left -= meetings(parts)
     return runs
-
-
-def narrow(parts):
-    """Small odd sizes for whichever options of the parts set one."""
-    sizes = {}
-    for kind, name in (part for part in parts if part[0] != "backbone"):
-        for option in get_part(kind, name).Options.model_fields:
-            if option.endswith(("hidden", "width")) or option in NARROW:
-                sizes[f"{kind}.{name}.{option}"] = NARROW.get(option, 21)
-    return sizes
 
 
 dataset_of = cache(load_dataset)
@@ -99,9 +95,9 @@ dataset_of = cache(load_dataset)
 def assembled(parts):
     flags = {kind: [name for own, name in parts if own == kind] for kind, _ in parts}
     flags = {kind: names if kind in STACKED else names[0] for kind, names in flags.items()}
-    forced = {f"augmenter.{name}.start": 0 for name in flags["augmenter"]}
+    forced = {f"augmenter.{name}.start": 0 for name in flags.get("augmenter", ())}
     forced |= narrow(parts) | {"train.batch_size": 12}
-    if any(get_part(kind, flags[kind]).uses_words for kind in ("labels", "filter")):
+    if any(get_part(*part).uses_words for part in parts if part[0] in ("labels", "filter")):
         flags["words"], forced["words.random.width"] = "random", 11
     flags["backbone"] = BACKBONES[flags["backbone"]]()
     settings = resolve(**small(forced, small_words=False, **flags))
@@ -129,10 +125,8 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize(
-    "parts", covering(installed()), ids=lambda parts: "+".join(name for _, name in parts)
-)
-def test_every_tensor_learns_and_every_part_counts(parts):
+@pytest.mark.parametrize(("parts", "meeting"), covering(installed()))
+def test_every_tensor_learns_and_every_part_counts(parts, meeting):
     model, batches, built, words = assembled(parts)
     trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
     objective, optimizer = Objective(model), torch.optim.Adam(trained.values(), 1e-2)
@@ -149,6 +143,8 @@ def test_every_tensor_learns_and_every_part_counts(parts):
         with torch.no_grad():
             for part in model.all_parts():
                 part.after_step(objective.step)
+        if not waiting:
+            break
     assert not waiting
     for part in model.all_parts():
         part.on_epoch_start(replace(piece.progress, epoch=1, fraction=0.5))
@@ -161,7 +157,7 @@ def test_every_tensor_learns_and_every_part_counts(parts):
     model.eval()
     whole = loss_now()
     assert loss_now() == whole
-    for kind, name in (part for part in parts if part[0] in SPOILERS):
+    for kind, name in (part for part in sorted(meeting) if part[0] in SPOILERS):
         part = model.of_kind(kind)[name]
         with pytest.MonkeyPatch.context() as patch:
             for method, spoil in SPOILERS[kind].items():
@@ -173,8 +169,9 @@ def test_every_tensor_learns_and_every_part_counts(parts):
         pairs = torch.ones_like(model.seen_index).nonzero()
         images = model.embed(piece.inputs).apply(lambda each: each[:3])
         scores = model.score(images, candidates := model.candidates(pairs))
-        adapted = assembly.build_adaptation(*built).start(candidates)(images, scores)
-    assert scores.shape == adapted.shape == (3, len(pairs))
-    assert scores.isfinite().all() and adapted.isfinite().all()
-    feasibility = assembly.rate_feasibility(*built, words)
-    assert feasibility.shape == model.seen_index.shape and feasibility.std() > 0
+        if adaptation := assembly.build_adaptation(*built):
+            scores = adaptation.start(candidates)(images, scores)
+    assert scores.shape == (3, len(pairs)) and scores.isfinite().all()
+    if "filter" in dict(parts):
+        feasibility = assembly.rate_feasibility(*built, words)
+        assert feasibility.shape == model.seen_index.shape and feasibility.std() > 0
