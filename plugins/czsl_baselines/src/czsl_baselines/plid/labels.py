@@ -93,8 +93,8 @@ class DescribedPrompt(RefinedPrompts):
         texts = [t for name in names for t in texts_of(name, self._given.get(name, ()), self.count)]
         tokens = [tower.tokenize(text)[: tower.context_length] for text in texts]
         by_length = defaultdict(list)
-        for row, ids in enumerate(tokens):
-            by_length[len(ids)].append(row)
+        for row, each in enumerate(tokens):
+            by_length[len(each)].append(row)
         encoded = torch.empty(len(texts), self.width, device=device)
         for rows in by_length.values():
             for chunk in torch.tensor(rows).split(_TEXTS_AT_ONCE):

@@ -47,4 +47,4 @@ class PrimitivePrior(Debiaser):
         for side, path in enumerate(self.reads):
             sums = step.logits(path).sum(0) * self.context.paths[path].temperature
             self.totals[:, side] += sums[self.seen_pairs[:, side]] * present
-        self.photos += len(step.labels)
+        self.photos.add_(len(step.labels))
