@@ -11,6 +11,7 @@ from PIL import Image
 import czsl_core
 import kit
 import tiny_clip
+from czsl_core.testing.tiny import TinyDual
 
 LEARNED = 20
 """An AUC far above what guessing gets."""
@@ -54,6 +55,23 @@ def test_each_recipe_learns_unseen_pairs_and_reloads(recipe, small, banners, tmp
     assert auc(run.metrics) > LEARNED
     reloaded = czsl_core.load_run(tmp_path, plugins=[kit.TinyCnn])
     assert scores(reloaded, banners) == scores(run, banners)
+
+
+ON_WORDS = "tmn symnet compcos-open kg-sp scen oadis cape canet dlm prolt"
+ON_TEXT = "dfsp plid cluspro cams tomcat"
+
+
+@pytest.mark.parametrize("recipe", [*ON_WORDS.split(), *ON_TEXT.split()])
+def test_a_recipes_name_is_enough_to_train_and_reload(recipe, banners, tmp_path):
+    backbone = TinyDual if recipe in ON_TEXT else kit.TinyCnn
+    chosen = czsl_core.resolve(recipe, backbone=backbone).choices
+    quick = kit.narrow((each.kind, each.name) for each in chosen if each.kind != "words")
+    quick |= {"train.learning_rate": 0.005, "train.batch_size": 16, "train.phase_ends": []}
+    words = {"words": "random"} if any(each.kind == "words" for each in chosen) else {}
+    flags = {"data": banners, "epochs": 3, "backbone": backbone, "small_words": False, **words}
+    run = kit.train(tmp_path, recipe, quick, **flags)
+    assert run.history[-1]["loss"]["total"] < run.history[0]["loss"]["total"]
+    assert scores(czsl_core.load_run(tmp_path, plugins=[backbone]), banners) == scores(run, banners)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,11 @@ def test_a_name_with_some_known_words_is_their_mean_and_is_mentioned(read, caplo
     assert "'dark red'" in caplog.text and "navy" not in caplog.text
 
 
+def test_names_that_come_to_the_same_words_are_mentioned(read, caplog):
+    read(CLEAN, ["dark red", "navy", "light red"])
+    assert "cannot tell them apart: 'dark red' = 'light red'. Use" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -72,6 +72,15 @@ class Glove(WordSource):
                 path.name,
                 _listed(partly),
             )
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for name, found in known.items():
+            alike.setdefault(tuple(sorted(found)), []).append(f"'{name}'")
+        if groups := [" = ".join(group) for group in alike.values() if len(group) > 1]:
+            logging.getLogger(__name__).warning(
+                "These names get the same vector, so frozen words cannot tell them apart: %s. Use "
+                "a fuller file, or --words sentence.",
+                "; ".join(groups[:_MOST_NAMED]),
+            )
         return torch.stack([torch.tensor([table[w] for w in known[n]]).mean(0) for n in names])
 
 
