@@ -22,7 +22,7 @@ def test_every_kind_installs_passes_its_test_and_trains(install, run_tests, tmp_
     for index, row in enumerate(kit.rows()):
         name = f"{row['attribute']}--{row['object']}--{index}.png"
         shutil.copy(kit.table().parent / row["image"], photos / name)
-    parts = {kind: f"new-{kind}" for kind in PART_KINDS}
+    parts = {kind: f"new-{kind}" for kind in PART_KINDS if kind != "filter"}
     run = czsl_core.run(
         "new-recipe",
         data=photos,
@@ -36,6 +36,7 @@ def test_every_kind_installs_passes_its_test_and_trains(install, run_tests, tmp_
     assert last["total"] < first["total"]
     assert {"new-loss/overlap", "new-augmenter/composed"} <= last.keys()
     assert run.metrics["test"]["closed"]["new-evaluator"]["unseen"] >= 1
+    assert "open_feasible" in run.evaluate(filter="new-filter")["val"]
     assert len(kit.czsl_json("sweep", "new-sweep", "--dry-run")["runs"]) == 4
 
 

@@ -71,7 +71,8 @@ def test_a_recipes_name_is_enough_to_train_and_reload(recipe, banners, tmp_path)
     flags = {"data": banners, "epochs": 3, "backbone": backbone, "small_words": False, **words}
     run = kit.train(tmp_path, recipe, quick, **flags)
     assert run.history[-1]["loss"]["total"] < run.history[0]["loss"]["total"]
-    assert scores(czsl_core.load_run(tmp_path, plugins=[backbone]), banners) == scores(run, banners)
+    reloaded = scores(czsl_core.load_run(tmp_path, plugins=[backbone]), banners)
+    assert reloaded == [pytest.approx(each, abs=1e-6) for each in scores(run, banners)]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def steps(recipe, values, count):
         model = assemble(settings, dataset, build_backbone(settings), None)
         trainer = Trainer(model, dataset, settings.config, runtime)
         began = time.process_time()
-        terms = trainer._epoch(0)
+        terms = trainer._epoch(0, phase=0)
         return batch, (time.process_time() - began) / count, peak_gb(), terms
 
 

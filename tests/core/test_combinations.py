@@ -99,6 +99,9 @@ def assembled(parts):
     forced |= narrow(parts) | {"train.batch_size": 12}
     if any(get_part(*part).uses_words for part in parts if part[0] in ("labels", "filter")):
         flags["words"], forced["words.random.width"] = "random", 11
+    for path in {"attribute", "object"} - set(get_part("encoder", flags["encoder"]).gives):
+        if flags["labels"] in ("oadis", "operators"):
+            forced[f"paths.{path}.loss"] = 1  # Some of their weights serve these paths alone.
     flags["backbone"] = BACKBONES[flags["backbone"]]()
     settings = resolve(**small(forced, small_words=False, **flags))
     dataset, backbone = dataset_of(settings.config.data), assembly.build_backbone(settings)
@@ -143,7 +146,7 @@ def test_every_tensor_learns_and_every_part_counts(parts, meeting):
         with torch.no_grad():
             for part in model.all_parts():
                 part.after_step(objective.step)
-        if not waiting:
+        if not waiting and ("scorer", "tmn") not in parts:  # Its gates start shut.
             break
     assert not waiting
     for part in model.all_parts():

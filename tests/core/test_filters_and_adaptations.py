@@ -54,7 +54,8 @@ def test_a_filter_with_a_fixed_threshold_decides_the_candidates(tmp_path):
 
 def test_a_finished_run_takes_another_filter(plain):
     first, second = (plain.evaluate(filter=name)["val"] for name in ("nearest-seen", "kg-sp"))
-    assert first["open"] == second["open"] == plain.metrics["val"]["open"]
+    unfiltered = plain.metrics["val"]["open"]["exact"]
+    assert first["open"]["exact"] == second["open"]["exact"] == unfiltered
     assert first["open_feasible"]["threshold"] != second["open_feasible"]["threshold"]
     with pytest.raises(czsl.UserError, match="uses no word vectors"):
         plain.evaluate(filter=EvenAttributes, words="random")

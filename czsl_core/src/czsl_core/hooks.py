@@ -20,8 +20,6 @@ KINDS = (
     "loss",
     "debiaser",
     "evaluator",
-    "filter",
-    "adaptation",
     "words",
     "data",
     "recipe",
@@ -29,6 +27,8 @@ KINDS = (
     "section",
     "command",
     "tracker",
+    "filter",
+    "adaptation",
 )
 
 TEXT_TOWER = "text-tower"

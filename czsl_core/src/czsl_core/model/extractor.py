@@ -32,7 +32,9 @@ class FeatureExtractor(nn.Module):
         """The depth that follows `Backbone.finish`."""
         depths = sorted({depth for each in needs for depth in each.depths})
         self.states = {depth for each in needs for depth in each.states}
-        if (read := sorted({*depths, *self.states})) and (read[0] < 0 or read[-1] >= self.finished):
+        self.moments = {depth for each in needs for depth in each.moments}
+        read = sorted({*depths, *self.states, *self.moments})
+        if read and (read[0] < 0 or read[-1] >= self.finished):
             raise UserError(
                 f"A part reads the depths {read}, and this backbone has 0 to {self.finished - 1}."
             )
@@ -88,6 +90,8 @@ class FeatureExtractor(nn.Module):
             else:
                 tensors["state"] = state = self._run(reached, state)
                 tensors |= {f"state{reached}": state} if reached in self.states else {}
+                if reached in self.moments:
+                    tensors[f"moments{reached}"] = _moments(self.backbone.to_map(state))
                 for grid in self.grids.get(reached, ()):
                     tensors[_map_key(reached, grid)] = _pooled(self.backbone.to_map(state), grid)
             if reached == self.frozen_depth:
@@ -107,6 +111,7 @@ class FeatureExtractor(nn.Module):
             tokens=tensors.get("tokens"),
             states={depth: tensors[f"state{depth}"] for depth in self.states},
             views=tensors.get(self._views_key(self.finished)),
+            moments={depth: tensors[f"moments{depth}"] for depth in self.moments},
         )
 
     def normalised(self, pixels: Tensor) -> Activations:
@@ -150,6 +155,14 @@ def _ten_crops(pixels: Tensor, count: int) -> Tensor:
         crop = pixels[..., top : top + height * 3 // 4, left : left + width * 3 // 4]
         crops.append(F.interpolate(crop.flip(3) if index % 2 else crop, size, mode="bilinear"))
     return torch.stack(crops, 1)
+
+
+def _moments(cells: Tensor) -> Tensor:
+    cells = cells.float()
+    mean = cells.mean((2, 3), keepdim=True)
+    # The small term keeps the gradient finite on a constant channel.
+    deviation = ((cells - mean).square().mean((2, 3)) + 1e-8).sqrt()
+    return torch.stack([mean.flatten(1), deviation], 1)
 
 
 def _pooled(cells: Tensor, grid: int | None) -> Tensor:

@@ -33,6 +33,8 @@ class Needs:
     """How many of a photo's ten crops it reads: the corners and the centre, and their mirrors."""
     pooled: bool = False
     """Whether a scorer reads the global feature, as `images.extras["pooled"]`."""
+    moments: tuple[int, ...] = ()
+    """Depths at which it reads each channel's mean and standard deviation over the whole map."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,8 @@ class Features:
     """The backbone's states by depth, in its own layout."""
     views: Tensor | None = None
     """[B, views, backbone.width]: the global features of each photo's crops."""
+    moments: Mapping[int, Tensor] = field(default_factory=dict)
+    """By depth, [B, 2, channels]: the mean and the standard deviation over the map's cells."""
 
 
 @dataclass(frozen=True)
