@@ -114,7 +114,7 @@ class Reader(czsl.PrimitiveEncoder):
         self.head = czsl.Head(context)
 
     def needs(self):
-        return czsl.Needs(states=(1, 3), views=2)
+        return czsl.Needs(states=(1, 3), views=2, moments=(2,))
 
     def forward(self, features):
         own = self.head(features.pooled)
@@ -123,7 +123,7 @@ class Reader(czsl.PrimitiveEncoder):
 
 @pytest.mark.parametrize("tuning", [{}, {"tuning.mode": "full", "tuning.blocks": 1}])
 @torch.no_grad()
-def test_states_and_views_come_through_the_cache_as_the_backbone_gives_them(tuning):
+def test_states_moments_and_views_come_through_the_cache_as_the_backbone_gives_them(tuning):
     model, batches = build(None, tuning, backbone=TinyVit, encoder=Reader)
     batch, backbone = next(batches.epoch(0)), model.extractor.backbone
     raw = batches.main.files.read(batches.photos[batch.ids])
@@ -136,6 +136,9 @@ def test_states_and_views_come_through_the_cache_as_the_backbone_gives_them(tuni
         return all_
 
     assert_close(found.states, {d: states(pixels)[d] for d in (1, 3)}, atol=0.02, rtol=0.01)
+    cells = backbone.to_map(states(pixels)[2]).flatten(2)
+    moments = torch.stack([cells.mean(2), cells.std(2, correction=0)], 1)
+    assert_close(found.moments, {2: moments}, atol=0.02, rtol=0.01)
     for view, crop in enumerate([pixels[..., :24, :24], pixels[..., 8:, 8:].flip(3)]):
         expected = backbone.finish(states(F.interpolate(crop, 32, mode="bilinear"))[-1])[0]
         assert_close(found.views[:, view], expected, atol=0.02, rtol=0.01)

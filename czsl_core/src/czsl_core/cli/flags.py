@@ -132,6 +132,7 @@ run_flags = together(
     evaluation_flags,
     click.option("--epochs", type=int, metavar="N", help="0 evaluates without training."),
     click.option("--seed", type=int, metavar="N", help="Of the training, not of the split."),
+    click.option("--folds", type=int, metavar="K", help="Choose on K sets of held-out pairs."),
     click.option("--image-size", metavar="PX", help="A square's side, or WIDTHxHEIGHT: 128x96."),
     device_flags,
     set_flag,

@@ -17,15 +17,25 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
         {
             f"{split} {world.replace('open_f', 'f').replace('_', ' ')}": row
             for split, worlds in metrics.items()
+            if split != "folds"
             for world, row in worlds.items()
         }
     )
+    if folds := metrics.get("folds"):
+        areas = ", ".join(f"{fold['closed']['exact']['auc']:.1f}" for fold in folds)
+        console.print(f"The folds' exact closed AUC: {areas}")
 
 
 def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
     top_k = next(iter(rows.values()))["top_k"]
-    table = Table(f"Top-{top_k}, %", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for title in (*_HEADLINE.values(), "Exact AUC", "Attr.", "Object"):
+    table = Table(
+        f"Top-{top_k}, %",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+        show_edge=False,
+    )
+    for title in (*_HEADLINE.values(), "Exact AUC", "At bias", "Attr.", "Obj."):
         table.add_column(title, justify="right", no_wrap=True)
     for name, metrics in rows.items():
         exact = f"{metrics['exact']['auc']:.1f}"
@@ -33,8 +43,10 @@ def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
             exact += " ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"])
         headline = (f"{metrics[key]:.1f}" for key in _HEADLINE)
         primitives = (f"{metrics[f'{kind}_accuracy']:.1f}" for kind in ("attribute", "object"))
-        table.add_row(name, *headline, exact, *primitives)
+        deployed = "{seen:.1f}/{unseen:.1f}".format(**metrics["calibrated"])
+        table.add_row(name, *headline, exact, deployed, *primitives)
     console.print(table)
+    console.print("At bias: seen/unseen accuracy at the one bias that predictions use.")
     for name, metrics in rows.items():
         for evaluator, own in metrics.items():
             if isinstance(own, dict) and evaluator not in _PROTOCOL:

@@ -117,4 +117,7 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
             for i, split in enumerate(SPLITS)
         },
         left_out={reason: count for reason, count in records.left_out.items() if count},
+        groups=tuple(records.groups[i].casefold() for i in order.tolist())
+        if records.groups
+        else (),
     )

@@ -33,6 +33,8 @@ class Dataset:
     """The sorted pairs [P, 2] of each split. A benchmark may list pairs that have no photo."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """The number of rows that were left out, by reason."""
+    groups: tuple[str, ...] = ()
+    """[N] if the data has groups: photos with one non-empty value stay together. Not stored."""
 
     def ids(self, split: str) -> NDArray[np.int64]:
         """Return the indices [n] of the photos in `split`: "train", "val" or "test"."""

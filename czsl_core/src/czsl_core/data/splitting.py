@@ -30,9 +30,40 @@ def draw_split(
     random = np.random.RandomState(np.random.MT19937(settings.split_seed))
     bundle_of = _bundles(len(labels), ties)
     draft = _Draft(labels, bundle_of)
-    _hold_out_pairs(draft, settings.held_out_pairs, random)
+    order = random.permutation(len(draft.primitives)).tolist()
+    wanted = max(2, round(settings.held_out_pairs * len(order)))
+    if (found := _hold_out_pairs(draft, settings.held_out_pairs, order, wanted)) < wanted:
+        logger.warning(
+            f"Only {found:,} pairs are held out, not {wanted:,}: more would take an "
+            "attribute, an object or too many photos out of training."
+        )
     _hold_out_photos(draft, settings.held_out_photos, random)
     return np.array(draft.sides, dtype=np.int64)[bundle_of]
+
+
+def draw_folds(
+    labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings, count: int
+) -> list[NDArray[np.bool_]]:
+    """Return `count` masks [N] of validation photos. Each fold holds out pairs of its own."""
+    random = np.random.RandomState(np.random.MT19937(settings.split_seed))
+    bundle_of, share = _bundles(len(labels), ties), min(settings.held_out_pairs, 1 / count)
+    order, folds = random.permutation(len(np.unique(labels, axis=0))).tolist(), []
+    wanted = max(2, int(share * len(order)))
+    while len(folds) < count:
+        draft = _Draft(labels, bundle_of)
+        try:
+            _hold_out_pairs(draft, share, order, wanted)
+            _hold_out_photos(draft, settings.held_out_photos, random)
+        except CannotSplit as error:
+            advice = "Ask for fewer folds" if len(folds) > 1 else "Leave out --folds"
+            raise CannotSplit(
+                f"The {len(draft.primitives):,} pairs of training and validation are too few for "
+                f"{count} folds. Each needs two pairs of its own to hold out, and spare photos of "
+                f"the others. {advice}."
+            ) from error
+        order = [pair for pair in order if draft.in_training[pair]]
+        folds.append(np.array(draft.sides)[bundle_of] != TRAIN)
+    return folds
 
 
 def _bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
@@ -97,18 +128,17 @@ class _Draft:
                     self.seen_with.subtract(self.primitives[pair])
 
 
-def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) -> None:
+def _hold_out_pairs(draft: _Draft, share: float, order: Sequence[int], target: int) -> int:
+    """Move up to `target` pairs out of training, tried in `order`, and return how many went."""
     total = len(draft.primitives)
-    target = max(2, round(share * total))
     fewest_photos = draft.photos * (1 - share) / 2
     unseen = {TEST: 0, VAL: 0}
-    order = random.permutation(total).tolist()
     # A primitive that is seen in one pair only cannot be told from its partner, so pairs that
     # leave it two go first.
     for partners in (2, 1):
         for pair in order:
             if sum(unseen.values()) >= target and all(unseen.values()):
-                return
+                return sum(unseen.values())
             if not draft.in_training[pair]:
                 continue
             side = min(unseen, key=unseen.__getitem__)
@@ -135,11 +165,7 @@ def _hold_out_pairs(draft: _Draft, share: float, random: np.random.RandomState) 
             + " Identical photos and those of one group stay together, which may prevent it."
             * tied
         )
-    if sum(unseen.values()) < target:
-        logger.warning(
-            f"Only {sum(unseen.values()):,} pairs are held out, not {target:,}: more would take an "
-            "attribute, an object or too many photos out of training."
-        )
+    return sum(unseen.values())
 
 
 def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
-from czsl_core.evaluation.metrics import best_bias, exact_metrics
+from czsl_core.evaluation.metrics import balanced_bias, best_bias, exact_metrics
 from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
 from czsl_core.evaluation.top_scores import outcome_of, top_scores
 from czsl_core.evaluation.world import World, world_of
@@ -25,6 +25,8 @@ from czsl_core.settings.schema import Evaluation
 
 Adapt = Callable[[Embeddings, Tensor], Tensor]
 
+_FEWEST = 30
+"""With fewer photos than this, an accuracy's standard error can pass 9 points."""
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
 """The most scores that exist at once: 128 photos against 295,000 candidates."""
@@ -50,10 +52,13 @@ class EvaluationLoop:
 
     def validate(self, name: str = "closed") -> dict[str, float]:
         """Return the exact validation metrics of the world `name`, which select the best epoch."""
+        return exact_metrics(self.validation_outcome(name))
+
+    def validation_outcome(self, name: str) -> Outcome:
         seen = self._mask("train")
         world = self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
         rows = self._observe("val", {name: (world, self._candidates(world))}, {})
-        return exact_metrics(outcome_of(rows[name, ""], world))
+        return outcome_of(rows[name, ""], world)
 
     def evaluate(
         self,
@@ -67,6 +72,7 @@ class EvaluationLoop:
 
         The first evaluator gives the protocol's metrics, and the others' go under their names.
         If "val" is not among the splits, `chosen` must hold the biases and the threshold.
+        Any bias that it holds is used as it is.
         """
         protocol = next(iter(evaluators))
         summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
@@ -90,8 +96,8 @@ class EvaluationLoop:
                 for name, each in worlds.items():
                     outcomes[f"{name}_adapted"] = self._adapted(split, *each, adaptation)
             for name, outcome in outcomes.items():
-                if split == "val":
-                    results.biases[name] = best_bias(outcome)
+                if name not in results.biases:
+                    results.biases[name] = self._bias(outcome)
                 outcome = results.outcomes[split, name] = replace(
                     outcome, bias=results.biases[name]
                 )
@@ -108,6 +114,11 @@ class EvaluationLoop:
                         place = f"evaluator/{key}" if taken else key
                         summary[place] = evaluator.summarize(outcome, rows[name, key])
         return results
+
+    def _bias(self, outcome: Outcome) -> float:
+        rule = self.settings.bias
+        balanced = rule == "balanced" or (rule == "auto" and too_few_to_choose(self.dataset))
+        return balanced_bias(outcome) if balanced else best_bias(outcome)
 
     def _mask(self, split: str) -> Tensor:
         return torch.from_numpy(self.dataset.pair_mask(split))
@@ -199,6 +210,15 @@ class EvaluationLoop:
             )
             rows[key] = evaluator.observe(batch)
         return rows
+
+
+def too_few_to_choose(dataset: Dataset) -> str | None:
+    """Return what the validation split has, if that is too little to choose an epoch or a bias."""
+    seen = dataset.is_seen(dataset.labels[dataset.ids("val")])
+    counts = int(seen.sum()), int((~seen).sum())
+    if min(counts) >= _FEWEST:
+        return None
+    return "{:,} photos of seen pairs and {:,} of unseen ones".format(*counts)
 
 
 def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:

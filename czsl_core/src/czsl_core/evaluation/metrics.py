@@ -53,6 +53,19 @@ def best_bias(outcome: Outcome) -> float:
     return float(biases[harmonic_mean(*outcome.accuracies(biases)).argmax()])
 
 
+def balanced_bias(outcome: Outcome) -> float:
+    """Return the bias at which seen and unseen accuracy have the same share of their best.
+
+    A crossing moves less from sample to sample than the peak of a flat curve. A pair of n photos
+    weighs √n, so that no one large pair decides it.
+    """
+    _, pair, counts = outcome.labels.unique(dim=0, return_inverse=True, return_counts=True)
+    biases = outcome.biases()
+    seen, unseen = outcome.accuracies(biases, counts[pair].double().rsqrt())
+    lead = (seen / seen.max()).nan_to_num(0) - (unseen / unseen.max()).nan_to_num(0)
+    return float(biases[lead.abs().argmin()])
+
+
 def staircase_area(seen: Tensor, unseen: Tensor) -> Tensor:
     """Return the exact AUC: the chance that some bias gets a seen and an unseen photo right."""
     return (unseen.diff(prepend=torch.zeros_like(unseen[..., :1])) * seen).sum(-1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from czsl_core.errors import UserError, listed
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.stored_names import under_module_names
-from czsl_core.parts.base import Context, Part
+from czsl_core.parts.base import Context, Part, PathWeights
 from czsl_core.parts.composer import Composer
 from czsl_core.parts.debiaser import Debiaser
 from czsl_core.parts.labels import LabelEncoder
@@ -68,6 +68,22 @@ class Model(nn.Module):
     def debiaser(self) -> Debiaser | None:
         return self._only("debiaser")
 
+    def score_weights(self) -> dict[str, float]:
+        """Return the weight of each term of the score, by its path or as "loss/NAME"."""
+        weights = {path: each.score for path, each in self.context.paths.items()}
+        weights |= {
+            f"loss/{k}": loss.added_score_weight for k, loss in self.of_kind("loss").items()
+        }
+        return {term: weight for term, weight in weights.items() if weight}
+
+    def set_score_weights(self, weights: Mapping[str, float]) -> None:
+        paths = cast(dict[str, PathWeights], self.context.paths)  # The parts share this one dict.
+        for term, weight in weights.items():
+            if term in paths:
+                paths[term] = replace(paths[term], score=weight)
+            else:
+                self.of_kind("loss")[term.removeprefix("loss/")].added_score_weight = weight
+
     def features(self, inputs: Activations) -> Features:
         return self.extractor.features(inputs)
 
@@ -76,6 +92,8 @@ class Model(nn.Module):
         added: dict[str, Any] = {path: head(features.pooled) for path, head in self.heads.items()}
         needs = self.scorer.needs()
         asked = {key: getattr(features, key) for key in ("tokens", "pooled") if getattr(needs, key)}
+        for loss in self.of_kind("loss").values():
+            asked |= loss.embed_extras(features)
         embeddings = replace(embeddings, **added, extras={**embeddings.extras, **asked})
         if self.composer is not None:
             composed = self.composer(embeddings["attribute"], embeddings["object"])
@@ -110,7 +128,11 @@ class Model(nn.Module):
         """Score in full float32: 16 bits or TF32 would tie and reorder close candidates."""
         device = candidates.pairs.device
         with torch.autocast(device.type, enabled=False), matmul_precision("highest"):
-            return self.scorer.score(images, candidates)
+            scores = self.scorer.score(images, candidates)
+            for loss in self.of_kind("loss").values():
+                if weight := loss.added_score_weight:
+                    scores = scores.add(loss.added_scores(images, candidates), alpha=weight)
+            return scores
 
     def state(self) -> dict[str, Tensor]:
         """Return a CPU copy of all weights and buffers, except those of the frozen backbone."""

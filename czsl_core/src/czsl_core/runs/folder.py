@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +39,7 @@ class RunFolder:
         self.path = path
         self.recipe = path / "recipe.toml"
         self.checkpoint = path / "checkpoint.safetensors"
+        self._folds = path / "folds"
 
     @classmethod
     def of_finished_run(cls, path: Path) -> "RunFolder":
@@ -63,7 +65,7 @@ class RunFolder:
     @property
     def holds_work(self) -> bool:
         """Whether an epoch or the whole run has finished."""
-        return self.finished or self.checkpoint.exists()
+        return self.finished or self.checkpoint.exists() or self._folds.exists()
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -157,6 +159,11 @@ class RunFolder:
 class RunWriter(RunFolder):
     """The folder of a run that is being trained."""
 
+    @property
+    def folds(self) -> Path:
+        """The folder of the folds' checkpoints, which goes when the run finishes."""
+        return self._folds
+
     def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
         split = {
             "root": str(dataset.root),
@@ -194,6 +201,7 @@ class RunWriter(RunFolder):
         self._write_info({**self.info, **info, **chosen, "checksums": checksums})
         write_json(self.path / "metrics.json", results.metrics)  # Last: it marks the run finished.
         self.checkpoint.unlink(missing_ok=True)
+        shutil.rmtree(self._folds, ignore_errors=True)
 
     def _write_info(self, info: dict[str, Any]) -> None:
         write_json(self.path / "run.json", info)

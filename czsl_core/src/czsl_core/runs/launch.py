@@ -1,12 +1,7 @@
 """Training and evaluating a run into its folder, from the start or from a checkpoint."""
 
-import itertools
 import logging
-import os
-import shlex
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +10,9 @@ import torch
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
-from czsl_core.evaluation.loop import EvaluationLoop
+from czsl_core.evaluation.loop import EvaluationLoop, Results
 from czsl_core.features.filling import feature_source
-from czsl_core.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
-from czsl_core.locks import locked_folder
+from czsl_core.files import write_text
 from czsl_core.model.assembly import (
     assemble,
     build_adaptation,
@@ -29,8 +23,13 @@ from czsl_core.model.assembly import (
 )
 from czsl_core.model.model import Model
 from czsl_core.parts.tracker import Tracker
+from czsl_core.parts.words import WordVectors
+from czsl_core.process_state import restored_generators
+from czsl_core.runs.claiming import claim_folder
 from czsl_core.runs.folder import RunFolder, RunWriter
+from czsl_core.runs.folds import Selection, cross_validate, fold_datasets
 from czsl_core.runs.provenance import check_backbone, check_data, describe, state_versions
+from czsl_core.runs.selection import fall_back_to_zero_shot, fixed_epoch
 from czsl_core.runs.stored import arithmetic_changes
 from czsl_core.runtime import Runtime
 from czsl_core.settings.settings import Settings
@@ -39,8 +38,6 @@ from czsl_core.training.tracking import build_trackers, tracked
 from czsl_core.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
-
-_LOCK = ".lock"
 
 
 def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolder, Model]:
@@ -52,7 +49,7 @@ def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolde
         claimed: Path | UserError | None = None
         if runtime.is_main:
             try:
-                claimed = stack.enter_context(_claim(settings, out, resume))
+                claimed = stack.enter_context(claim_folder(settings, out, resume))
             except UserError as error:
                 claimed = error
         claimed = runtime.from_main(claimed)
@@ -71,6 +68,7 @@ def _train_and_evaluate(
     dataset = load_dataset(config.data)
     if begun:
         check_data(folder.dataset, dataset)
+    folds = fold_datasets(dataset, config)
     backbone = build_backbone(settings)
     if begun:
         check_backbone(folder, backbone)
@@ -78,6 +76,8 @@ def _train_and_evaluate(
     model = assemble(settings, dataset, backbone, words).to(runtime.device)
     evaluators = build_evaluators(settings, dataset, model)
     adaptation = build_adaptation(settings, dataset, model)
+    has_floor = config.train.zero_shot_floor and "direct" in model.score_weights()
+    untrained = model.state() if has_floor else None
     state = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else Checkpoint()
     if state.history:
         logger.info(f"Going on after epoch {len(state.history)}.")
@@ -98,6 +98,13 @@ def _train_and_evaluate(
 
     splits = ["val", "test"] if config.evaluation.test else ["val"]
     loop = build_evaluation_loop(model, dataset, splits, settings, runtime)
+    if folds:
+        with restored_generators(runtime.device):  # The final model trains as it would without.
+            build = partial(_fold_loop, model, settings, words, runtime)
+            chosen = cross_validate(folds, build, config, folder.folds)
+        model.to(runtime.device).set_score_weights(chosen.score_weights)
+    else:
+        chosen = Selection(fixed_epoch(dataset, config.train))
     with tracked(trackers, settings, folder.path) as log:
 
         def after_epoch(state: Checkpoint) -> None:
@@ -107,16 +114,23 @@ def _train_and_evaluate(
             log({key: state.history[-1][key] for key in ("loss", "val")}, len(state.history))
 
         if config.train.epochs:
-            validate = partial(loop.validate, config.train.validation_world)
-            Trainer(model, dataset, config, runtime).train(state, validate, after_epoch)
+            world, trainer = config.train.validation_world, Trainer(model, dataset, config, runtime)
+            trainer.train(state, partial(loop.validate, world), after_epoch, chosen.epoch)
             model.load_state(state.best, {})
+            chosen.epoch = len(state.history) if chosen.epoch else state.best_epoch
+            if untrained and (weights := fall_back_to_zero_shot(loop, untrained, world)):
+                chosen = Selection(0, weights, folds=chosen.folds)
         feasibility = rate_feasibility(settings, dataset, model, words)
-        results = loop.evaluate(splits, evaluators, feasibility, adaptation=adaptation)
+        results = loop.evaluate(
+            splits, evaluators, feasibility, Results(biases=dict(chosen.biases)), adaptation
+        )
         log(results.metrics, len(state.history))
+    results.metrics |= {"folds": chosen.folds} if folds else {}
     if runtime.is_main:
         folder.write_history(state.history)
         facts = {
-            "best_epoch": state.best_epoch,
+            "best_epoch": chosen.epoch or 0,
+            "score_weights": chosen.score_weights,
             "training_seconds": sum(entry["seconds"] for entry in state.history),
             "device": str(runtime.device),
             "processes": runtime.processes,
@@ -126,70 +140,27 @@ def _train_and_evaluate(
     return model
 
 
+def _fold_loop(
+    final: Model, settings: Settings, words: WordVectors | None, runtime: Runtime, fold: Dataset
+) -> EvaluationLoop:
+    extractor = final.extractor
+    frozen = extractor.frozen_depth == extractor.finished and not settings.config.runtime.compile
+    model = assemble(
+        settings, fold, extractor.backbone if frozen else build_backbone(settings), words
+    )
+    return build_evaluation_loop(model.to(runtime.device), fold, ["val"], settings, runtime)
+
+
 def build_evaluation_loop(
     model: Model, dataset: Dataset, splits: list[str], settings: Settings, runtime: Runtime
 ) -> EvaluationLoop:
     ids = torch.cat([torch.from_numpy(dataset.ids(split)) for split in splits])
     extractor, name = model.eval().extractor, settings.config.parts.backbone
     source = feature_source(dataset, ids, extractor, extractor.frozen_depth, runtime, name)
-    return EvaluationLoop(model, dataset, source, settings.config.evaluation)
-
-
-@contextmanager
-def _claim(settings: Settings, out: Path | None, resume: bool) -> Iterator[Path]:
-    """Lock the folder and store the recipe. A new run that is refused leaves nothing behind."""
-    recipe = settings.to_toml()
-    refuse_undecodable("The folder", str(out or ""))
-    path, lock = out or _new_folder(), ExitStack()
-    existed = out is not None and os.path.exists(path)  # noqa: PTH110  It never raises.
-    lock.enter_context(locked_folder(path))
-    folder, fresh = RunFolder(path), False
-    try:
-        with lock:
-            half_written = list(path.glob(f".*{PARTIAL_SUFFIX}"))
-            if not (resume and folder.recipe.exists()):
-                _refuse_overwriting(folder, [*half_written, path / _LOCK])
-                fresh = True
-            for each in half_written:
-                each.unlink()
-            if not folder.holds_work:  # Nothing is lost by starting anew, with any settings.
-                (path / "run.json").unlink(missing_ok=True)
-                write_text(folder.recipe, recipe)
-            yield path
-    except UserError:
-        if fresh and not folder.checkpoint.exists():
-            for name in ("run.json", "recipe.toml", "split.json", "words.safetensors"):
-                (path / name).unlink(missing_ok=True)
-        raise
-    except KeyboardInterrupt:
-        logger.info(f"Stopped. To go on: czsl run --resume --out {shlex.quote(str(path))}")
-        raise
-    finally:
-        with suppress(OSError):
-            (path / _LOCK).unlink(missing_ok=True)
-            if not existed:
-                path.rmdir()  # Only if it is empty.
-
-
-def _new_folder() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    for number in itertools.count(1):
-        path = Path("runs", stamp if number == 1 else f"{stamp}-{number}")
-        try:
-            path.mkdir(parents=True)
-            break
-        except OSError as error:
-            if not path.exists():
-                raise UserError(f"Cannot make the folder runs: {error.strerror}.") from error
-    return path
-
-
-def _refuse_overwriting(folder: RunFolder, ignored: list[Path]) -> None:
-    if folder.recipe.exists():
-        advice = "" if folder.finished else ", or add --resume to go on with it"
-        raise UserError(f"{folder.path} holds a run already. Choose another --out{advice}.")
-    if set(folder.path.iterdir()) - set(ignored):
-        raise UserError(f"{folder.path} is not empty. Give --out a new or an empty folder.")
+    evaluation = settings.config.evaluation
+    if settings.config.train.folds and evaluation.bias == "auto":
+        evaluation = evaluation.model_copy(update={"bias": "balanced"})
+    return EvaluationLoop(model, dataset, source, evaluation)
 
 
 def _parameters(model: Model) -> dict[str, int]:

@@ -39,6 +39,8 @@ from czsl_core.settings.layers import Layer, Named, flag_layers
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
 
+_OF_BIAS = ("top_k", "bias")
+
 Pair = str | tuple[str, str]
 """An attribute and an object, as "red handbags" or ("red", "handbags")."""
 
@@ -56,6 +58,7 @@ class Run:
                 check_backbone(folder, backbone)
                 model = assemble(self.settings, folder.dataset, backbone, folder.words, one_grid)
                 model.load_state(folder.weights(), state_versions(folder.info))
+                model.set_score_weights(folder.info.get("score_weights", {}))
             self._model = model.to(self._runtime.device).eval()
 
     @property
@@ -143,6 +146,7 @@ class Run:
             loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
             evaluators = build_evaluators(settings, run_dataset, self._model)
             chosen = None if "val" in splits else self._chosen(settings, words)
+            chosen = chosen or self._folds_biases(settings, dataset)
             ratings = rate_feasibility(settings, run_dataset, self._model, vectors)
             adapting = build_adaptation(settings, run_dataset, self._model)
             return loop.evaluate(splits, evaluators, ratings, chosen, adapting).metrics
@@ -266,10 +270,20 @@ class Run:
         seen = self._model.seen_index.cpu() >= 0
         return seen | (ratings.double() >= threshold)
 
+    def _folds_biases(self, settings: Settings, dataset: Dataset) -> Results:
+        """Return the biases that the run's folds chose, if they hold for this evaluation."""
+        info, now, trained = self._folder.info, settings.config, self.settings.config
+        same = all(getattr(now.evaluation, k) == getattr(trained.evaluation, k) for k in _OF_BIAS)
+        if trained.train.folds and same and {*dataset.digests} == {*self._folder.dataset.digests}:
+            return Results(
+                biases={k: v for k, v in info["biases"].items() if k in ("closed", "open")}
+            )
+        return Results()
+
     def _chosen(self, settings: Settings, words: str | None) -> Results:
         """Return the run's stored biases and threshold, for data without a validation split."""
         info, now, trained = self._folder.info, settings.flat(), self.settings.flat()
-        keys = [f"evaluation.{k}" for k in ("top_k", "open_world", "feasibility", "threshold")]
+        keys = [f"evaluation.{k}" for k in (*_OF_BIAS, "open_world", "feasibility", "threshold")]
         keys += [key for key in now if {"filter", "adaptation"} & set(key.split(".")[:2])]
         changed = [key.rpartition(".")[2] for key in keys if now[key] != trained.get(key)]
         if changed or words:

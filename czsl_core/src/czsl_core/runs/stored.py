@@ -7,7 +7,7 @@ from czsl_core.errors import UserError, listed
 from czsl_core.options import NONE
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.provenance import own_names
-from czsl_core.settings.layers import Layer, nest
+from czsl_core.settings.layers import Layer, merge, nest
 from czsl_core.settings.recipes import read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
@@ -24,6 +24,8 @@ def stored_layer(folder: RunFolder) -> Layer:
     tables = read_recipe(folder.recipe)[-1]
     if folder.begun:
         tables = _as_trained(folder, tables)
+    # A run from before these settings chose both on validation data, however little it had.
+    tables = merge({"train": {"keep": "best"}, "evaluation": {"bias": "best-hm"}}, tables)
 
     def in_full(kind: str, spec: str) -> str:
         name, colon, value = spec.partition(":")

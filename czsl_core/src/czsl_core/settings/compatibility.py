@@ -139,6 +139,9 @@ def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
 
 def _check_training(settings: Settings, explicit: Mapping[str, Any]) -> None:
     train, losses = settings.config.train, settings.of_kind("loss")
+    floor = explicit.get("train", {}).get("zero_shot_floor") and train.zero_shot_floor
+    if floor and not settings.config.paths.direct.score:
+        raise UserError("train.zero_shot_floor needs --set paths.direct.score=1.")
     if train.epochs == 0:
         for kind in ("augmenter", "loss", "debiaser"):
             named = explicit.get("parts", {}).get(kind) and settings.of_kind(kind)

@@ -34,6 +34,7 @@ class Flags(TypedDict, total=False):
     adaptation: Named | None
     epochs: int | None
     seed: int | None
+    folds: int | None
     image_size: int | str | None
     top_k: int | None
     feasibility: bool | None
@@ -61,6 +62,7 @@ _KEYS = {
     "data": "data.path",
     "epochs": "train.epochs",
     "seed": "train.seed",
+    "folds": "train.folds",
     "image_size": "tuning.image_size",
     "top_k": "evaluation.top_k",
     "feasibility": "evaluation.feasibility",

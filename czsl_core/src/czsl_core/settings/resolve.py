@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from importlib import util
-from typing import Any
+from typing import Any, Literal
 
 from czsl_core.errors import IncompatibleSettings, UserError
 from czsl_core.hooks import TEXT_TOWER
-from czsl_core.options import validated
+from czsl_core.options import Options, validated
 from czsl_core.parts.base import Part
 from czsl_core.registry import Entry, registry
 from czsl_core.settings.compatibility import checked_settings
@@ -16,8 +16,13 @@ from czsl_core.settings.schema import PART_KINDS, Parts, RunConfig
 from czsl_core.settings.settings import Choice, Settings
 
 
+class _Conditions(Options):
+    when: dict[Literal["text-tower", "convolutional"], dict[str, Any]]
+
+
 def resolve_layers(layers: list[Layer]) -> Settings:
     defaults = with_packages({"parts": Parts().model_dump(mode="json")}, "czsl_core")
+    layers = _with_conditions_met(layers, defaults["parts"]["backbone"])
     common, option_tables = combine([Layer(defaults), *layers])
     config = validated(RunConfig, common)
     if recipe := _untrained_recipe(combine(layers)[0], config, option_tables):
@@ -39,6 +44,23 @@ def resolve_layers(layers: list[Layer]) -> Settings:
         settings,
         config=settings.config.model_copy(update={"parts": _parts_table(settings.choices)}),
     )
+
+
+def _with_conditions_met(layers: list[Layer], default_backbone: str) -> list[Layer]:
+    """Merge each recipe's [when.TRAIT] tables into it, if the run's backbone has that trait."""
+    if not any("when" in layer.values for layer in layers):
+        return layers
+    named = {"backbone": default_backbone} | combine(layers)[0].get("parts", {})
+    traits = registry().find("backbone", str(named["backbone"])).registration.traits
+
+    def met(layer: Layer) -> Layer:
+        values = dict(layer.values)
+        conditions = validated(_Conditions, {"when": values.pop("when", {})}).when
+        for trait in (trait for trait in conditions if trait in traits):
+            values = merge(values, conditions[trait])
+        return replace(layer, values=values)
+
+    return [*map(met, layers)]
 
 
 def _untrained_recipe(

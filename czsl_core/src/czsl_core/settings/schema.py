@@ -150,6 +150,30 @@ class Train(Options):
     patience: int | None = Field(
         None, ge=1, description="Stop after this many epochs with no better validation AUC."
     )
+    min_steps: int = Field(
+        0,
+        ge=0,
+        le=10**6,
+        description="The fewest steps in the run. On a dataset that gives fewer, each epoch passes "
+        "over the photos several times.",
+    )
+    keep: Literal["auto", "best", "last"] = Field(
+        "auto",
+        description="The epoch to keep: the `best` on validation data, or the `last`. `auto` is "
+        "`best`, unless the validation split is too small to choose from.",
+    )
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=20,
+        description="Choose the epoch, the score's weights and the bias on this many folds, each "
+        "of which holds out other pairs of the training and validation photos.",
+    )
+    zero_shot_floor: bool = Field(
+        False,
+        description="Keep the untrained `direct` path alone if it beats the trained model on "
+        "validation data. With a text tower, that is the zero-shot classifier.",
+    )
     validation_world: Literal["closed", "open"] = Field(
         "closed", description="The world whose validation AUC chooses the epoch."
     )
@@ -190,6 +214,12 @@ class Evaluation(Options):
     feasibility: bool = Field(False, description="Also score the open world's feasible pairs.")
     threshold: float | None = Field(
         None, description="The feasibility threshold. By default, it is chosen on validation data."
+    )
+    bias: Literal["auto", "best-hm", "balanced"] = Field(
+        "auto",
+        description="The deployed bias: that with the best harmonic mean on validation data, or "
+        "that at which seen and unseen accuracy have the same share of their best. `auto` "
+        "is `best-hm`, unless the validation split is too small or the run has folds.",
     )
     test: bool = Field(True, description="Score the test split as well as validation.")
     bootstrap: int = Field(

@@ -56,8 +56,10 @@ class Batches:
         self.labels = model.context.train_labels
         self.photos = torch.from_numpy(dataset.ids("train"))
         # Batches differ in size by one at most: a last small one would make a noisy step.
-        self.steps = math.ceil(len(self.photos) / self.settings.batch_size)
-        if len(self.photos) // self.steps < runtime.processes:
+        self.per_pass = math.ceil(len(self.photos) / self.settings.batch_size)
+        passes = math.ceil(self.settings.min_steps / (self.per_pass * (self.settings.epochs or 1)))
+        self.steps = self.per_pass * max(passes, 1)
+        if len(self.photos) // self.per_pass < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
         extractor, tuning = model.extractor, config.tuning
 
@@ -100,7 +102,7 @@ class Batches:
             self.runtime.processes * self.settings.accumulate,
         )
         ids = torch.randperm(len(self.photos))[
-            : math.ceil(len(self.photos) / self.steps / micro_batches)
+            : math.ceil(len(self.photos) / self.per_pass / micro_batches)
         ]
         progress = self.progress(self.steps * epochs - 1, len(self.settings.phase_ends))
         partners = self._partners_of_losses(ids, progress)
@@ -119,7 +121,13 @@ class Batches:
         runtime, total = self.runtime, self.steps * self.settings.epochs
         # Every process draws the same order.
         generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
-        batches = torch.randperm(len(self.photos), generator=generator).tensor_split(self.steps)
+        batches = (
+            batch
+            for _ in range(self.steps // self.per_pass)
+            for batch in torch.randperm(len(self.photos), generator=generator).tensor_split(
+                self.per_pass
+            )
+        )
         for step, batch in enumerate(batches, start=epoch * self.steps):
             progress = self.progress(step, phase)
             share = batch.tensor_split(runtime.processes)[runtime.rank]

@@ -18,7 +18,7 @@ class Checkpoint:
     """One entry per finished epoch."""
     weights: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
-    """The weights after `best_epoch`."""
+    """The weights of the epoch that is kept so far."""
     optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     scaler: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, int] = field(default_factory=dict)

@@ -46,8 +46,12 @@ class Trainer:
         state: Checkpoint,
         validate: Callable[[], dict[str, float]],
         after_epoch: Callable[[Checkpoint], None],
+        stop_at: int | None = None,
     ) -> None:
-        """Train from the checkpoint `state`, whose weights the model has. Update it each epoch."""
+        """Train from the checkpoint `state`, whose weights the model has. Update it each epoch.
+
+        With `stop_at`, that epoch is the last and is kept, whatever the validation data says.
+        """
         if state.history:
             self.optimizer.load_state_dict(
                 {**self.optimizer.state_dict(), "state": state.optimizer}
@@ -57,7 +61,9 @@ class Trainer:
         else:
             for part in self.model.all_parts():
                 part.on_train_start()
-        while len(state.history) < self.settings.epochs and not self._out_of_patience(state):
+        while len(state.history) < (stop_at or self.settings.epochs):
+            if not stop_at and self._out_of_patience(state):
+                break
             started, epoch = time.perf_counter(), len(state.history)
             phase = next_phase(state.history, self.settings)
             if state.history and phase > state.history[-1].get("phase", 0):
@@ -70,11 +76,13 @@ class Trainer:
                 | ({"phase": phase} if self.settings.phase_ends else {})
             )
             state.weights = self.model.state()
-            state.best = state.weights if state.best_epoch == epoch + 1 else state.best
+            state.best = state.weights if stop_at or state.best_epoch == epoch + 1 else state.best
             state.optimizer = self.optimizer.state_dict()["state"]
             state.scaler = self.scaler.state_dict()
             after_epoch(state)
-            logger.info(self._epoch_summary(state.history[-1], state.best is state.weights))
+            logger.info(
+                self._epoch_summary(state.history[-1], not stop_at and state.best is state.weights)
+            )
 
     def _epoch(self, epoch: int, phase: int) -> dict[str, float]:
         epochs, steps = self.settings.epochs, self.batches.steps

@@ -1,24 +1,20 @@
 """An encoder that predicts the attribute from the regions where the object is."""
 
-from typing import Annotated
-
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from czsl_best.statistics import Depths, depths_of
 from czsl_core import (
     Context,
     Embeddings,
     Features,
     Needs,
     PrimitiveEncoder,
-    UserError,
     mlp,
     pool_map,
 )
-
-Depths = tuple[Annotated[int, Field(ge=0)], ...] | None
 
 _PLACE_GAIN = 4
 """The scale of the attention's position embeddings, so that they learn faster than the rest."""
@@ -114,13 +110,8 @@ class Focus(PrimitiveEncoder):
         return Embeddings(attribute=attribute, object=object_)
 
     def _depths(self, option: str, quarters: tuple[int, ...]) -> list[int]:
-        blocks, given = len(self.context.backbone.blocks), getattr(self.options, option)
-        depths = {int(blocks * each / 4 + 0.5) for each in quarters} if given is None else {*given}
-        if max(depths, default=0) > blocks:
-            raise UserError(
-                f"encoder.focus.{option} has {max(depths)}, and the backbone has {blocks} blocks."
-            )
-        return sorted(depths)
+        given = getattr(self.options, option)
+        return depths_of(self.context.backbone, given, quarters, f"encoder.focus.{option}")
 
 
 class _Attention(nn.Module):

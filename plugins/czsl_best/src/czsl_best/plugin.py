@@ -4,9 +4,22 @@ from pathlib import Path
 
 from czsl_core import Registration, hookimpl, register_files
 
+_PARTS = (
+    (
+        "encoder",
+        "focus",
+        "focus:Focus",
+        "The object picks the cells that name the attribute.",
+    ),
+    ("encoder", "statistics", "statistics:LinearStatistics", "Linear, on several depths' moments."),
+    ("labels", "one-hot", "one_hot:OneHot", "An axis for each attribute and object."),
+    ("loss", "ridge", "ridge:Ridge", "An L2 penalty on the encoder, stronger with fewer photos."),
+    ("loss", "joint-softmax", "pair_prior:JointSoftmax", "Primitives' logits, summed per pair."),
+    ("loss", "probes", "probes:Probes", "A linear probe and an MLP that add to the score."),
+)
+
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    summary = "The object picks the early cells that name the attribute."
-    focus = Registration("encoder", "focus", "czsl_best.focus:Focus", summary)
-    return [focus, *register_files(Path(__file__).parent)]
+    parts = [Registration(kind, name, f"czsl_best.{cls}", text) for kind, name, cls, text in _PARTS]
+    return [*parts, *register_files(Path(__file__).parent)]

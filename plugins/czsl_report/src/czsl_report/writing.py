@@ -88,8 +88,8 @@ def write_report(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"--out takes the name of an .html file, not {path}.")
     split = split or ("test" if "test" in folder.metrics else "val")
-    if split not in folder.metrics:
-        scored = " and ".join(folder.metrics)
+    if split not in (splits := [each for each in folder.metrics if each != "folds"]):
+        scored = " and ".join(splits)
         raise UserError(f"This run did not score the split '{split}', only {scored}.")
     dataset = folder.dataset
     if photos is not None:

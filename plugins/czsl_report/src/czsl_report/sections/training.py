@@ -32,9 +32,9 @@ class Training(Section):
             panels.append(("Total loss" if term == "total" else short(term, 34), BLUE, values))
         rows, epochs = math.ceil(len(panels) / _COLUMNS), [entry["epoch"] for entry in history]
         figure = page.plot(
-            f"The dotted line marks epoch {best}, whose weights were kept: it has the best exact "
-            "closed-world AUC on validation data. Each loss term is the mean over the steps that "
-            "had it, before its weight; the total is weighted, and jumps when an augmenter starts.",
+            f"The dotted line marks epoch {best}, whose weights were kept. Each loss term is the "
+            "mean over the steps that had it, before its weight; the total is weighted, and jumps "
+            "when an augmenter starts.",
             height=2 * rows,
         )
         for place, (title, colour, values) in enumerate(panels, 1):

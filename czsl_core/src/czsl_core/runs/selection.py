@@ -1,0 +1,48 @@
+"""Which weights a run keeps, where no folds have chosen."""
+
+import logging
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.loop import EvaluationLoop, too_few_to_choose
+from czsl_core.settings.schema import Train
+
+logger = logging.getLogger(__name__)
+
+
+def fixed_epoch(dataset: Dataset, train: Train) -> int | None:
+    """Return the epoch to keep, or None if validation data is to choose it."""
+    few = too_few_to_choose(dataset) if train.epochs else None
+    last = train.keep == "last" or (few and train.keep == "auto" and train.patience is None)
+    if few:
+        outcome = "The last epoch is kept" if last else "The best epoch may be a lucky one"
+        logger.warning(
+            f"The validation split is too small to choose from: it has {few}. {outcome}, and the "
+            "bias is rough. --folds 5 chooses on more photos."
+        )
+    return train.epochs if last else None
+
+
+def fall_back_to_zero_shot(
+    loop: EvaluationLoop, untrained: Mapping[str, Tensor], world: str
+) -> dict[str, float] | None:
+    """Leave the model as its untrained direct path alone, if that is better on validation data.
+
+    Return the score's weights if it is, and None if the trained model stays.
+    """
+    model = loop.model
+    trained, weights, area = model.state(), model.score_weights(), loop.validate(world)["auc"]
+    direct_only = dict.fromkeys(weights, 0.0) | {"direct": 1.0}
+    model.load_state(untrained, {})
+    model.set_score_weights(direct_only)
+    if (zero_shot := loop.validate(world)["auc"]) > area:
+        logger.warning(
+            f"Training did not help: validation AUC is {area:.1f} with it, and {zero_shot:.1f} "
+            "without. Keeping the zero-shot classifier."
+        )
+        return direct_only
+    model.load_state(trained, {})
+    model.set_score_weights(weights)
+    return None
