@@ -94,7 +94,7 @@ def test_the_linear_probe_reaches_scikit_learns_logistic_regression(tmp_path):
     peer = LogisticRegression(C=1 / (3 * len(ids) ** 0.5), max_iter=1000)
     theirs = peer.fit(values, dataset.labels[ids, 0]).predict_proba(values)
     ours = run.embed(features).attribute[:, : len(run.attributes)].softmax(1).numpy()
-    assert abs(ours - theirs).sum(1).mean() < 0.15
+    assert abs(ours - theirs).sum(1).mean() < 0.05
     assert (ours.argmax(1) == theirs.argmax(1)).mean() > 0.95
 
 
@@ -109,17 +109,15 @@ def test_best_gains_a_zero_shot_path_with_a_text_tower_only():
 
 
 class Contrary(czsl.Loss):
-    """Makes a trained model rank the true pairs last."""
+    """Swamps a model's scores, so that all pairs tie."""
 
-    added_score_weight = 1e3
+    added_score_weight = 1e12
 
     def forward(self, step):
         return {}
 
     def added_scores(self, images, candidates):
-        return -(candidates.pairs[:, 0] + candidates.pairs[:, 1] / 10).expand(
-            len(images.direct), -1
-        )
+        return torch.ones(len(images.direct), len(candidates.pairs))
 
 
 def test_a_model_that_ends_below_zero_shot_becomes_the_zero_shot_classifier(tmp_path, caplog):

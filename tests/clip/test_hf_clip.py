@@ -214,3 +214,11 @@ def test_a_tuned_run_outlives_a_renaming_of_the_librarys_modules(
     if mode == "lora":
         reopened._model.load_state(of_format_1, {})
         assert_close(scores(reopened), expected)
+
+
+def test_weights_saved_from_distributed_training_load(run, tmp_path):
+    folder = shutil.copytree(tiny_hf.saved("clip")[0], tmp_path / "wrapped")
+    state = load_file(folder / "model.safetensors")
+    save_file({f"module.{k}": v for k, v in state.items()}, folder / "model.safetensors")
+    wrapped = kit.train(tmp_path / "w", backbone=f"hf-clip:{folder}", small_words=False, epochs=0)
+    assert_close(scores(wrapped), scores(run("clip", epochs=0)))

@@ -177,4 +177,5 @@ def test_every_tensor_learns_and_every_part_counts(parts, meeting):
     assert scores.shape == (3, len(pairs)) and scores.isfinite().all()
     if "filter" in dict(parts):
         feasibility = assembly.rate_feasibility(*built, words)
-        assert feasibility.shape == model.seen_index.shape and feasibility.std() > 0
+        assert feasibility.shape == model.seen_index.shape and feasibility.isfinite().all()
+        assert feasibility.std() > 0 or ("labels", "one-hot") in parts  # Its labels are all unlike.

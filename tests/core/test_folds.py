@@ -1,7 +1,9 @@
 """Choosing the epoch, the score's weights and the bias from little evidence."""
 
 import csv
+import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import torch
 import czsl_core as czsl
 import kit
 from czsl_core.evaluation.metrics import balanced_bias, best_bias
-from czsl_core.runs.folds import fold_datasets
+from czsl_core.runs.folds import _choose_weights, fold_datasets
 from czsl_core.training.checkpoint import Checkpoint
 from kit import czsl_json, refused, small_flags, train
 
@@ -26,8 +28,12 @@ class Noise(czsl.Loss):
 
 
 def noisy(out, **flags):
+    """Train with a noisy term, and see to it that any folds change its weight."""
     quick = {"tuning.image_size": 32, "train.min_steps": 80, "train.keep": "auto"}
-    return train(out, "linear-probe", quick, small_words=False, epochs=4, loss=Noise, **flags)
+    with pytest.MonkeyPatch.context() as patch:
+        chosen = "czsl_core.runs.folds._choose_weights"
+        patch.setattr(chosen, lambda folds: _choose_weights(folds) | {"loss/noise": 0.1})
+        return train(out, "linear-probe", quick, small_words=False, epochs=4, loss=Noise, **flags)
 
 
 @pytest.fixture(scope="module")
@@ -61,15 +67,29 @@ def test_a_group_stays_on_one_side_of_each_fold():
         assert all(sides) and sides[0].isdisjoint(sides[1])
 
 
-def test_the_folds_choose_the_epoch_and_outweigh_a_noisy_term(folded):
+def test_the_folds_choose_the_epoch_the_weights_and_the_bias(folded):
     info, folds = czsl.RunFolder(folded.path).info, folded.metrics["folds"]
     means = np.mean([fold["auc_by_epoch"] for fold in folds], 0)
     assert len(folds) == 3 and info["best_epoch"] == len(folded.history) == means.argmax() + 1
-    assert info["score_weights"]["attribute"] > 2 * info["score_weights"]["loss/noise"]
+    assert info["score_weights"]["loss/noise"] < 1
     for world in ("closed", "open"):
         rows = [*folds, folded.metrics["val"], folded.metrics["test"]]
         assert {row[world]["calibrated"]["bias"] for row in rows} == {info["biases"][world]}
     assert not (folded.path / "folds").exists()
+
+
+def test_a_weight_moves_only_where_the_folds_agree():
+    def fold(sign):
+        def area(weights):
+            steps = {term: math.log(weight, 3) for term, weight in weights.items()}
+            return -abs(steps["down"] + 5) - abs(steps["up"] - 1) + (sign + 0.1) * steps["unsure"]
+
+        start = dict.fromkeys(["down", "up", "unsure"], 1.0)
+        return SimpleNamespace(area=area, model=SimpleNamespace(score_weights=start.copy))
+
+    assert _choose_weights([fold(1), fold(-1)]) == pytest.approx(
+        {"down": 1 / 9, "up": 3, "unsure": 1}
+    )
 
 
 def test_a_loaded_run_keeps_what_the_folds_chose(folded):

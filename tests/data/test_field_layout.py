@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -74,3 +75,8 @@ def test_lists_without_metadata_say_where_it_comes_from(tmp_path):
     (tmp_path / SPLIT_FOLDER).mkdir()
     with pytest.raises(UserError, match="czsl data prepare"):
         read_records(DataSettings(path=tmp_path))
+
+
+def test_numpy_strings_and_numbers_are_read(read):
+    records = read([np.array(["1.jpg", "old", "car", "train"])], "old car", id=np.int32(3))
+    assert (records.images, records.attributes) == (["images/1.jpg"], ["old"])

@@ -53,7 +53,7 @@ def test_system_files_are_ignored_and_loose_photos_are_counted(read, tmp_path):
         (tmp_path / "red hats" / name).touch()
     records = read(["red hats", "blue hats", "__MACOSX/red hats", "."])
     assert records.images == ["blue hats/1.JPG", "red hats/1.JPG"]
-    assert records.left_out == {"outside every pair's folder": 1}
+    assert records.left_out == {"outside every pair's folder": 1, "files that are no photos": 1}
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_each_bad_photo_is_found_with_its_reason(tmp_path, photo):
     reasons = {
         "cut.jpg": "truncated",
         "page.jpg": "not an image",
-        "phone.HEIC": "export it as JPEG",
+        "phone.HEIC": "not an image",
         "folder": "not a file",
         "gone.jpg": "no such file",
     }
@@ -110,7 +110,7 @@ def test_a_photo_is_read_again_only_when_it_has_changed(tmp_path, photo, monkeyp
     first = check_photos(tmp_path, names)
     RED.save(tmp_path / "b.png")
     opened = []
-    monkeypatch.setattr(checking, "open_photo", lambda path, draft: opened.append(path.name))
+    monkeypatch.setattr(checking, "open_photo", lambda path, draft: opened.append(path.name) or RED)
     second = check_photos(tmp_path, names)
     assert opened == ["b.png"]
     assert second.digests == {**first.digests, "b.png": digest_of(tmp_path / "b.png")}

@@ -23,7 +23,7 @@ def test_any_label_suits_the_fields_reader_and_none_shapes_a_path(
     odd = {"red": "NA", "blue": "navy  blue", "green": "../../up", "star": "a+b", "cross": "十字"}
     table = write_table([[i, odd.get(a, a), odd.get(o, o), s] for i, a, o, s in rows])
     out = tmp_path / "a" / "b" / "out"
-    czsl_data("split", table, "--out", out)
+    czsl_data("split", table, "--out", out, "--missing", "")
     records = torch.load(out / "metadata_compositional-split-natural.t7", weights_only=True)
     assert len(records) == len(rows)
     for record in records:

@@ -11,7 +11,7 @@ from czsl_core.parts.data_format import DataSettings
 
 HEADER = ("image", "attribute", "object", "split")
 ROWS = [
-    ("photos/a.jpg", "navy blue", "NA", "train"),
+    ("photos/a.jpg", "navy blue", "TRUE", "train"),
     ("photos/b.jpg", "None", "007", "val"),
     ("photos/c.jpg", "красный", "鞋", "test"),
 ]
@@ -132,7 +132,7 @@ def test_incomplete_rows_are_left_out_and_counted(saved):
         ("t.csv", "image,object\na.jpg,hat\n", "no column for the attribute"),
         ("t.csv", "", "is empty"),
         ("t.csv", "image,attribute,object\n", "no labelled photos"),
-        ("t.jsonl", '{"image": "a", "attr": ["a", "b"], "obj": "c"}', "row 1: 'attr' holds a list"),
+        ("t.jsonl", '{"image": "a", "attr": "a", "obj": ["b", "c"]}', "row 1: a photo has one obj"),
         ("t.jsonl", '{"image": "a"}\n{oops', "row 2: this is not JSON"),
         ("t.xlsx", CLEAN, "as an XLSX workbook"),
         ("t.parquet", CLEAN, "as Parquet"),

@@ -110,6 +110,20 @@ def test_damaged_weights_are_never_filled_in(spec, damage, copy, build):
         build(name)
 
 
+@pytest.mark.parametrize("spec", BOTH)
+def test_a_checkpoint_as_a_training_loop_saves_it(spec, tiny, copy, build, tmp_path):
+    folder, name = copy(spec)
+    state = {f"module.{key}": each for key, each in load_file(folder / "model.safetensors").items()}
+    save_file(state, tmp_path / "a.safetensors")
+    torch.save({"epoch": 3, "state_dict": state}, tmp_path / "b.pth")
+    torch.save({"model_state_dict": state}, tmp_path / "c.pt")
+    for file in ("a.safetensors", "b.pth", "c.pt"):
+        assert build(name, weights=tmp_path / file).digest == tiny(spec).digest
+    torch.save({"state_dict": state, "hook": shutil.which}, tmp_path / "d.pt")
+    with pytest.raises(UserError, match="could run code"):
+        build(name, weights=tmp_path / "d.pt")
+
+
 def test_mistakes_are_named(saved, copy, build, tmp_path):
     (tmp_path / "weights.pth").touch()
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
@@ -123,7 +137,7 @@ def test_mistakes_are_named(saved, copy, build, tmp_path):
         (f"hf:{tmp_path / 'nowhere'}", {}, "There is no folder"),
         (unprepared, {}, "has no preprocessor_config.json"),
         ("vit-b16", {"weights": tmp_path / "nowhere"}, "There is no file or folder"),
-        ("resnet18", {"weights": tmp_path / "weights.pth"}, "safetensors only"),
+        ("resnet18", {"weights": tmp_path / "weights.pth"}, "Cannot load"),
         ("resnet18", {"weights": saved("timm:test_vit")[0]}, "holds a test_vit, not a resnet18"),
     ]:
         with pytest.raises(UserError, match=message):

@@ -1,4 +1,5 @@
 import gzip
+import struct
 import zipfile
 
 import pytest
@@ -135,3 +136,14 @@ def test_a_stand_in_is_used_for_a_name_or_a_word_that_the_file_lacks(vectors, tm
     assert found.tolist() == [[1, 1], pytest.approx([11 / 3, 11 / 3]), [0.5, -1], [1, 2]]
     with pytest.raises(UserError, match=r"'selfie'.*words\.glove\.stand_ins\.NAME=WORD"):
         vectors("glove", ["selfie"], path=tmp_path / "vectors.txt", stand_ins={"selfie": "x"})
+
+
+def test_word2vecs_binary_file_and_a_word_cut_within_a_character(read):
+    rows = [line.split() for line in CLEAN.splitlines()]
+    packed = [word.encode() + b" " + struct.pack("<2f", *map(float, row)) for word, *row in rows]
+    for content in (b"8 2\n" + b"".join(packed), b"8 2\n" + b"\n".join(packed) + b"\n"):
+        assert read(content, filename="vectors.bin") == RIGHT
+        assert read(gzip.compress(content), filename="vectors.bin.gz") == RIGHT
+    with pytest.raises(UserError, match="cut off"):
+        read(content[:-5], filename="vectors.bin")
+    assert read(b"caf\xc3 0 0\n" + CLEAN.encode()) == RIGHT

@@ -84,6 +84,7 @@ from .registry import get_part as get_part
 from .registry import list_parts as list_parts
 from .runs.folder import RunFolder as RunFolder
 from .runs.predicting import Answer as Answer
+from .runs.predicting import LabelProbability as LabelProbability
 from .runs.predicting import Prediction as Prediction
 from .runs.run import Run as Run
 from .settings.layers import Flags as Flags

@@ -11,6 +11,10 @@ from czsl_core.parts.records import PAIR_PATHS, LabelEmbeddings
 from czsl_core.parts.step import Step
 
 
+def _without(logits: Tensor, excluded: Tensor | None) -> Tensor:
+    return logits if excluded is None else logits.masked_fill(excluded, -torch.inf)
+
+
 class CrossEntropy(Loss):
     """Cross-entropy [B] on each path with a loss weight, over attributes, objects or seen pairs."""
 
@@ -24,7 +28,9 @@ class CrossEntropy(Loss):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         return {
-            path: self._cross_entropy(step.logits(path), step.targets(path))
+            path: self._cross_entropy(
+                _without(step.logits(path), step.excluded(path)), step.targets(path)
+            )
             for path, weights in self.context.paths.items()
             if weights.loss
         }
@@ -53,6 +59,9 @@ class CrossEntropy(Loss):
             labels = step.label_embeddings(path)
             targets = [step.targets(path, each) for each in label_sets]
         logits = step.compare(path, samples.embeddings, labels)
+        masks = [step.excluded(path, each, samples.candidates) for each in label_sets]
+        if masks[0] is not None and masks[-1] is not None:
+            logits = _without(logits, masks[0] & masks[-1])
         if blended is not None:
             # The blend of a label with itself is that label: it takes that column, not a new one.
             blend_logits = step.compare(path, samples.embeddings, blended[path][:, None])

@@ -38,6 +38,7 @@ def _as_json(answers: Sequence["Answer"]) -> None:
     print_json(
         [
             {"image": answer.image, "predictions": [asdict(each) for each in answer.predictions]}
+            | ({"attributes": asdict(answer)["attributes"]} if answer.attributes else {})
             | ({"error": answer.error} if answer.error else {})
             for answer in answers
         ]
@@ -48,12 +49,15 @@ def _as_csv(answers: Sequence["Answer"]) -> None:
     from czsl_core.data.spreadsheet import csv_text
 
     rows: list[Sequence[object]] = []
+    columns = next((list(answer.attributes) for answer in answers if answer.attributes), [])
     for answer in answers:
+        more = [v for a in answer.attributes.values() for v in (a.name, round(a.probability, 6))]
         rows += [
-            (answer.image, rank, each.attribute, each.object, round(each.score, 6), each.seen, "")
-            for rank, each in enumerate(answer.predictions, 1)
-        ] or [(answer.image, "", "", "", "", "", answer.error)]
-    header = ("image", "rank", "attribute", "object", "score", "seen", "error")
+            (answer.image, rank, p.attribute, p.object, round(p.score, 6), p.seen, "", *more)
+            for rank, p in enumerate(answer.predictions, 1)
+        ] or [(answer.image, "", "", "", "", "", answer.error, *["", ""] * len(columns))]
+    header = ["image", "rank", "attribute", "object", "score", "seen", "error"]
+    header += [title for name in columns for title in (name, f"{name} probability")]
     echo(csv_text(header, rows), nl=False)
 
 
@@ -67,4 +71,6 @@ def _as_table(answers: Sequence["Answer"]) -> None:
         for rank, each in enumerate(answer.predictions):
             name, seen = "" if rank else answer.image, "seen" if each.seen else "unseen"
             table.add_row(name, each.attribute, each.object, f"{each.score:.3f}", seen)
+        for column, best in answer.attributes.items():
+            table.add_row("", f"{column}: {best.name}", "", f"{best.probability:.0%}")
     console.print(table)

@@ -37,6 +37,8 @@ def _last_column(ctx: click.Context, param: click.Parameter, names: Sequence[str
         logger.warning(
             f"{param.opts[0]} takes one column. Using '{names[-1]}', and dropping "
             f"{', '.join(dropped)}."
+            + " For several, use --attribute-columns."
+            * (param.name == "attribute_column")
         )
     return names[-1] if names else None
 
@@ -46,6 +48,14 @@ def _column_flag(role: str, text: str) -> Callable[[F], F]:
     return click.option(flag, metavar="C", multiple=True, callback=_last_column, help=text)
 
 
+def _list_flag(flag: str, metavar: str, text: str) -> Callable[[F], F]:
+    def joined(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> Any:
+        items = [item.strip() for each in texts for item in each.split(",")]
+        return [item for item in items if item] if texts else None
+
+    return click.option(flag, metavar=metavar, multiple=True, callback=joined, help=text)
+
+
 # Each is named after its field of `DataSettings`, and is None when not given.
 data_flags = together(
     _column_flag("image", "The table's column of photo paths."),
@@ -53,6 +63,11 @@ data_flags = together(
     _column_flag("object", "The table's column of objects."),
     _column_flag("split", "The table's column of train, val, test."),
     _column_flag("group", "Rows with one value stay in one split."),
+    _list_flag("--attribute-columns", "A,B,C", "Several columns of attributes, for one model."),
+    _column_flag("label", "The table's one column that holds both words."),
+    click.option("--object-first", is_flag=True, default=None, help="As in 'apple scab'."),
+    click.option("--image-folder", type=PATH, metavar="DIR", help="Where the table's photos are."),
+    _list_flag("--missing", "A,B", "The spellings of no label, in place of NA, null and the like."),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the table."),
     click.option("--encoding", metavar="NAME", help="Of a table that is not Unicode: cp1252."),
     click.option("--data-format", "format", metavar="F", help="Read the data in this format."),

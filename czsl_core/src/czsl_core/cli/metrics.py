@@ -9,7 +9,7 @@ from rich.table import Table
 from czsl_core.cli.output import console
 
 _HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
-_PROTOCOL = ("exact", "calibrated", "interval", "photos")
+_PROTOCOL = ("exact", "calibrated", "interval", "photos", "columns")
 
 
 def show_metrics(metrics: Mapping[str, Any]) -> None:
@@ -17,7 +17,7 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
         {
             f"{split} {world.replace('open_f', 'f').replace('_', ' ')}": row
             for split, worlds in metrics.items()
-            if split != "folds"
+            if split in ("val", "test")
             for world, row in worlds.items()
         }
     )
@@ -38,19 +38,27 @@ def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
     for title in (*_HEADLINE.values(), "Exact AUC", "At bias", "Attr.", "Obj."):
         table.add_column(title, justify="right", no_wrap=True)
     for name, metrics in rows.items():
-        exact = f"{metrics['exact']['auc']:.1f}"
-        if "interval" in metrics:
-            exact += " ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"])
-        headline = (f"{metrics[key]:.1f}" for key in _HEADLINE)
-        primitives = (f"{metrics[f'{kind}_accuracy']:.1f}" for kind in ("attribute", "object"))
-        deployed = "{seen:.1f}/{unseen:.1f}".format(**metrics["calibrated"])
-        table.add_row(name, *headline, exact, deployed, *primitives)
+        table.add_row(name, *_cells(metrics))
+        for column, own in metrics.get("columns", {}).items():
+            table.add_row(f" {column}", *_cells(own))
     console.print(table)
     console.print("At bias: seen/unseen accuracy at the one bias that predictions use.")
     for name, metrics in rows.items():
         for evaluator, own in metrics.items():
             if isinstance(own, dict) and evaluator not in _PROTOCOL:
                 console.print(f"{name}, {evaluator}: {_brief(own)}", soft_wrap=True)
+
+
+def _cells(metrics: Mapping[str, Any]) -> list[str]:
+    def shown(value: float | None) -> str:
+        return "–" if value is None else f"{value:.1f}"
+
+    exact = shown(metrics["exact"]["auc"])
+    if "interval" in metrics:
+        exact += " ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"])
+    deployed = "/".join(shown(metrics["calibrated"][kind]) for kind in ("seen", "unseen"))
+    primitives = (shown(metrics[f"{kind}_accuracy"]) for kind in ("attribute", "object"))
+    return [*(shown(metrics[key]) for key in _HEADLINE), exact, deployed, *primitives]
 
 
 def _brief(metrics: Mapping[str, Any]) -> str:

@@ -1,20 +1,16 @@
 """Conversion of a format's records to a `Dataset`: one spelling per label, one order, a split."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.data.dataset import SPLITS, Dataset
-from czsl_core.data.splitting import draw_split
-from czsl_core.errors import UserError
-from czsl_core.names import plain_name
+from czsl_core.data.splitting import TRAIN, complete_split, draw_split
+from czsl_core.data.vocabulary import vocabularies
 from czsl_core.parts.data_format import DataSettings, Records
-
-MAX_PAIRS = 5_000_000
-"""The limit on attributes × objects. VAW-CZSL has 238,040."""
 
 
 def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
@@ -32,43 +28,12 @@ def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
         objects=only(records.objects),
         splits=records.splits and only(records.splits),
         groups=records.groups and only(records.groups),
-        left_out={**records.left_out, reason: len(mask) - sum(mask)},
+        columns=records.columns and only(records.columns),
+        left_out={
+            **records.left_out,
+            reason: records.left_out.get(reason, 0) + len(mask) - sum(mask),
+        },
     )
-
-
-@dataclass(frozen=True)
-class _Vocabulary:
-    names: tuple[str, ...]
-    ids: dict[str, int]
-    """The label id of every spelling."""
-
-
-def _vocabulary(spellings: Iterable[str]) -> _Vocabulary:
-    """Merge spellings with the same `plain_name` into one label, shown as the commonest one."""
-    counts = Counter(spellings)
-    plain = {spelling: plain_name(spelling) for spelling in counts}
-    shown: dict[str, str] = {}
-    for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
-        shown.setdefault(plain[spelling], " ".join(spelling.split()))
-    place = {name: index for index, name in enumerate(sorted(shown))}
-    return _Vocabulary(
-        tuple(shown[name] for name in place),
-        {spelling: place[name] for spelling, name in plain.items()},
-    )
-
-
-def vocabularies(records: Records) -> tuple[_Vocabulary, _Vocabulary]:
-    """Return the attribute and object vocabularies. Refuse more than `MAX_PAIRS` combinations."""
-    listed = [pair for pairs in records.listed_pairs.values() for pair in pairs]
-    attributes = _vocabulary([*records.attributes, *(pair[0] for pair in listed)])
-    objects = _vocabulary([*records.objects, *(pair[1] for pair in listed)])
-    if len(attributes.names) * len(objects.names) > MAX_PAIRS:
-        raise UserError(
-            f"The data has {len(attributes.names):,} attributes × {len(objects.names):,} objects, "
-            f"and the limit is {MAX_PAIRS:,} pairs. Check that the columns hold labels, not "
-            "titles or ids."
-        )
-    return attributes, objects
 
 
 def build_dataset(records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
@@ -79,45 +44,84 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
     Args:
         records: N labelled photos.
         digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
-        settings: How to draw a split, if the records have none.
+        settings: How to draw what the records lack of a split.
     """
-    attributes, objects = vocabularies(records)
+    attributes, objects = vocabularies(records, settings)
 
-    def encode(pairs: Iterable[tuple[str, str]]) -> NDArray[np.int64]:
+    def encode(rows: Iterable[tuple[str, str, str]]) -> NDArray[np.int64]:
         width = len(objects.names)
-        return np.fromiter((attributes.ids[a] * width + objects.ids[o] for a, o in pairs), np.int64)
+        codes = (attributes.ids[c, a] * width + objects.ids["", o] for c, a, o in rows)
+        return np.fromiter(codes, np.int64)
 
     def decode(codes: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.stack(np.divmod(codes, len(objects.names)), axis=1)
 
-    codes = encode(zip(records.attributes, records.objects, strict=True))
+    columns = records.columns or [""] * len(records.images)
+    codes = encode(zip(columns, records.attributes, records.objects, strict=True))
     keys = (np.array(digests, dtype="S32"), codes)
+    order, splits = np.lexsort(keys), np.empty(len(codes), dtype=np.int64)
+    groups = [each.casefold() for each in records.groups or ()]
+    ties = [[each[i] for i in order.tolist()] for each in (digests, groups) if each]
     if records.splits is None:
-        order = np.lexsort(keys)
-        ties = [[digests[i] for i in order.tolist()]]
-        if records.groups is not None:
-            ties.append([records.groups[i].casefold() for i in order.tolist()])
-        splits = np.empty(len(codes), dtype=np.int64)
         splits[order] = draw_split(decode(codes[order]), ties, settings)
     else:
-        splits = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)
-    order = np.lexsort((*keys, splits))
+        given = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)[order]
+        whole = settings.version == 1 or records.listed_pairs
+        splits[order] = (
+            given if whole else complete_split(decode(codes[order]), ties, given, settings)
+        )
+    rows = np.lexsort((*keys, splits)).tolist()
+    others: dict[int, tuple[int, ...]] = {}
+    if settings.version > 1 and len(set(records.images)) < len(rows):
+        rows, others = _merged(rows, records.images, columns, decode(codes), splits)
+    column_names = tuple(dict.fromkeys([*settings.attribute_columns, *columns]))
+    column_names = tuple(name for name in column_names if name in attributes.columns and name)
     return Dataset(
         root=records.root,
         attributes=attributes.names,
         objects=objects.names,
-        images=tuple(records.images[i] for i in order.tolist()),
-        digests=tuple(digests[i] for i in order.tolist()),
-        labels=decode(codes[order]),
-        splits=splits[order],
+        images=tuple(records.images[i] for i in rows),
+        digests=tuple(digests[i] for i in rows),
+        labels=decode(codes[rows]),
+        splits=splits[rows],
         pairs={
-            split: decode(
-                np.union1d(codes[splits == i], encode(records.listed_pairs.get(split, ())))
-            )
+            split: decode(np.union1d(codes[splits == i], encode(("", *pair) for pair in listed)))
             for i, split in enumerate(SPLITS)
+            for listed in [records.listed_pairs.get(split, ())]
         },
         left_out={reason: count for reason, count in records.left_out.items() if count},
-        groups=tuple(records.groups[i].casefold() for i in order.tolist())
-        if records.groups
+        groups=tuple(groups[i] for i in rows) if groups else (),
+        columns=column_names,
+        attribute_columns=tuple(map(column_names.index, attributes.columns))
+        if column_names
         else (),
+        other_attributes={place: others[i] for place, i in enumerate(rows) if i in others},
     )
+
+
+def _merged(
+    rows: list[int],
+    images: Sequence[str],
+    columns: Sequence[str],
+    labels: NDArray[np.int64],
+    splits: NDArray[np.int64],
+) -> tuple[list[int], dict[int, tuple[int, ...]]]:
+    """Return the rows to keep, and for each its photo's other true attributes in that column.
+
+    Training keeps a row for each true attribute. Validation and test score a photo once, and
+    keep the row of an unseen pair if there is one.
+    """
+    pairs, sides = list(map(tuple, labels.tolist())), splits.tolist()
+    seen = {pair for pair, side in zip(pairs, sides, strict=True) if side == TRAIN}
+    by_photo: dict[tuple[str, str, int, int], dict[int, int]] = defaultdict(dict)
+    for row in rows:
+        attribute, object_ = pairs[row]
+        by_photo[images[row], columns[row], object_, sides[row]].setdefault(attribute, row)
+    kept, others = set(), {}
+    for (*_, side), found in by_photo.items():
+        own = sorted(found.values(), key=lambda row: pairs[row] in seen)
+        for row in own if side == TRAIN else own[:1]:
+            kept.add(row)
+            if len(found) > 1:
+                others[row] = tuple(each for each in found if each != pairs[row][0])
+    return [row for row in rows if row in kept], others

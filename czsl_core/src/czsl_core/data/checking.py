@@ -5,12 +5,15 @@ import json
 import os
 import stat
 import warnings
+from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePath
 
+from czsl_core.data.copies import copy_groups, thumbnail
 from czsl_core.data.photos import MISSING, BadPhoto, digest_of, open_photo
 from czsl_core.errors import UserError
 from czsl_core.files import cache_folder, write_json
@@ -29,12 +32,18 @@ class PhotoChecks:
     """The reason why each bad photo cannot be used, by path."""
     respelt: dict[str, str] = field(default_factory=dict)
     """The path on disk, for each photo whose listed path is spelt differently."""
+    thumbnails: dict[str, bytes] = field(default_factory=dict)
+
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        """For each photo that has near copies, a name that they share."""
+        return copy_groups(self.thumbnails)
 
 
 def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
     """Check that photos decode, skipping those whose size and times match an earlier good check."""
     key = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
-    cache_file = cache_folder() / "photos" / f"{key}.json"
+    cache_file = cache_folder() / "photos" / f"{key}-2.json"
     cached = _read_cache(cache_file)
     checked, finder, stamps = PhotoChecks(), _Finder(root), {}
     for image in dict.fromkeys(images):
@@ -47,16 +56,20 @@ def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
         if on_disk != image:
             checked.respelt[image] = on_disk
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        known_stamp, _, digest = str(cached.get(image)).partition(":")
+        known_stamp, digest, small, *_ = f"{cached.get(image)}::".split(":")
         if not stat.S_ISREG(status.st_mode):
             checked.faults[image] = "it is not a file"
         elif known_stamp == stamp:
-            checked.digests[image] = digest
+            checked.digests[image], checked.thumbnails[image] = digest, b64decode(small)
         else:
             stamps[image] = stamp
     if stamps:
         _read_all(root, list(stamps), checked)
-        good = {i: f"{s}:{checked.digests[i]}" for i, s in stamps.items() if i in checked.digests}
+        good = {
+            image: f"{stamp}:{digest}:{b64encode(checked.thumbnails[image]).decode()}"
+            for image, stamp in stamps.items()
+            if (digest := checked.digests.get(image, ""))
+        }
         if good:
             with suppress(UserError):  # A cache that cannot be written costs only time.
                 write_json(cache_file, cached | good, indent=None)
@@ -75,7 +88,7 @@ def _read_all(root: Path, images: list[str], checked: PhotoChecks) -> None:
         for image in chunk:
             path = root / checked.respelt.get(image, image)
             try:
-                open_photo(path, draft=True)
+                checked.thumbnails[image] = thumbnail(open_photo(path, draft=True), path.suffix)
                 checked.digests[image] = digest_of(path)
             except BadPhoto as error:
                 checked.faults[image] = error.reason

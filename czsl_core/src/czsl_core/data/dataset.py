@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,29 @@ class Dataset:
     """The number of rows that were left out, by reason."""
     groups: tuple[str, ...] = ()
     """[N] if the data has groups: photos with one non-empty value stay together. Not stored."""
+    columns: tuple[str, ...] = ()
+    """The names of the attribute columns, if there are several. A photo has a row for each."""
+    attribute_columns: tuple[int, ...] = ()
+    """[A] each attribute's index in `columns`."""
+    other_attributes: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """By row, the other attributes of its column that are true of the photo."""
+
+    @cached_property
+    def first_rows(self) -> NDArray[np.int64]:
+        """[N] the first row, in the same split, of each row's photo."""
+        if not (self.columns or self.other_attributes):
+            return np.arange(len(self.images))
+        first: dict[tuple[str, int], int] = {}
+        photos = enumerate(zip(self.images, self.splits.tolist(), strict=True))
+        return np.array([first.setdefault(photo, row) for row, photo in photos])
+
+    def others_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return the `other_attributes` [n, K] of the rows `ids`, padded with -1. K may be 0."""
+        table = np.full((len(ids), max(map(len, self.other_attributes.values()), default=0)), -1)
+        for place, row in enumerate(ids.tolist() if self.other_attributes else ()):
+            others = self.other_attributes.get(row, ())
+            table[place, : len(others)] = others
+        return table
 
     def ids(self, split: str) -> NDArray[np.int64]:
         """Return the indices [n] of the photos in `split`: "train", "val" or "test"."""
@@ -44,11 +68,11 @@ class Dataset:
         """Return the path of photo `index`."""
         return self.root / self.images[index]
 
-    def open_photo(self, index: int) -> Image.Image:
+    def open_photo(self, index: int, true_colour: bool = True) -> Image.Image:
         """Return photo `index` upright and in RGB. Raise `BadPhoto` if it is gone or changed."""
         if digest_of(path := self.path(index)) != self.digests[index]:
             raise BadPhoto(path, "it has changed since the run began")
-        return open_photo(path)
+        return open_photo(path, true_colour=true_colour)
 
     def pair_mask(self, split: str) -> NDArray[np.bool_]:
         """Return a mask [A, O] that is true at the pairs of `split`."""

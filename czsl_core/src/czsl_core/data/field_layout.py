@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from czsl_core.data.dataset import SPLITS
-from czsl_core.data.photos import is_junk
+from czsl_core.data.finding import is_junk
 from czsl_core.errors import UserError, listed
 from czsl_core.files import read_text
 from czsl_core.parts.data_format import DataFormat, DataSettings, Records, split_named
@@ -92,8 +94,14 @@ def _choose_metadata(folder: Path) -> Path:
 def _load_metadata(path: Path) -> list[dict[str, str]]:
     import torch
 
+    # pandas and NumPy leave their own strings and numbers in the records. NumPy 1 had another name.
+    scalar = np.int64().__reduce__()[0]
+    kinds = [type(np.dtype(code)) for code in "U?ilqfd"]
+    plain: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *kinds]
     try:
-        content: Any = torch.load(path, map_location="cpu", weights_only=True)
+        allowed = torch.serialization.get_safe_globals()
+        with torch.serialization.safe_globals([each for each in plain if each not in allowed]):
+            content: Any = torch.load(path, map_location="cpu", weights_only=True)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # The unpickler raises many kinds on a damaged file.

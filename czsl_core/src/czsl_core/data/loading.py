@@ -3,26 +3,23 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from czsl_core.data import demo
-from czsl_core.data.building import build_dataset, keep, vocabularies
+from czsl_core.data.building import build_dataset, keep
 from czsl_core.data.checking import PhotoChecks, check_photos
+from czsl_core.data.copies import originals
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.health import divided, obstacles
 from czsl_core.data.photos import MISSING
-from czsl_core.data.splitting import CannotSplit
-from czsl_core.errors import UserError, did_you_mean, listed
-from czsl_core.files import refuse_undecodable
-from czsl_core.moved import install_advice
-from czsl_core.parts.data_format import DataFormat, DataSettings, Records
-from czsl_core.registry import registry
+from czsl_core.data.reading import describe_left_out, read_records
+from czsl_core.data.splitting import CannotSplit, bundles
+from czsl_core.errors import UserError, listed
+from czsl_core.parts.data_format import DataSettings, Records
 
 logger = logging.getLogger(__name__)
-
-_TABLE_SETTINGS = ("image", "attribute", "object", "split", "group")
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
@@ -32,20 +29,30 @@ def load_dataset(settings: DataSettings) -> Dataset:
         A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
     """
     records, checked = checked_records(settings)
-    dataset = dataset_of(records, checked, settings)
+    records, dataset = _split(records, checked, settings)
     if found := obstacles(dataset):
         raise UserError(
             f"{' '.join(found)} Val and test each need photos of training pairs and of pairs "
             "that training lacks. Mend the split, or use --resplit to draw one."
         )
     if dataset.left_out:
-        logger.info(_left_out(dataset.left_out))
+        logger.info(describe_left_out(dataset.left_out))
     if records.splits is None:
         sizes = ", ".join(f"{len(dataset.ids(split)):,} {split}" for split in SPLITS)
         logger.info(f"Drew a split with seed {settings.split_seed}: {sizes} photos.")
     else:
-        for warning in _split_warnings(records, dataset, settings):
+        for split in _drawn_splits(records, dataset):
+            logger.info(f"Drew {len(dataset.ids(split)):,} {split} photos from the training ones.")
+        for warning in _split_warnings(records, dataset, checked, settings):
             logger.warning(warning)
+    if count := len({dataset.images[row] for row in dataset.other_attributes}):
+        logger.info(f"Photos with several true attributes in one column: {count:,}.")
+    for kind, names in (("attributes", dataset.attributes), ("objects", dataset.objects)):
+        if all(name.isdigit() for name in names):
+            logger.warning(
+                f"The {kind} are numbers, which carry no meaning for word vectors or prompts. "
+                "Give their names if you have them."
+            )
     return dataset
 
 
@@ -67,6 +74,10 @@ class DataScan:
     """The indices of each set of identical photos that has more than one label."""
     shared_groups: list[str]
     """The groups that are in more than one split."""
+    near_copies: list[list[int]] = field(default_factory=list)
+    """The indices of each set of near copies that is in more than one split."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the data was read."""
 
 
 def scan_data(settings: DataSettings) -> DataScan:
@@ -78,7 +89,7 @@ def scan_data(settings: DataSettings) -> DataScan:
             checked.digests[image] = hashlib.sha256(ascii(image).encode()).hexdigest()[:32]
     no_split = None
     try:
-        dataset = dataset_of(records, checked, settings)
+        records, dataset = _split(records, checked, settings)
     except CannotSplit as error:
         no_split, everything = str(error), replace(records, splits=["train"] * len(records.images))
         dataset = dataset_of(everything, checked, settings)
@@ -90,9 +101,50 @@ def scan_data(settings: DataSettings) -> DataScan:
         missing_photos=[image for image, reason in faults if reason == MISSING],
         unreadable_photos={image: reason for image, reason in faults if reason != MISSING},
         shared_photos=divided(dataset.digests, dataset.splits.tolist()),
-        conflicting_photos=divided(dataset.digests, map(tuple, dataset.labels.tolist())),
+        conflicting_photos=_conflicts(dataset),
         shared_groups=_shared_groups(records),
+        near_copies=_shared_copies(dataset, checked),
+        reading={**records.reading}
+        | {f"{split} split": "drawn from train" for split in _drawn_splits(records, dataset)},
     )
+
+
+def _split(
+    records: Records, checked: PhotoChecks, settings: DataSettings
+) -> tuple[Records, Dataset]:
+    """Build the dataset. A split that was only inferred gives way if it cannot be used."""
+    dataset = dataset_of(records, checked, settings)
+    if records.splits and records.implied_split and (found := obstacles(dataset)):
+        logger.warning(
+            f"The split that the paths imply cannot be used, so one is drawn. {found[0]}"
+        )
+        reading = {key: each for key, each in records.reading.items() if key != "split"}
+        records = replace(records, splits=None, reading=reading)
+        dataset = dataset_of(records, checked, settings)
+    return records, dataset
+
+
+def _drawn_splits(records: Records, dataset: Dataset) -> list[str]:
+    given = set(records.splits or SPLITS)
+    return [split for split in SPLITS[1:] if split not in given and len(dataset.ids(split))]
+
+
+def _conflicts(dataset: Dataset) -> list[list[int]]:
+    columns = dataset.attribute_columns or (0,) * len(dataset.attributes)
+    labels = list(map(tuple, dataset.labels.tolist()))
+    photos = (
+        f"{digest} {columns[a]}" for digest, (a, _) in zip(dataset.digests, labels, strict=True)
+    )
+    found = divided(photos, labels)
+    listed_rows = {row for rows in found for row in rows}
+    return found + [[row] for row in dataset.other_attributes if row not in listed_rows]
+
+
+def _shared_copies(dataset: Dataset, checked: PhotoChecks) -> list[list[int]]:
+    """Return the sets of near copies in several splits, but for those of identical files only."""
+    copies = {checked.respelt.get(image, image): name for image, name in checked.copies.items()}
+    found = divided((copies.get(image, "") for image in dataset.images), dataset.splits.tolist())
+    return [rows for rows in found if len({dataset.digests[row] for row in rows}) > 1]
 
 
 def _shared_groups(records: Records) -> list[str]:
@@ -111,111 +163,28 @@ def checked_records(settings: DataSettings) -> tuple[Records, PhotoChecks]:
     return records, checked
 
 
-def read_records(settings: DataSettings) -> Records:
-    """Read the records that have a path and both labels, without opening any photo."""
-    path = settings.path
-    if is_demo := path is None or (path.name == "demo" and not path.exists()):
-        logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
-    path = demo.table() if is_demo or path is None else _existing(path)
-    try:
-        as_table = settings.format or any(v for k, v in settings if k.endswith("_column"))
-        records = demo.records(path) if is_demo and not as_table else _read(path, settings)
-    except OSError as error:
-        raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    labelled = zip(records.attributes, records.objects, strict=True)
-    has_labels = [bool(attribute.strip() and object_.strip()) for attribute, object_ in labelled]
-    records = keep(records, has_labels, "without an attribute or an object")
-    records = keep(records, list(map(bool, records.images)), "without a photo's path")
-    if not records.images:
-        raise UserError(f"{path} has no labelled photos. {_left_out(records.left_out)}".strip())
-    for label in {*records.attributes, *records.objects}:
-        refuse_undecodable("The folder of", label)
-    if settings.resplit:
-        records = replace(records, splits=None, listed_pairs={})
-    defaults = DataSettings()
-    shares = ("held_out_pairs", "held_out_photos")
-    if records.splits and any(getattr(settings, key) != getattr(defaults, key) for key in shares):
-        raise UserError(f"{path} has its own split. Add --resplit to hold out other shares.")
-    vocabularies(records)  # Refuses too many labels now, not after every photo has been read.
-    return records
-
-
 def dataset_of(records: Records, checked: PhotoChecks, settings: DataSettings) -> Dataset:
     """Build the dataset from the records whose photos have a digest."""
     records = keep(records, [i in checked.digests for i in records.images], "with a bad photo")
     digests = [checked.digests[image] for image in records.images]
     images = [checked.respelt.get(image, image) for image in records.images]
-    return build_dataset(replace(records, images=images), digests, settings)
 
+    def tied(copies: list[str]) -> Dataset:
+        ties = [copies, [group.casefold() for group in records.groups or ()]]
+        groups = [*map(str, bundles(len(images), ties).tolist())] if any(copies) else records.groups
+        return build_dataset(replace(records, images=images, groups=groups), digests, settings)
 
-def _existing(path: Path) -> Path:
-    try:
-        path.stat()
-    except OSError as error:
-        beside = [each.name for each in path.parent.glob("*")]
-        hint = did_you_mean(path.name, beside)
-        hint = hint if hint.startswith("Did") else "Give a table or a folder of photos."
-        raise UserError(f"Cannot find the data {path}: {error.strerror}. {hint}") from error
-    return path
-
-
-def data_formats() -> dict[str, DataFormat]:
-    """Return every installed data format, by name."""
-    formats = {}
-    for entry in registry().of_kind("data"):
-        try:
-            formats[entry.spec] = entry.load()()
-        except UserError as error:  # A broken plugin must not stop the other formats.
-            logger.warning(str(error))
-    return formats
-
-
-def _read(path: Path, settings: DataSettings) -> Records:
-    name, data_format = _format_of(path, settings.format)
-    _refuse_table_settings(name, settings)
-    try:
-        return data_format.read(path, settings)
-    except UserError as error:
-        if name == "folders" and path.is_dir():
-            formats = data_formats().values()
-            for file in filter(Path.is_file, sorted(path.iterdir())):
-                if any(each.recognises(file) for each in formats):
-                    raise UserError(f"{error} If {file} has the labels, give its path.") from error
-        raise
-
-
-def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
-    if forced:
-        entry = registry().find("data", forced)
-        return entry.name, entry.load()()
-    matching = {name: each for name, each in data_formats().items() if each.recognises(path)}
-    if matching.keys() <= {"folders"} and not registry().named("data", "table"):
-        # A table beside the photos would decide their labels, so folder names must not.
-        inside = path.iterdir() if path.is_dir() else []
-        if not matching or any(
-            e.stem.lower() in ("labels", "metadata") and e.suffix for e in inside
-        ):
-            raise UserError(install_advice(f"Reading a table of labels ({path})", "czsl_data"))
-    if not matching:
-        raise UserError(
-            f"Cannot tell the format of {path}. Give a folder of photos, a benchmark's folder, or "
-            "a table saved as .csv, .tsv, .xlsx, .jsonl or .parquet."
-        )
-    highest = max(data_format.priority for data_format in matching.values())
-    best = [name for name, data_format in matching.items() if data_format.priority == highest]
-    if len(best) > 1:
-        raise UserError(f"Several formats can read {path}: {listed(best)}. Use --data-format.")
-    return best[0], matching[best[0]]
-
-
-def _refuse_table_settings(name: str, settings: DataSettings) -> None:
-    """Refuse column flags for non-tables: an ignored group column would leak between splits."""
-    for role in _TABLE_SETTINGS:
-        if name in ("field", "folders") and getattr(settings, f"{role}_column"):
-            raise UserError(
-                f"--{role}-column is for a table, and {settings.path} is read in the format "
-                f"'{name}'. Give the table's own path, or leave the flag out."
-            )
+    if settings.version == 1 or not checked.copies:
+        return tied([])
+    sides = 0
+    with suppress(CannotSplit):
+        dataset = tied([checked.copies.get(image, "") for image in records.images])
+        if (sides := len(set(dataset.splits.tolist()))) == len(SPLITS):
+            return dataset
+    dataset = tied(originals(images))
+    if len(set(dataset.splits.tolist())) > sides:
+        logger.warning("So many photos look like copies of each other that the split divides some.")
+    return dataset
 
 
 def _list_faults(root: Path, checked: PhotoChecks, limit: int = 20) -> str:
@@ -226,19 +195,22 @@ def _list_faults(root: Path, checked: PhotoChecks, limit: int = 20) -> str:
         lines.append(f"  and {len(faults) - limit:,} more; `czsl data inspect --json` lists all.")
     if checked.digests:
         return "\n".join([*lines, "Mend them, or go on without them: --skip-bad-photos."])
-    return "\n".join([*lines, f"Paths are taken as relative to {root}."])
+    advice = "If a table's photos are elsewhere, or it has their ids, give --image-folder."
+    return "\n".join([*lines, f"Paths are taken as relative to {root}. {advice}"])
 
 
-def _left_out(counts: Mapping[str, int]) -> str:
-    reasons = [f"{count:,} {reason}" for reason, count in counts.items() if count]
-    return f"Left out: {'; '.join(reasons)}." if reasons else ""
-
-
-def _split_warnings(records: Records, dataset: Dataset, settings: DataSettings) -> Iterator[str]:
-    if settings.split_seed:
+def _split_warnings(
+    records: Records, dataset: Dataset, checked: PhotoChecks, settings: DataSettings
+) -> Iterator[str]:
+    if settings.split_seed and not _drawn_splits(records, dataset):
         yield "The data has its own split, so the split seed has no effect without --resplit."
     if shared := divided(dataset.digests, dataset.splits.tolist()):
         yield f"Photos in more than one split: {len(shared):,}. `czsl data inspect` lists them."
+    if copies := _shared_copies(dataset, checked):
+        yield (
+            f"Photos with near copies in another split: {len(copies):,}. `czsl data inspect` lists "
+            "them, and --resplit keeps each with its copies."
+        )
     if groups := _shared_groups(records):
         yield f"Groups in more than one split: {len(groups):,}. --resplit keeps each together."
     if absent := [name for names in dataset.absent_from_training() for name in names]:

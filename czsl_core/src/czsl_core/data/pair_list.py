@@ -1,22 +1,63 @@
 """Parsing of pairs as users type them: one on the command line, or a file of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
-from czsl_core.data.loading import data_formats
+from czsl_core.data.reading import data_formats
 from czsl_core.errors import UserError, listed
 from czsl_core.files import read_text
 from czsl_core.moved import install_advice
-from czsl_core.names import plain_name, visible
+from czsl_core.names import LabelIds, plain_name, visible
 
 _MARKS = r"[+/,;|\t]+"
+_MOST_WORDS = 16
 
 
 def parse_pair(text: str, attributes: Sequence[str], objects: Sequence[str]) -> tuple[int, int]:
     """Return the ids in `red handbags`, `red+handbags`, `red/handbags` or `Red, Handbags`."""
     return _parse(text, _Names("attribute", attributes), _Names("object", objects))
+
+
+def parse_query(
+    text: str, attributes: Sequence[str], objects: Sequence[str]
+) -> list[tuple[int, int]]:
+    """Return the pairs in one or more attributes and then an object: `red summer handbags`."""
+    try:
+        return [parse_pair(text, attributes, objects)]
+    except UserError as error:
+        not_a_pair = error
+    names = _Names("attribute", attributes), _Names("object", objects)
+    pieces = [piece for piece in re.split(_MARKS, text) if piece.strip()]
+    marked = len(pieces) > 2 and all(names[0].find(piece) is not None for piece in pieces[:-1])
+    if marked and (object_ := names[1].find(pieces[-1])) is not None:
+        return list(dict.fromkeys((names[0].id_of(piece), object_) for piece in pieces[:-1]))
+    if len(words := " ".join(pieces).split()) > _MOST_WORDS:
+        raise not_a_pair
+    readings = sorted(
+        (
+            [(attribute, object_) for attribute in dict.fromkeys(ids)]
+            for start in range(1, len(words))
+            if (object_ := names[1].find(" ".join(words[start:]))) is not None
+            for ids in _sequences(words[:start], names[0])
+        ),
+        key=len,
+    )
+    if not readings:
+        raise not_a_pair
+    if readings[1:] and len(readings[0]) == len(readings[1]):
+        raise UserError(f"'{text}' is ambiguous. Put a plus sign between the names.")
+    return readings[0]
+
+
+def _sequences(words: Sequence[str], names: "_Names") -> Iterator[list[int]]:
+    """Yield each way to read the words as names, one after another."""
+    if not words:
+        yield []
+    for end in range(1, len(words) + 1):
+        if (first := names.find(" ".join(words[:end]))) is not None:
+            yield from ([first, *rest] for rest in _sequences(words[end:], names))
 
 
 def read_pair_list(
@@ -53,13 +94,14 @@ def _entries(path: Path) -> list[tuple[int, tuple[str, ...]]]:
     ]
 
 
-class _Names:
+class _Names(LabelIds):
     def __init__(self, kind: str, names: Sequence[str]) -> None:
+        super().__init__(names)
         self.kind, self.names = kind, names
-        self.ids = {plain_name(name): index for index, name in enumerate(names)}
 
     def find(self, text: str) -> int | None:
-        return self.ids.get(plain_name(text), self.ids.get(plain_name(text.strip("\"'“”‘’ "))))
+        found = super().find(text)
+        return super().find(text.strip("\"'“”‘’ ")) if found is None else found
 
     def nearest(self, text: str, cutoff: float = 0.6) -> str | None:
         return next(iter(get_close_matches(plain_name(text), self.ids, 1, cutoff)), None)

@@ -13,6 +13,7 @@ from czsl_core.parts.data_format import DataSettings
 logger = logging.getLogger(__name__)
 
 TRAIN, VAL, TEST = range(3)
+_TIED = " Copies of a photo and those of one group stay together, which may prevent it."
 
 
 class CannotSplit(UserError):
@@ -28,7 +29,7 @@ def draw_split(
     """
     # RandomState, since NumPy promises never to change its stream.
     random = np.random.RandomState(np.random.MT19937(settings.split_seed))
-    bundle_of = _bundles(len(labels), ties)
+    bundle_of = bundles(len(labels), ties)
     draft = _Draft(labels, bundle_of)
     order = random.permutation(len(draft.primitives)).tolist()
     wanted = max(2, round(settings.held_out_pairs * len(order)))
@@ -41,13 +42,43 @@ def draw_split(
     return np.array(draft.sides, dtype=np.int64)[bundle_of]
 
 
+def complete_split(
+    labels: NDArray[np.int64],
+    ties: Sequence[Sequence[str]],
+    given: NDArray[np.int64],
+    settings: DataSettings,
+) -> NDArray[np.int64]:
+    """Return `given` [N]. If it has training and just one other split, draw the third from it."""
+    if (present := set(given.tolist())) not in ({TRAIN, VAL}, {TRAIN, TEST}):
+        return given
+    [lacking], ids = {VAL, TEST} - present, np.flatnonzero(given == TRAIN)
+    random = np.random.RandomState(np.random.MT19937(settings.split_seed))
+    bundle_of = bundles(len(ids), [[each[i] for i in ids.tolist()] for each in ties])
+    draft, pairs = _Draft(labels[ids], bundle_of), np.unique(labels[ids], axis=0).tolist()
+    theirs = set(map(tuple, labels[given != TRAIN].tolist()))
+    # The given split's pairs stay as they are, unless it needs an unseen one.
+    spare = theirs.issubset(map(tuple, pairs))
+    order = random.permutation(len(pairs)).tolist()
+    order.sort(key=lambda pair: (tuple(pairs[pair]) in theirs) != spare)
+    share = settings.held_out_pairs / 2
+    try:
+        _hold_out_pairs(draft, share, order, max(2, round(share * len(pairs))))
+        _hold_out_photos(draft, settings.held_out_photos / 2, random)
+    except CannotSplit:
+        return given  # `obstacles` then says which split is empty.
+    splits = given.copy()
+    splits[ids[np.array(draft.sides)[bundle_of] != TRAIN]] = lacking
+    return splits
+
+
 def draw_folds(
     labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings, count: int
 ) -> list[NDArray[np.bool_]]:
     """Return `count` masks [N] of validation photos. Each fold holds out pairs of its own."""
     random = np.random.RandomState(np.random.MT19937(settings.split_seed))
-    bundle_of, share = _bundles(len(labels), ties), min(settings.held_out_pairs, 1 / count)
-    order, folds = random.permutation(len(np.unique(labels, axis=0))).tolist(), []
+    bundle_of, share = bundles(len(labels), ties), min(settings.held_out_pairs, 1 / count)
+    order = random.permutation(len(np.unique(labels, axis=0))).tolist()
+    folds: list[NDArray[np.bool_]] = []
     wanted = max(2, int(share * len(order)))
     while len(folds) < count:
         draft = _Draft(labels, bundle_of)
@@ -66,7 +97,7 @@ def draw_folds(
     return folds
 
 
-def _bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
+def bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
     """Return [N] ids of bundles: sets of photos tied together, directly or through others."""
     leader = list(range(count))
 
@@ -157,13 +188,10 @@ def _hold_out_pairs(draft: _Draft, share: float, order: Sequence[int], target: i
                 draft.move(bundles, side)
                 unseen[side] += len(emptied)
     if not all(unseen.values()):
-        tied = len(draft.sides) < draft.photos
         raise CannotSplit(
             f"Cannot split these {total:,} pairs: val and test each need a pair whose attribute "
             "and object both remain in training, in other pairs. Add photos of more combinations "
-            "of the same attributes and objects."
-            + " Identical photos and those of one group stay together, which may prevent it."
-            * tied
+            "of the same attributes and objects." + _TIED * (len(draft.sides) < draft.photos)
         )
     return sum(unseen.values())
 
@@ -202,4 +230,6 @@ def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState)
         raise CannotSplit(
             "Cannot split the data: val and test each need a photo of a training pair, and no "
             "pair has one to spare. Add more photos of each pair."
+            + _TIED
+            * (len(draft.sides) < draft.photos)
         )

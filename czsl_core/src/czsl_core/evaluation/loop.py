@@ -1,7 +1,7 @@
 """Scoring a model on the splits of a dataset."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.bias import by_column, choose_biases, deployed
+from czsl_core.evaluation.calibration import Normalisers, fit_temperature
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
-from czsl_core.evaluation.metrics import balanced_bias, best_bias, exact_metrics
+from czsl_core.evaluation.metrics import compute_metrics, exact_metrics
 from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
 from czsl_core.evaluation.top_scores import outcome_of, top_scores
+from czsl_core.evaluation.truths import one_truth, true_columns
 from czsl_core.evaluation.world import World, world_of
 from czsl_core.features.sources import FeatureSource
 from czsl_core.model.model import Model
@@ -25,8 +28,6 @@ from czsl_core.settings.schema import Evaluation
 
 Adapt = Callable[[Embeddings, Tensor], Tensor]
 
-_FEWEST = 30
-"""With fewer photos than this, an accuracy's standard error can pass 9 points."""
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
 """The most scores that exist at once: 128 photos against 295,000 candidates."""
@@ -97,12 +98,15 @@ class EvaluationLoop:
                     outcomes[f"{name}_adapted"] = self._adapted(split, *each, adaptation)
             for name, outcome in outcomes.items():
                 if name not in results.biases:
-                    results.biases[name] = self._bias(outcome)
-                outcome = results.outcomes[split, name] = replace(
-                    outcome, bias=results.biases[name]
-                )
+                    results.biases |= choose_biases(outcome, self.dataset, name, self.settings.bias)
+                outcome = deployed(outcome, self.dataset, name, results.biases)
+                results.outcomes[split, name] = outcome
                 summary = results.metrics.setdefault(split, {})[name] = summarize(outcome, {})
-                if self.settings.bootstrap:
+                for column, own in by_column(outcome, self.dataset).items():
+                    bias = results.biases.get(f"{name}/{column}", 0.0)
+                    metrics = summary.setdefault("columns", {})[column] = compute_metrics(own)
+                    metrics["calibrated"]["bias"] = bias
+                if self.settings.bootstrap and summary["auc"] is not None:
                     summary["interval"] = confidence_interval(
                         bootstrap(outcome, self.settings.bootstrap)
                     )
@@ -110,15 +114,28 @@ class EvaluationLoop:
                     summary["threshold"] = results.threshold
                 for key, evaluator in evaluators.items():
                     if name in evaluator.worlds:
-                        taken = key in summary or key in ("interval", "threshold")
+                        taken = key in summary or key in ("interval", "threshold", "columns")
                         place = f"evaluator/{key}" if taken else key
                         summary[place] = evaluator.summarize(outcome, rows[name, key])
         return results
 
-    def _bias(self, outcome: Outcome) -> float:
-        rule = self.settings.bias
-        balanced = rule == "balanced" or (rule == "auto" and too_few_to_choose(self.dataset))
-        return balanced_bias(outcome) if balanced else best_bias(outcome)
+    def temperatures(self, biases: Mapping[str, float]) -> dict[str, float]:
+        """Return each attribute column's temperature, fitted on validation data at its bias."""
+        name, seen = "open" if "open" in biases else "closed", self._mask("train")
+        world = self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
+        observer = {"softmax": Normalisers(Evaluator.Options(), self.model.context)}
+        rows = self._observe("val", {name: (world, self._candidates(world))}, observer)
+        attributes = self.dataset.labels[self.dataset.ids("val"), 0]
+        columns = torch.tensor(self.dataset.attribute_columns)[attributes]
+        return {
+            column: fit_temperature(
+                {key: each[own] for key, each in rows[name, "softmax"].items()},
+                biases.get(f"{name}/{column}", 0.0),
+            )
+            for index, column in enumerate(self.dataset.columns)
+            # A column without validation photos takes the temperature of all the others.
+            for own in [(columns == index) | (columns != index).all()]
+        }
 
     def _mask(self, split: str) -> Tensor:
         return torch.from_numpy(self.dataset.pair_mask(split))
@@ -161,19 +178,25 @@ class EvaluationLoop:
         """
         runtime, ids = self.source.runtime, torch.from_numpy(self.dataset.ids(split))
         labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
-        truths = {name: world.positions(labels) for name, (world, _) in worlds.items()}
+        others = torch.from_numpy(self.dataset.others_of(ids.numpy()))
+        truths = {name: true_columns(world, labels, others) for name, (world, _) in worlds.items()}
         # Processes take whole batches, so that each photo meets the same arithmetic as with one.
-        local_batches = torch.arange(len(ids)).split(_PHOTOS)[runtime.rank :: runtime.processes]
+        photos = torch.from_numpy(self.dataset.first_rows)[ids]
+        order = photos.argsort(stable=True)  # A photo's rows share its pass through the model.
+        local_batches = order.split(_PHOTOS)[runtime.rank :: runtime.processes]
         local_batches = stream[0].split(_PHOTOS) if stream else local_batches
         buffer, done = RowBuffer(torch.cat([ids[:0], *local_batches])), 0
         with progress_bar(f"Scoring {split}", len(buffer.photos)) as advance:
             for indices, inputs in zip(
                 local_batches,
-                self.source.batches(ids[indices] for indices in local_batches),
+                self.source.batches(photos[each].unique_consecutive() for each in local_batches),
                 strict=True,
             ):
                 with runtime.autocast():
                     embeddings = self.model.embed(inputs)
+                distinct, places = photos[indices].unique_consecutive(return_inverse=True)
+                if len(distinct) < len(indices):
+                    embeddings = embeddings.apply(itemgetter(runtime.move(places)))
                 for name, (world, candidates) in worlds.items():
                     observers = {
                         key: each for key, each in evaluators.items() if name in each.worlds
@@ -201,24 +224,13 @@ class EvaluationLoop:
         candidates: Candidates,
         evaluators: Mapping[str, Evaluator],
     ) -> dict[str, Mapping[str, Tensor]]:
-        rows: dict[str, Mapping[str, Tensor]] = {}
-        rows[""] = top_scores(scores, truth, world, self.settings.top_k)
-        for key, evaluator in evaluators.items():
-            seen = torch.arange(len(world.pairs), device=truth.device) < world.seen_count
-            batch = ScoreBatch(
-                scores=scores, truth=truth, pairs=candidates.pairs, seen=seen, embeddings=embeddings
-            )
-            rows[key] = evaluator.observe(batch)
-        return rows
-
-
-def too_few_to_choose(dataset: Dataset) -> str | None:
-    """Return what the validation split has, if that is too little to choose an epoch or a bias."""
-    seen = dataset.is_seen(dataset.labels[dataset.ids("val")])
-    counts = int(seen.sum()), int((~seen).sum())
-    if min(counts) >= _FEWEST:
-        return None
-    return "{:,} photos of seen pairs and {:,} of unseen ones".format(*counts)
+        seen = torch.arange(len(world.pairs), device=truth.device) < world.seen_count
+        batch = ScoreBatch(
+            scores=scores, truth=truth, pairs=candidates.pairs, seen=seen, embeddings=embeddings
+        )
+        batch = one_truth(batch, self.model.attribute_columns)
+        rows = {key: evaluator.observe(batch) for key, evaluator in evaluators.items()}
+        return {"": top_scores(batch.scores, batch.truth, world, self.settings.top_k), **rows}
 
 
 def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:

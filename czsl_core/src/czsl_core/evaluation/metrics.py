@@ -11,27 +11,42 @@ _POINTS = 20
 _MARGIN = 1e-4
 
 
-def percent(flags: Tensor) -> float:
-    return 100 * int(flags.sum()) / len(flags)
+def percent(flags: Tensor) -> float | None:
+    return 100 * int(flags.sum()) / len(flags) if len(flags) else None
 
 
 def compute_metrics(outcome: Outcome) -> dict[str, Any]:
-    """Return the metrics in percent: the published protocol's, and exact ones under "exact"."""
-    seen, unseen = outcome.accuracies(_published_biases(outcome))
+    """Return the metrics in percent: the published protocol's, and exact ones under "exact".
+
+    Those that need a kind of photo, seen or unseen, that the outcome lacks are None.
+    """
     right = outcome.right()
     calibrated = percent(right[outcome.seen]), percent(right[~outcome.seen])
     matches = [
         (outcome.predictions(bias) == outcome.labels[:, None]).any(1) for bias in (None, FAR)
     ]
+    if None in calibrated:
+        best = (
+            percent(outcome.right(-FAR)[outcome.seen]),
+            percent(outcome.right(FAR)[~outcome.seen]),
+        )
+        published: dict[str, Any] = {"auc": None, "best_hm": None}
+        published |= {"best_seen": best[0], "best_unseen": best[1]}
+        exact, hm = dict(published), None
+    else:
+        seen, unseen = outcome.accuracies(_published_biases(outcome))
+        published = _summary(torch.trapezoid(seen, unseen), seen, unseen)
+        exact = exact_metrics(outcome)
+        hm = float(harmonic_mean(*torch.tensor(calibrated, dtype=torch.float64)))
     return {
-        **_summary(torch.trapezoid(seen, unseen), seen, unseen),
-        "exact": exact_metrics(outcome),
+        **published,
+        "exact": exact,
         "calibrated": {
             "bias": outcome.bias,
             "accuracy": percent(right),
             "seen": calibrated[0],
             "unseen": calibrated[1],
-            "hm": float(harmonic_mean(*torch.tensor(calibrated, dtype=torch.float64))),
+            "hm": hm,
         },
         "attribute_accuracy": percent(matches[0][:, 0]),
         "object_accuracy": percent(matches[0][:, 1]),

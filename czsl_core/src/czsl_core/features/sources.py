@@ -55,7 +55,7 @@ class PhotoSource(FeatureSource):
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
         pixels = []
         for index in ids.tolist():
-            photo = self.dataset.open_photo(index)
+            photo = self.dataset.open_photo(index, self.extractor.true_colour)
             if config := self.augment:
                 photo = augment_photo(photo, config.tuning, [config.train.seed, epoch, index])
             pixels.append(preprocess(photo, self.extractor.backbone.preprocessing))

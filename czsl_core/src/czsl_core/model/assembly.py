@@ -145,6 +145,7 @@ def _context(
     settings: Settings, dataset: Dataset, backbone: Backbone, temperature: float
 ) -> Context:
     paths = {name: getattr(settings.config.paths, name) for name in PATHS}
+    others = torch.from_numpy(dataset.others_of(dataset.ids("train")))
     return Context(
         attributes=tuple(map(plain_name, dataset.attributes)),
         objects=tuple(map(plain_name, dataset.objects)),
@@ -152,6 +153,8 @@ def _context(
         object_labels=dataset.objects,
         train_labels=torch.tensor(dataset.labels[dataset.ids("train")]),
         seen_pairs=torch.tensor(dataset.pairs["train"]),
+        attribute_columns=torch.tensor(dataset.attribute_columns) if dataset.columns else None,
+        other_attributes=others if others.numel() else None,
         backbone=backbone,
         embeddings=settings.embeddings,
         paths={

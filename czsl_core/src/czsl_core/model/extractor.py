@@ -46,7 +46,9 @@ class FeatureExtractor(nn.Module):
             for depth in depths
         }
         self.tokens = any(each.tokens for each in needs)
+        self.true_colour = config.data.version > 1
         self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"
+        self.identity += " sRGB" * self.true_colour
         """A key for all that decides the frozen output, read before LoRA changes the modules."""
         tuned_from, self._tuned = tune(backbone, config.tuning)
         self.stored_names = stored_names(backbone, config.tuning)

@@ -26,6 +26,8 @@ class Model(nn.Module):
     seen_pairs: Tensor
     seen_index: Tensor
     """[A, O] a pair's row in `seen_pairs`, or -1."""
+    attribute_columns: Tensor | None
+    other_attributes: Tensor | None
 
     def __init__(
         self, extractor: FeatureExtractor, parts: Mapping[str, Part], context: Context
@@ -40,6 +42,8 @@ class Model(nn.Module):
         index[tuple(context.seen_pairs.T)] = torch.arange(len(context.seen_pairs))
         self.register_buffer("seen_pairs", context.seen_pairs.clone(), persistent=False)
         self.register_buffer("seen_index", index, persistent=False)
+        for name in ("attribute_columns", "other_attributes"):
+            self.register_buffer(name, getattr(context, name), persistent=False)
 
     def of_kind(self, kind: str) -> dict[str, Any]:
         """Return the parts of one kind, by name."""

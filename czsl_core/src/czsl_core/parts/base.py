@@ -57,6 +57,10 @@ class Context:
     object_labels: tuple[str, ...] = ()
     parts: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """By kind, those that are built so far of the labels, encoder, composer and scorer."""
+    attribute_columns: Tensor | None = None
+    """[A] with several attribute columns, the index of each attribute's."""
+    other_attributes: Tensor | None = None
+    """[N, K] if some training photos have several attributes in a column: the others, or -1."""
 
     @property
     def counts(self) -> Tensor:

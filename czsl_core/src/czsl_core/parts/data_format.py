@@ -1,14 +1,16 @@
 """The interface of data formats, their settings, and the records that they return."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from czsl_core.names import plain_name
+from czsl_core.names import label_key, plain_name
 from czsl_core.options import LocalPath, Options
 
 _SPLIT_NAMES = {
@@ -34,6 +36,34 @@ class DataSettings(Options):
     group_column: str | None = Field(
         default=None,
         description="The table's column of groups, each of which a drawn split keeps together.",
+    )
+    attribute_columns: tuple[str, ...] = Field(
+        default=(),
+        description="Several columns of attributes. Those of one column exclude each other.",
+    )
+    label_column: str | None = Field(
+        default=None, description="The table's one column that holds both words, as in red_shoes."
+    )
+    object_first: bool = Field(
+        default=False, description="Folder names and the label column give the object first."
+    )
+    image_folder: LocalPath | None = Field(
+        default=None, description="The folder of the photos that a table's names, ids or URLs mean."
+    )
+    missing: tuple[str, ...] = Field(
+        default=(
+            "NA",
+            "N/A",
+            "#N/A",
+            "NaN",
+            "null",
+            "-",
+            "?",
+            "no label",
+            "unlabelled",
+            "unlabeled",
+        ),
+        description="The spellings of no label.",
     )
     sheet: str | None = Field(
         default=None, description="The sheet of a workbook that has several tables."
@@ -62,6 +92,32 @@ class DataSettings(Options):
     skip_bad_photos: bool = Field(
         default=False, description="Go on without missing or corrupt photos."
     )
+    version: Literal[1, 2] = Field(
+        default=2,
+        description="The rules by which data is read. A run keeps its own. Version 1 ignores "
+        "colour profiles and near copies, and takes each row as a photo with one attribute.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _folder_beside_the_table(cls, values: Any) -> Any:
+        """Take a relative `image_folder` that is not in the working folder from the table's."""
+        given = [values.get(k) for k in ("path", "image_folder")] if type(values) is dict else []
+        if given and all(isinstance(each, str | Path) for each in given):
+            path, folder = (Path(str(each)).expanduser() for each in given)
+            beside = (path if os.path.isdir(path) else path.parent) / folder  # noqa: PTH112
+            if not os.path.isdir(folder) and os.path.isdir(beside):  # noqa: PTH112  It never raises.
+                return values | {"image_folder": beside}
+        return values
+
+    def is_missing(self, label: str) -> bool:
+        """Return whether a cell or a folder's name stands for no label."""
+        return not label.strip() or label_key(label) in _keys_of(self.missing)
+
+
+@cache
+def _keys_of(labels: tuple[str, ...]) -> set[str]:
+    return set(map(label_key, labels))
 
 
 def split_named(text: str) -> str | None:
@@ -82,13 +138,20 @@ class Records:
     objects: Sequence[str]
     _: KW_ONLY
     splits: Sequence[str] | None = None
-    """[N] `train`, `val` or `test`. Without them, a split is drawn."""
+    """[N] `train`, `val` or `test`. What is lacking of a split is drawn."""
     groups: Sequence[str] | None = None
     """[N] group names. A drawn split keeps each group on one side. An empty name is no group."""
     listed_pairs: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
     """Per split, (attribute, object) names that are candidates even without a photo."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many rows the format itself left out, by reason."""
+    columns: Sequence[str] | None = None
+    """[N] with several attributes to a photo, the column of each record's. A photo then has a
+    record for each."""
+    implied_split: bool = False
+    """Whether `splits` were only inferred, so that a drawn split may replace an unusable one."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """How the data was read, for `czsl data inspect`, as in {"object": "the column 'Type'"}."""
 
 
 class DataFormat(ABC):
@@ -112,6 +175,14 @@ class DataFormat(ABC):
         Raises:
             UserError: The data has a fault that the user can mend.
         """
+
+    def store(self, data: object) -> Path | None:
+        """Write data that was given as a Python object where `read` can read it.
+
+        Returns:
+            The path, or None for an object that is not this format's.
+        """
+        return None
 
     def read_pairs(self, path: Path) -> list[tuple[int, str, str]] | None:
         """Read the file of `predict --pairs`, if it is in this format.

@@ -25,6 +25,10 @@ class ScoreBatch:
     seen: Tensor
     """[C] whether a candidate is a training pair."""
     embeddings: Embeddings
+    other_truths: Tensor | None = None
+    """[B, K] the columns of a photo's other true pairs, or -1. In `scores` they are -inf."""
+    other_scores: Tensor | None = None
+    """[B, K] the scores of those."""
 
 
 class Evaluator(Part):

@@ -3,9 +3,11 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from czsl_core.parts.records import PAIR_PATHS, Activations, Embeddings, Features, Needs, Progress
+from czsl_core.parts.truths import also_true, in_other_column
 
 if TYPE_CHECKING:
     from czsl_core.parts.augmenter import Partners
@@ -13,14 +15,23 @@ if TYPE_CHECKING:
     from czsl_core.parts.composer import Composer
     from czsl_core.parts.labels import LabelEncoder
 
+_FAR_BELOW = 30
+
 
 class Step:
     """A batch of B real photos and what the parts made of it. Costly values are computed lazily."""
 
     def __init__(
-        self, model: Any, ids: Tensor, labels: Tensor, inputs: Activations, progress: Progress
+        self,
+        model: Any,
+        ids: Tensor,
+        labels: Tensor,
+        inputs: Activations,
+        progress: Progress,
+        photos: Tensor | None = None,
     ) -> None:
-        self._model = model
+        """Where rows share photos, `photos` [B] has each row's place in `inputs`."""
+        self._model, self._photos = model, photos
         self._logits: dict[str, Tensor] = {}
         self.ids = ids
         """[B] rows of `context.train_labels`."""
@@ -28,14 +39,17 @@ class Step:
         """[B, 2] attribute and object ids."""
         self.progress = progress
         self._finished = model.extractor.advance(inputs, model.extractor.finished)
-        self.features = model.features(self._finished)
-        """The backbone's output, with the maps on the grid that the part being called asked for."""
-        self.embeddings = model.encode(self.features)
+        self.embeddings: Embeddings = model.encode(model.features(self._finished)).apply(self._rows)
         self.extras: dict[str, Any] = {}
         """Values that parts pass on: augmenters run first, then losses, then `after_step`."""
         self.partners: Partners | None = None
         """The photos that the loss being called chose, if any."""
         self._needs = Needs()
+
+    @cached_property
+    def features(self) -> Features:
+        """The backbone's output, with the maps on the grid that the part being called asked for."""
+        return self.features_of(self._finished.apply(self._rows))
 
     @property
     def attribute_ids(self) -> Tensor:
@@ -77,8 +91,40 @@ class Step:
             logits = self.compare(path, self.embeddings, self.label_embeddings(path))
             debiaser = self._model.debiaser
             offsets = None if debiaser is None else debiaser.offsets(path)
-            self._logits[path] = logits if offsets is None else logits + offsets
+            logits = logits if offsets is None else logits + offsets
+            if (excluded := self.excluded(path)) is not None:
+                # Finite, for a loss that sums over all classes.
+                logits = (logits.detach().amin(1, keepdim=True) - _FAR_BELOW).where(
+                    excluded, logits
+                )
+            self._logits[path] = logits
         return self._logits[path]
+
+    def excluded(
+        self, path: str, labels: Tensor | None = None, pairs: Tensor | None = None
+    ) -> Tensor | None:
+        """Return [B, classes] where a class is neither the target nor wrong, or None if none is.
+
+        Such a class has an attribute of another column, or another one that is true of the photo.
+        In `logits` these are far below the rest, and take no gradient.
+
+        Args:
+            path: One of `PATHS`.
+            labels: [V, 2] those of virtual samples. By default, the batch's own.
+            pairs: [C, 2] the classes of a pair path. By default, the seen pairs.
+        """
+        model = self._model
+        others = None if labels is not None else model.other_attributes
+        if path == "object" or (model.attribute_columns is None and others is None):
+            return None
+        labels = self.labels if labels is None else labels
+        attributes, objects = (model.seen_pairs if pairs is None else pairs).unbind(1)
+        if path == "attribute":
+            attributes, objects = torch.arange(len(model.seen_index), device=labels.device), None
+        masks = [] if others is None else [also_true(labels, others[self.ids], attributes, objects)]
+        if model.attribute_columns is not None:
+            masks.append(in_other_column(model.attribute_columns, labels[:, 0], attributes))
+        return masks[0] | masks[-1]
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
         """Return logits [B, C]: `Scorer.compare` divided by the path's temperature.
@@ -104,8 +150,11 @@ class Step:
 
     def _seen_by(self, part: "Part", partners: "Partners | None" = None) -> "Step":
         self._needs, self.partners = part.needs(), partners
-        self.features = self.features_of(self._finished)
+        vars(self).pop("features", None)
         return self
+
+    def _rows(self, values: Tensor) -> Tensor:
+        return values if self._photos is None else values.index_select(0, self._photos)
 
     @cached_property
     def _primitives(self) -> tuple[Tensor, Tensor]:

@@ -32,7 +32,7 @@ def write_sheet(path: Path, answers: Sequence[Answer]) -> None:
         left, top = index % columns * _CELL, index // columns * height
         photo = ImageOps.pad(open_photo(answer.image or ""), (_CELL - 8,) * 2, color="white")
         sheet.paste(photo, (left + 4, top + 4))
-        caption = f"{index + 1}.  {answer.predictions[0].score:.3f}"
+        caption = f"{index + 1}.  {sum(each.score for each in answer.predictions):.3f}"
         middle = left + _CELL // 2, top + _CELL + _CAPTION // 2
         ImageDraw.Draw(sheet).text(middle, caption, "black", anchor="mm", font_size=14)
     with atomic(path) as partial:

@@ -105,6 +105,9 @@ class RunFolder:
             splits=np.array([SPLITS.index(name) for name in split["splits"]], np.int64),
             pairs={k: np.array(v, np.int64).reshape(-1, 2) for k, v in split["pairs"].items()},
             left_out=split["left_out"],
+            columns=tuple(split.get("columns", ())),
+            attribute_columns=tuple(split.get("attribute_columns", ())),
+            other_attributes={row: tuple(ids) for row, ids in split.get("other_attributes", ())},
         )
 
     @cached_property
@@ -175,6 +178,9 @@ class RunWriter(RunFolder):
             "labels": dataset.labels.tolist(),
             "splits": [SPLITS[index] for index in dataset.splits],
             "left_out": dict(dataset.left_out),
+            "columns": dataset.columns,
+            "attribute_columns": dataset.attribute_columns,
+            "other_attributes": list(dataset.other_attributes.items()),
         }
         write_json(self.path / "split.json", split, indent=None)
         if words is not None:

@@ -15,8 +15,9 @@ from safetensors.torch import save
 
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.splitting import TEST, draw_folds
+from czsl_core.evaluation.bias import choose_biases, deployed
 from czsl_core.evaluation.loop import EvaluationLoop
-from czsl_core.evaluation.metrics import balanced_bias, best_bias, compute_metrics, exact_metrics
+from czsl_core.evaluation.metrics import compute_metrics, exact_metrics
 from czsl_core.files import write_bytes
 from czsl_core.parts.outcome import Outcome
 from czsl_core.settings.schema import RunConfig
@@ -52,10 +53,16 @@ def fold_datasets(dataset: Dataset, config: RunConfig) -> list[Dataset]:
         for column in (dataset.images, dataset.digests, dataset.groups)
     )
     labels, folds = dataset.labels[ids], []
+    # Test rows come last, so the others keep their places.
+    others = {row: each for row, each in dataset.other_attributes.items() if row < len(ids)}
+    dataset = replace(dataset, other_attributes=others)
     pool = replace(dataset, images=images, digests=digests, groups=groups, labels=labels)
     for is_val in draw_folds(labels, [digests, groups], config.data, config.train.folds):
         splits = is_val.astype(np.int64)
-        pairs = {name: np.unique(labels[splits == i], axis=0) for i, name in enumerate(SPLITS)}
+        pairs = {name: labels[splits == i] for i, name in enumerate(SPLITS)}
+        also = [(a, labels[row, 1]) for row, each in others.items() if is_val[row] for a in each]
+        pairs["val"] = np.concatenate([pairs["val"], np.array(also, np.int64).reshape(-1, 2)])
+        pairs = {name: np.unique(each, axis=0) for name, each in pairs.items()}
         folds.append(replace(pool, splits=splits, pairs=pairs))
     return folds
 
@@ -89,13 +96,12 @@ def cross_validate(
     weights = _choose_weights(folds)
     worlds = ["closed", "open"] if config.evaluation.open_world else ["closed"]
     outcomes = {world: [fold.outcome(world, weights) for fold in folds] for world in worlds}
-    rule = best_bias if config.evaluation.bias == "best-hm" else balanced_bias
-    biases = {world: rule(_pooled(each)) for world, each in outcomes.items()}
-    metrics = [
-        fold.describe()
-        | {w: compute_metrics(replace(outcomes[w][i], bias=biases[w])) for w in worlds}
-        for i, fold in enumerate(folds)
-    ]
+    biases: dict[str, float] = {}
+    metrics = [fold.describe() for fold in folds]
+    for world, each in outcomes.items():
+        biases |= choose_biases(_pooled(each), datasets[0], world, folds[0].loop.settings.bias)
+        for own, outcome in zip(metrics, each, strict=True):
+            own[world] = compute_metrics(deployed(outcome, datasets[0], world, biases))
     terms = ", ".join(f"{term} {weight:.3g}" for term, weight in weights.items())
     logger.info(f"The folds choose epoch {epoch}, and the score weights {terms}.")
     return Selection(epoch, weights, biases, metrics)

@@ -126,11 +126,13 @@ def _train_and_evaluate(
         )
         log(results.metrics, len(state.history))
     results.metrics |= {"folds": chosen.folds} if folds else {}
+    temperatures = loop.temperatures(results.biases) if dataset.columns else {}
     if runtime.is_main:
         folder.write_history(state.history)
         facts = {
             "best_epoch": chosen.epoch or 0,
             "score_weights": chosen.score_weights,
+            "temperatures": temperatures,
             "training_seconds": sum(entry["seconds"] for entry in state.history),
             "device": str(runtime.device),
             "processes": runtime.processes,

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.pair_list import parse_pair, read_pair_list
+from czsl_core.data.pair_list import parse_pair, parse_query, read_pair_list
 from czsl_core.errors import UserError, did_you_mean
 from czsl_core.evaluation.loop import Results
 from czsl_core.features.filling import feature_source
@@ -26,16 +26,17 @@ from czsl_core.model.assembly import (
     rate_feasibility,
 )
 from czsl_core.model.model import Model
-from czsl_core.names import plain_name
+from czsl_core.names import LabelIds, plain_name
 from czsl_core.parts.records import Activations, Candidates, Embeddings, Features
 from czsl_core.progress import restored_reporting
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.launch import build_evaluation_loop
-from czsl_core.runs.other_data import other_data
-from czsl_core.runs.predicting import Answer, Photo, listed_photos, rank
+from czsl_core.runs.other_data import UNKNOWN, inherited_settings, other_data
+from czsl_core.runs.photo_inputs import Photo, listed_photos
+from czsl_core.runs.predicting import Answer, Column, rank
 from czsl_core.runs.provenance import check_backbone, state_versions
 from czsl_core.runtime import Runtime
-from czsl_core.settings.layers import Layer, Named, flag_layers
+from czsl_core.settings.layers import Layer, Named, data_path, flag_layers
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings, flatten
 
@@ -92,7 +93,7 @@ class Run:
     @restored_reporting()
     def evaluate(
         self,
-        data: str | Path | None = None,
+        data: str | Path | Any = None,
         *,
         evaluator: Named | Sequence[Named] | None = None,
         top_k: int | None = None,
@@ -105,7 +106,7 @@ class Run:
         """Compute the metrics again, and return them by split and world. Nothing is written.
 
         Args:
-            data: Another dataset's file or folder. By default, the run's own split.
+            data: Another dataset, as in `run`. By default, the run's own split.
             evaluator: Evaluators to add, as names or classes.
             top_k: A photo is right if its true pair is among its best k.
             feasibility: Also score the open world's feasible pairs.
@@ -122,11 +123,9 @@ class Run:
         stored, run_dataset = self.settings.config.data, self._folder.dataset
         if data is None and any(key.startswith("data.") for key in overrides):
             raise UserError("Flags on how to read data need --data.")
-        if data is not None and Path(data).suffix != getattr(stored.path, "suffix", ""):
-            # The run's columns and format were for another kind of file.
-            other_file = ("column", "format", "sheet", "encoding")
-            unset = {f"data.{key}": None for key, _ in stored if key.endswith(other_file)}
-            overrides = unset | overrides
+        if data is not None:
+            data = Path(data_path(data))
+            overrides = inherited_settings(stored, data, overrides) | overrides
         flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
         flags |= {"feasibility": feasibility, "filter": filter, "adaptation": adaptation}
         settings = resolve_layers([*self._layers, *flag_layers(flags, overrides)])
@@ -145,11 +144,14 @@ class Run:
             )
             loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
             evaluators = build_evaluators(settings, run_dataset, self._model)
-            chosen = None if "val" in splits else self._chosen(settings, words)
+            kinds = set(dataset.is_seen(dataset.labels[dataset.ids("val")]).tolist())
+            chosen = None if "val" in splits and len(kinds) == 2 else self._chosen(settings, words)
             chosen = chosen or self._folds_biases(settings, dataset)
             ratings = rate_feasibility(settings, run_dataset, self._model, vectors)
             adapting = build_adaptation(settings, run_dataset, self._model)
-            return loop.evaluate(splits, evaluators, ratings, chosen, adapting).metrics
+            metrics = loop.evaluate(splits, evaluators, ratings, chosen, adapting).metrics
+        unknown = dataset.left_out.get(UNKNOWN)
+        return metrics | {"left_out": {UNKNOWN: unknown}} if unknown else metrics
 
     def predict(
         self,
@@ -164,7 +166,7 @@ class Run:
         """Predict the best pairs for each photo.
 
         Args:
-            photos: PIL images, files or folders.
+            photos: Files, folders, files' bytes, PIL images, or RGB arrays and tensors.
             top_k: How many pairs to return per photo.
             pairs: The candidates, as a list or its file. By default, every attribute × object.
             object: Keep only the candidates with this object.
@@ -184,37 +186,41 @@ class Run:
             for pair in [pairs] if isinstance(pairs, str) else pairs:
                 candidate_mask[self._ids(pair)] = True
         if object is not None:
-            ids = {plain_name(name): index for index, name in enumerate(self.objects)}
-            if plain_name(object) not in ids:
-                raise UserError(f"Unknown object '{object}'. {did_you_mean(object, ids)}")
-            candidate_mask &= torch.arange(len(self.objects)) == ids[plain_name(object)]
+            if (found := LabelIds(self.objects).find(object)) is None:
+                hint = did_you_mean(object, map(plain_name, self.objects))
+                raise UserError(f"Unknown object '{object}'. {hint}")
+            candidate_mask &= torch.arange(len(self.objects)) == found
         if feasible:
             candidate_mask &= self._feasible()
         if not candidate_mask.any():
             raise UserError("No pair is left to rank.")
-        if bias is None:
-            biases = self._folder.info["biases"]
-            world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
-            bias = biases.get(world, biases["closed"])
-        return rank(
-            self._model, self._runtime, listed_photos(photos), candidate_mask.nonzero(), bias, top_k
-        )
+        world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
+        return self._rank(photos, candidate_mask.nonzero(), world, bias, top_k)
 
     __call__ = predict
 
-    def search(self, pair: Pair, photos: Photo | Iterable[Photo]) -> list[Answer]:
-        """Rank photos by their score for a pair.
+    def search(self, pair: Pair | Sequence[str], photos: Photo | Iterable[Photo]) -> list[Answer]:
+        """Rank photos by their score for a pair, or for several attributes with an object.
 
         Args:
-            pair: A seen or unseen pair, as "red handbags" or ("red", "handbags").
-            photos: PIL images, files or folders.
+            pair: Seen or unseen, as "red handbags" or ("red", "summer", "handbags").
+            photos: As in `predict`.
 
         Returns:
-            One `Answer` per photo: best first, and unreadable ones last.
+            One `Answer` per photo: best first, and unreadable ones last. It has a prediction for
+            each attribute, and the sum of their scores ranks it.
         """
+        text = pair if isinstance(pair, str) else "\t".join(pair)
+        pairs = torch.tensor(parse_query(text, self.attributes, self.objects))
+        wanted, world = torch.arange(len(pairs)), "closed"
+        if self._folder.dataset.columns:  # Scores of two columns add up only as log-probabilities.
+            wanted, world = pairs[:, 0] * len(self.objects) + pairs[:, 1], "open"
+            pairs = torch.ones(len(self.attributes), len(self.objects)).nonzero()
         # Folders that overlap name a file twice.
-        answers = {a.image or a.index: a for a in self.predict(photos, pairs=[pair])}.values()
-        return sorted(answers, key=lambda a: -a.predictions[0].score if a.predictions else math.inf)
+        found = {a.image or a.index: a for a in self._rank(photos, pairs, world, None, 1, wanted)}
+        return sorted(
+            found.values(), key=lambda a: (bool(a.error), -sum(p.score for p in a.predictions))
+        )
 
     def preprocess(self, photo: Image.Image) -> Image.Image:
         """Return an RGB photo resized and cropped as the backbone sees it."""
@@ -257,6 +263,32 @@ class Run:
             finished = self._model.extractor.advance(inputs, self._model.extractor.finished)
         return self._model.features(finished.apply(Tensor.float))
 
+    def _rank(
+        self,
+        photos: Photo | Iterable[Photo],
+        pairs: Tensor,
+        world: str,
+        bias: float | None,
+        top_k: int,
+        wanted: Tensor | None = None,
+    ) -> list[Answer]:
+        info, dataset = self._folder.info, self._folder.dataset
+        world = world if world in info["biases"] else "closed"
+        column_of = torch.tensor(dataset.attribute_columns or [0] * len(self.attributes))[
+            pairs[:, 0]
+        ]
+        columns = [
+            Column(
+                name, members, own if bias is None else bias, info.get("temperatures", {}).get(name)
+            )
+            for index, name in enumerate(dataset.columns or [""])
+            if len(members := (column_of == index).nonzero()[:, 0])
+            for own in [info["biases"].get(f"{world}/{name}", info["biases"][world])]
+        ]
+        listed = listed_photos(photos)
+        with self._runtime.working(), torch.no_grad():
+            return rank(self._model, self._runtime, listed, pairs, columns, top_k, wanted)
+
     def _ids(self, pair: Pair) -> tuple[int, int]:
         text = pair if isinstance(pair, str) else "\t".join(pair)
         return parse_pair(text, self.attributes, self.objects)
@@ -276,7 +308,11 @@ class Run:
         same = all(getattr(now.evaluation, k) == getattr(trained.evaluation, k) for k in _OF_BIAS)
         if trained.train.folds and same and {*dataset.digests} == {*self._folder.dataset.digests}:
             return Results(
-                biases={k: v for k, v in info["biases"].items() if k in ("closed", "open")}
+                biases={
+                    k: v
+                    for k, v in info["biases"].items()
+                    if k.partition("/")[0] in ("closed", "open")
+                }
             )
         return Results()
 
@@ -288,8 +324,8 @@ class Run:
         changed = [key.rpartition(".")[2] for key in keys if now[key] != trained.get(key)]
         if changed or words:
             raise UserError(
-                f"This data has no validation photos on which to choose a bias for another "
-                f"{changed[0] if changed else 'word source'}. Give it a split column."
+                f"This data has no seen and unseen validation photos on which to choose a bias "
+                f"for another {changed[0] if changed else 'word source'}. Give it a split column."
             )
         return Results(biases=dict(info["biases"]), threshold=info["feasibility_threshold"])
 

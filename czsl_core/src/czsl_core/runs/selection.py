@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.evaluation.loop import EvaluationLoop, too_few_to_choose
+from czsl_core.evaluation.bias import too_few_to_choose
+from czsl_core.evaluation.loop import EvaluationLoop
 from czsl_core.settings.schema import Train
 
 logger = logging.getLogger(__name__)

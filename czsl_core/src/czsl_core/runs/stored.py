@@ -14,6 +14,12 @@ from czsl_core.settings.settings import Settings, flatten
 
 logger = logging.getLogger(__name__)
 
+_FORMAT_1 = {
+    "data": {"version": 1, "missing": []},
+    "train": {"keep": "best"},
+    "evaluation": {"bias": "best-hm"},
+}
+"""How runs behaved whose recipes lack these settings."""
 _ARITHMETIC = ("runtime.precision", "train.accumulate")
 _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 
@@ -24,8 +30,7 @@ def stored_layer(folder: RunFolder) -> Layer:
     tables = read_recipe(folder.recipe)[-1]
     if folder.begun:
         tables = _as_trained(folder, tables)
-    # A run from before these settings chose both on validation data, however little it had.
-    tables = merge({"train": {"keep": "best"}, "evaluation": {"bias": "best-hm"}}, tables)
+    tables = merge(_FORMAT_1, tables)
 
     def in_full(kind: str, spec: str) -> str:
         name, colon, value = spec.partition(":")
@@ -103,4 +108,4 @@ def is_place(key: str) -> bool:
         return key != "runtime.precision"
     if key.startswith("backbone."):
         return key.endswith((".weights", ".name", ".model"))
-    return key in ("data.path", "parts.backbone")
+    return key in ("data.path", "data.image_folder", "parts.backbone")

@@ -1,5 +1,6 @@
 """Merging the layers of settings: recipes, then flags, then `--set`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,7 @@ Named = str | type
 class Flags(TypedDict, total=False):
     """The flags of `czsl run`, as keywords. None means not given. `format` is `--data-format`."""
 
-    data: str | Path | None
+    data: str | Path | Any
     backbone: Named | None
     words: Named | Path | None
     labels: Named | None
@@ -45,6 +46,11 @@ class Flags(TypedDict, total=False):
     object_column: str | None
     split_column: str | None
     group_column: str | None
+    attribute_columns: str | Sequence[str] | None
+    label_column: str | None
+    object_first: bool | None
+    image_folder: str | Path | None
+    missing: str | Sequence[str] | None
     sheet: str | None
     encoding: str | None
     format: str | None
@@ -57,7 +63,11 @@ class Flags(TypedDict, total=False):
 
 _ADDING = ("loss", "evaluator")
 _KEYS = {
-    **{name: f"data.{name}" for name in DataSettings.model_fields if name != "path"},
+    **{
+        name: f"data.{name}"
+        for name in DataSettings.model_fields
+        if name not in ("path", "version")
+    },
     **{kind: f"parts.{kind}" for kind in PART_KINDS},
     "data": "data.path",
     "epochs": "train.epochs",
@@ -117,6 +127,10 @@ def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -
     for flag, value in flags.items():
         if flag not in _KEYS:
             raise UserError(f"Unknown argument '{flag}'. {did_you_mean(flag, _KEYS)}")
+        if flag == "data" and value is not None:
+            value = data_path(value)
+        if flag == "missing" and isinstance(value, str):  # Here `None` is a spelling like another.
+            value = [item.strip() for item in value.split(",")]
         if value is None or value == ():
             continue
         if flag in _ADDING:
@@ -129,6 +143,19 @@ def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -
         values.setdefault("evaluation.feasibility", True)
     layers = [Layer(nest(values), True, adds), Layer(nest(overrides or {}), True)]
     return [layer for layer in layers if layer.values or layer.adds]
+
+
+def data_path(data: object) -> str | os.PathLike[str]:
+    """Return a path as it is. A format first stores any other object, such as a DataFrame."""
+    if isinstance(data, str | os.PathLike):
+        return data
+    for entry in registry().of_kind("data"):
+        if path := entry.load()().store(data):
+            return path
+    raise UserError(
+        f"Cannot read data of the type {type(data).__name__}. Give a path or, with czsl_data "
+        "installed, a pandas DataFrame or a Hugging Face dataset."
+    )
 
 
 def _name(part: Any) -> str:

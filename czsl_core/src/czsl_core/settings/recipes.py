@@ -100,6 +100,9 @@ def anchor_paths(tables: dict[str, Any], folder: Path) -> None:
     data, parts = tables.get("data"), tables.get("parts")
     if isinstance(data, dict) and isinstance(data.get("path"), str) and data["path"] != "none":
         data["path"] = str(folder / Path(data["path"]).expanduser())
+    if isinstance(data, dict) and isinstance(photos := data.get("image_folder"), str):
+        beside = folder / Path(photos).expanduser()
+        data["image_folder"] = str(beside) if photos != "none" and beside.is_dir() else photos
     for kind, spec in parts.items() if isinstance(parts, dict) else ():
         name, _, value = str(spec).partition(":")
         if isinstance(spec, str) and value and kind in PART_KINDS:

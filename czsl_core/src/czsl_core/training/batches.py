@@ -37,6 +37,8 @@ class MicroBatch:
     weight: float
     """The loss's factor: this share of the batch, times the number of processes averaged over."""
     ends_step: bool
+    photos: Tensor | None = None
+    """[B] where a photo has several rows, each row's place in `inputs`, which has it once."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,16 @@ class Batches:
         self.losses = {f"loss/{name}": loss for name, loss in model.of_kind("loss").items()}
         self.labels = model.context.train_labels
         self.photos = torch.from_numpy(dataset.ids("train"))
+        # A photo's rows go through a step together. `rows` [P, K] has them, padded with -1.
+        _, self.photo_of = torch.from_numpy(dataset.first_rows)[self.photos].unique(
+            return_inverse=True
+        )
+        self.rows = _rows_by_photo(self.photo_of)
         # Batches differ in size by one at most: a last small one would make a noisy step.
-        self.per_pass = math.ceil(len(self.photos) / self.settings.batch_size)
+        self.per_pass = math.ceil(len(self.rows) / self.settings.batch_size)
         passes = math.ceil(self.settings.min_steps / (self.per_pass * (self.settings.epochs or 1)))
         self.steps = self.per_pass * max(passes, 1)
-        if len(self.photos) // self.per_pass < runtime.processes:
+        if len(self.rows) // self.per_pass < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
         extractor, tuning = model.extractor, config.tuning
 
@@ -101,9 +108,8 @@ class Batches:
             self.settings.epochs,
             self.runtime.processes * self.settings.accumulate,
         )
-        ids = torch.randperm(len(self.photos))[
-            : math.ceil(len(self.photos) / self.per_pass / micro_batches)
-        ]
+        size = math.ceil(len(self.rows) / self.per_pass / micro_batches)
+        ids = self._ids(torch.randperm(len(self.rows))[:size])
         progress = self.progress(self.steps * epochs - 1, len(self.settings.phase_ends))
         partners = self._partners_of_losses(ids, progress)
         for name, augmenter in self.augmenters.items():
@@ -124,7 +130,7 @@ class Batches:
         batches = (
             batch
             for _ in range(self.steps // self.per_pass)
-            for batch in torch.randperm(len(self.photos), generator=generator).tensor_split(
+            for batch in torch.randperm(len(self.rows), generator=generator).tensor_split(
                 self.per_pass
             )
         )
@@ -132,20 +138,28 @@ class Batches:
             progress = self.progress(step, phase)
             share = batch.tensor_split(runtime.processes)[runtime.rank]
             micro_batches = share.tensor_split(min(self.settings.accumulate, len(share)))
-            for ids in micro_batches:
+            for photos in micro_batches:
+                ids = self._ids(photos)
                 partners = {
                     name: augmenter.partners(self.labels[ids], progress)
                     for name, augmenter in self.augmenters.items()
                     if (step + 1) / total > augmenter.starts_at
                 }
                 partners |= self._partners_of_losses(ids, progress)
-                weight = runtime.processes * len(ids) / len(batch)
-                yield _Plan(ids, partners, progress, weight, ids is micro_batches[-1])
+                weight = runtime.processes * len(photos) / len(batch)
+                yield _Plan(ids, partners, progress, weight, photos is micro_batches[-1])
+
+    def _ids(self, photos: Tensor) -> Tensor:
+        rows = self.rows[photos]
+        return rows[rows >= 0]
 
     def _read(self, plan: _Plan) -> dict[tuple[str, str], Raw]:
         epoch, pin = plan.progress.epoch, self.runtime.pin
-        raws = {("", "photos"): self.main.read(self.photos[plan.ids], epoch)}
+        photos, places = self.photo_of[plan.ids].unique_consecutive(return_inverse=True)
+        raws = {("", "photos"): self.main.read(self.photos[self.rows[photos, 0]], epoch)}
         raws["", "labels"] = {"ids": pin(plan.ids.clone()), "labels": pin(self.labels[plan.ids])}
+        if self.rows.shape[1] > 1:
+            raws["", "labels"]["photos"] = pin(places)
         for name, partner_ids in plan.partners.items():
             if not (found := listed_partners(partner_ids)):
                 continue
@@ -167,22 +181,31 @@ class Batches:
         def partners(name: str) -> Partners:
             source, indices = self.sources[name], moved(name)
             if source is self.main:
-                own_inputs = inputs.apply(lambda each: each.index_select(0, indices["rows"]))
+                rows = own["photos"][indices["rows"]] if "photos" in own else indices["rows"]
+                own_inputs = inputs.apply(lambda each: each.index_select(0, rows))
             else:
                 own_inputs = source.ready(raws[name, "own"])
             return Partners(
                 **indices, inputs=source.ready(raws[name, "photos"]), own_inputs=own_inputs
             )
 
-        inputs = self.main.ready(raws["", "photos"])
+        inputs, own = self.main.ready(raws["", "photos"]), moved("")
         return MicroBatch(
-            **moved(""),
+            **own,
             inputs=inputs,
             partners={n: partners(n) if (n, "photos") in raws else None for n in plan.partners},
             progress=plan.progress,
             weight=plan.weight,
             ends_step=plan.ends_step,
         )
+
+
+def _rows_by_photo(photo_of: Tensor) -> Tensor:
+    photos, order = photo_of.sort(stable=True)
+    slots = torch.arange(len(photos)) - torch.searchsorted(photos, photos)
+    rows = torch.full((int(photos[-1]) + 1, int(slots.max()) + 1), -1)
+    rows[photos, slots] = order
+    return rows
 
 
 def listed_partners(chosen: Tensor | None) -> tuple[Tensor, Tensor, Tensor] | None:

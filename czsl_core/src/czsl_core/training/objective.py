@@ -36,6 +36,7 @@ class Objective(nn.Module):
             micro_batch.labels,
             micro_batch.inputs,
             micro_batch.progress,
+            micro_batch.photos,
         )
         virtual = [
             (name, each)

@@ -39,6 +39,7 @@ _PARTS = {
         "cluspro": ("cluspro.encoder:TwoStage", "Adapters, and two stages for each primitive."),
         "cams": ("cams.encoder:GatedQueries", "Adapters, gated queries and three branches."),
     },
+    "evaluator": {"mac": ("mac.evaluator:Mac", "MAC's metrics, for several attributes a photo.")},
     "scorer": {
         "product": (
             "visual_product.product:Product",

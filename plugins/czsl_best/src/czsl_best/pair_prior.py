@@ -1,5 +1,7 @@
 """Additive logits with a prior over pairs, so that a missing pair is no evidence against it."""
 
+import math
+
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
@@ -32,6 +34,8 @@ class PairPrior(nn.Module):
     def loss(self, attributes: Tensor, objects: Tensor, step: Step) -> Tensor:
         """Return the cross-entropy [B] over the seen pairs."""
         logits = self(attributes.float(), objects.float(), self.seen_pairs)
+        if (excluded := step.excluded("direct")) is not None:
+            logits = logits.masked_fill(excluded, -math.inf)
         return F.cross_entropy(logits, step.targets("direct"), reduction="none")
 
 

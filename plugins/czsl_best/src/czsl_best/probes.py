@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from czsl_best.pair_prior import PairPrior
 from czsl_best.ridge import ridge
-from czsl_best.statistics import Statistics, StatisticsOptions
+from czsl_best.statistics import Intercept, Statistics, StatisticsOptions
 from czsl_core import Candidates, Context, Embeddings, Features, Loss, Needs, Step, start_at_zero
 
 
@@ -35,7 +35,8 @@ class Probes(Loss):
         super().__init__(options, context)
         self.statistics = Statistics(options, context.backbone, "loss.probes")
         self.prior, self.counts = PairPrior(context), list(context.counts.shape)
-        self.linear = nn.Linear(self.statistics.width, sum(self.counts))
+        self.linear = nn.Linear(self.statistics.width, sum(self.counts), bias=False)
+        self.intercept = Intercept(sum(self.counts))
         start_at_zero(self.linear)
         self.mlp = None
         if options.hidden:
@@ -53,16 +54,20 @@ class Probes(Loss):
         return self.statistics.needs()
 
     def rate_factors(self) -> dict[str, float]:
-        return {"linear": 0.25}
+        return {"linear": 0.25, "intercept": Intercept.rate_factor / 2}
 
     def embed_extras(self, features: Features) -> dict[str, Tensor]:
         values = self.statistics(features)
-        probes = [each for each in (self.linear, self.mlp) if each is not None]
-        return {"probes": torch.stack([probe(values) for probe in probes], 1)}
+        logits = [self.intercept(self.linear(values)), *([self.mlp(values)] if self.mlp else [])]
+        return {"probes": torch.stack(logits, 1)}
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         by_probe = zip(("linear", "mlp"), step.embeddings.extras["probes"].unbind(1), strict=False)
-        terms = {name: self.prior.loss(*z.split(self.counts, 1), step) for name, z in by_probe}
+        terms = {
+            name: self.prior.loss(attributes, objects, step)
+            for name, logits in by_probe
+            for attributes, objects in [logits.split(self.counts, 1)]
+        }
         return terms | {"ridge": ridge(self.linear.weight, len(self.context.train_labels))}
 
     def term_weight(self, term: str) -> float:

@@ -81,12 +81,12 @@ class Statistics(nn.Module):
         return (values - self.mean) / (deviation + 0.05 * deviation.mean() + 1e-4)
 
     def _observe(self, values: Tensor) -> None:
-        self.photos += len(values)
+        self.photos.add_(len(values))
         share = (len(values) / self.photos).clamp_min(0.01)  # A tuned backbone's features move.
         shift = values.mean(0) - self.mean
         self.variance.lerp_(values.var(0, correction=0), share)
-        self.variance += share * (1 - share) * shift**2
-        self.mean += share * shift
+        self.variance.add_(share * (1 - share) * shift**2)
+        self.mean.add_(share * shift)
 
 
 def _quadrants(cells: Tensor) -> Tensor:
@@ -94,6 +94,22 @@ def _quadrants(cells: Tensor) -> Tensor:
     height, width = cells.shape[2:]
     each_cell = torch.eye(height * width, device=cells.device).view(-1, 1, height, width)
     return cells.flatten(2) @ pool_map(each_cell, 2, 2).flatten(1).to(cells.dtype)
+
+
+class Intercept(nn.Module):
+    """A bias [width] as a module of its own, so that it can have its own learning rate.
+
+    On centred inputs it alone says how rare a class is, and has far to go at Adam's even pace.
+    """
+
+    rate_factor = 30.0
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values + self.bias
 
 
 class LinearStatistics(PrimitiveEncoder):
@@ -111,8 +127,9 @@ class LinearStatistics(PrimitiveEncoder):
         self.statistics = Statistics(options, context.backbone, "encoder.statistics")
         paths = [path for path in self.gives if path in context.embeddings]
         self.layers = nn.ModuleDict(
-            {path: nn.Linear(self.statistics.width, context.width) for path in paths}
+            {path: nn.Linear(self.statistics.width, context.width, bias=False) for path in paths}
         )
+        self.intercepts = nn.ModuleDict({path: Intercept(context.width) for path in paths})
         with torch.no_grad():
             for layer in self.layers.values():
                 layer.get_parameter("weight").mul_(0.01)
@@ -120,6 +137,11 @@ class LinearStatistics(PrimitiveEncoder):
     def needs(self) -> Needs:
         return self.statistics.needs()
 
+    def rate_factors(self) -> dict[str, float]:
+        return {"intercepts": Intercept.rate_factor}
+
     def forward(self, features: Features) -> Embeddings:
         values = self.statistics(features)
-        return Embeddings(**{path: layer(values) for path, layer in self.layers.items()})
+        return Embeddings(
+            **{path: self.intercepts[path](layer(values)) for path, layer in self.layers.items()}
+        )

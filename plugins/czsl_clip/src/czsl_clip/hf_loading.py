@@ -103,6 +103,7 @@ def _with_weights(folder: Path, shown: Path | str) -> Any:
         weights_only=True,
         output_loading_info=True,
         ignore_mismatched_sizes=True,
+        key_mapping={r"^(?:module\.|_orig_mod\.)+": ""},  # As DDP and torch.compile leave them.
     )
     if unfit := sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}):
         raise UserError(

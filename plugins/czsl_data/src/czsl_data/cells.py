@@ -1,11 +1,12 @@
 """Readers of the cells in each kind of table file. They do not interpret the columns."""
 
+import ast
 import csv
 import io
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError, utils
+from czsl_data.json_rows import json_rows
 
 Row = tuple[int, Sequence[Any]]
 """A row's number as an editor shows it, and its cells."""
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-JSON_SUFFIXES = (".jsonl", ".ndjson")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES + JSON_SUFFIXES + PARQUET_SUFFIXES
 
@@ -57,7 +59,7 @@ def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
         with _read_errors(path, "Parquet"):
             yield [Grid(partial(_parquet_rows, path))]
     elif suffix in JSON_SUFFIXES:
-        yield [Grid(partial(_json_rows, path, utils.read_text(path, encoding)))]
+        yield [Grid(partial(json_rows, path, utils.read_text(path, encoding)))]
     else:
         text = utils.read_text(path, encoding)
         yield [Grid(partial(_text_rows, path, text, delimiter)) for delimiter in ",;\t|"]
@@ -85,6 +87,16 @@ def text_of(cell: Any) -> str | None:
     if cell is None or cell != cell:
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def texts_of(cell: Any) -> list[str] | None:
+    """Return the values of a cell that may hold several, as a list or as Label Studio's choices."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            cell = ast.literal_eval(cell.strip())  # As JSON has it, or pandas in a CSV.
+    cell = cell.get("choices", cell) if isinstance(cell, dict) else cell
+    texts = [text_of(each) for each in (cell if isinstance(cell, list) else [cell])]
+    return None if None in texts else [*dict.fromkeys(filter(None, texts))] or [""]
 
 
 def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
@@ -122,27 +134,29 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
-        yield 0, file.schema_arrow.names
-        number = 0
-        for batch in file.iter_batches(batch_size=4096):
-            for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                number += 1
-                yield number, cells
+        yield from arrow_rows(file.schema_arrow, file.iter_batches(batch_size=256))
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
-    records = {}
-    for number, line in enumerate(text.split("\n"), start=1):
-        if line.strip():
-            try:
-                records[number] = decoder.decode(line)
-            except (ValueError, RecursionError) as error:
-                problem = getattr(error, "msg", error)
-                raise UserError(f"{path}, row {number}: this is not JSON ({problem}).") from error
-            if not isinstance(records[number], dict):
-                raise UserError(f"{path}, row {number}: each line must be one JSON object.")
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    yield 0, header
-    for number, record in records.items():
-        yield number, [record.get(key) for key in header]
+def arrow_rows(schema: Any, batches: Iterable[Any]) -> Iterator[Row]:
+    """Yield the header and the rows of Arrow batches, with Hugging Face's class ids as names."""
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = about.get("info", {}).get("features", {})
+    yield 0, schema.names
+    number = 0
+    for batch in batches:
+        columns = [
+            [_class_name(cell, features.get(name)) for cell in column.to_pylist()]
+            for name, column in zip(schema.names, batch.columns, strict=True)
+        ]
+        for cells in zip(*columns, strict=True):
+            number += 1
+            yield number, cells
+
+
+def _class_name(cell: Any, feature: Any) -> Any:
+    if isinstance(cell, list) and feature:
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature")
+        return [_class_name(each, inner) for each in cell]
+    if type(cell) is int and isinstance(feature, dict) and (names := feature.get("names")):
+        return names[cell] if 0 <= cell < len(names) else None  # -1 is no label.
+    return cell

@@ -2,12 +2,15 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from czsl_core import UserError, plain_name, utils
-from czsl_data.cells import Grid, grids, text_of
+from czsl_data.cells import Grid, Row, grids, text_of, texts_of
+from czsl_data.locating import unpacked
+from czsl_data.shops import Shop
 
 logger = logging.getLogger(__name__)
 
@@ -17,20 +20,23 @@ _USUAL = {
         "image images img photo photos picture imagepath imgpath photopath imagefile "
         "imagefilename imagename",
         "path filepath file filename",
+        "imageurl imagesrc imageid",
     ),
     "attribute": ("attribute attributes attr", "state adjective colour color basecolour material"),
     "object": ("object objects obj", "noun category class type articletype producttype item"),
     "split": ("split splits", "set subset partition phase"),
 }
 _HEADER_WITHIN = 50
+_QUOTE = "Put quotes round a value that contains the delimiter."
 
 
 @dataclass(frozen=True)
 class Columns:
     rows: list[int]
     """The number of each row, for messages."""
-    values: dict[str, list[str]]
-    """Each row's text, for every role that has a column."""
+    values: dict[str, list[Any]]
+    """Each row's text, for every role that has a column. Several labels in a cell are a list."""
+    titles: dict[str, str]
 
 
 class NoHeader(UserError):
@@ -63,7 +69,7 @@ def read_columns(
             if len(places) > 1:
                 raise UserError(
                     f"{path}: the {role} could be in the column {' or '.join(names)}. "
-                    f"Choose with --{role}-column, or rename one."
+                    f"Choose with --{role.partition(':')[0]}-column, or rename one."
                 )
             if not wanted[role] and _key(names[0]) not in _USUAL[role][0].split():
                 logger.info(f"Reading the {role} from the column {names[0]}.")
@@ -138,6 +144,7 @@ def _explain(path: Path, header: _Header, requested: Mapping[str, str | None]) -
         f"Its header seems to be: {utils.listed((name[:40] for name in names), limit=20)}. Use "
         + " and ".join(f"--{role}-column" for role in header.lacks)
         + f", or a header with {', '.join(header.lacks)}."
+        + " If one column holds both words, use --label-column." * ("attribute" in header.lacks)
     )
 
 
@@ -145,31 +152,75 @@ def _collect(path: Path, header: _Header) -> Columns:
     places = {role: found[0] for role, found in header.places.items()}
     if len({i for role, i in places.items() if role != "group"}) < len(places.keys() - {"group"}):
         raise UserError(f"{path}: one column is named for two purposes. Check the column flags.")
-    columns = Columns([], {role: [] for role in places})
-    titles = [header.names[place] for place in places.values()]
-    for row, cells in _body(path, header):
-        texts = [text_of(cells[place]) if place < len(cells) else "" for place in places.values()]
-        if texts == titles:  # The header again, where two tables were joined.
-            continue
+    overlong: list[int] = []
+    rows: Iterable[Row] = _body(path, header, max(places.values()), overlong)
+    if (shop := Shop(header.names)).key is not None and "image" in places:
+        attributes = [i for role, i in places.items() if role.startswith("attribute")]
+        rows = shop.completed(list(rows), attributes, places["image"])
+        places.setdefault("group", shop.key)
+    titles = {role: header.names[place] for role, place in places.items()}
+    columns = Columns([], {role: [] for role in places}, titles)
+    for row, cells in rows:
+        found = {
+            role: _value(role, cells[place] if place < len(cells) else "", titles[role], path, row)
+            for role, place in places.items()
+        }
+        if all(found[role] == title for role, title in titles.items()):
+            continue  # The header again, where two tables were joined.
         columns.rows.append(row)
-        for title, text, values in zip(titles, texts, columns.values.values(), strict=True):
-            if text is None:
-                raise UserError(
-                    f"{path}, row {row}: '{title}' holds a list, a record or bytes. "
-                    "It needs one value, as text."
-                )
-            values.append(text)
+        for role, value in found.items():
+            columns.values[role].append(value)
+    if overlong:
+        _refuse_shifted(path, columns, set(overlong))
     return columns
 
 
-def _body(path: Path, header: _Header) -> Iterator[tuple[int, Sequence[object]]]:
+def _value(role: str, cell: Any, title: str, path: Path, row: int) -> Any:
+    """Return a cell's text or, for a label with several values, a list of them."""
+    if role == "image" and isinstance(cell, dict):
+        cell = cell.get("bytes") or cell.get("path")
+    if role == "image" and isinstance(cell, bytes):
+        return unpacked(cell)
+    texts = texts_of(cell) if _is_label(role) else [text_of(cell)]
+    if texts is None or texts[0] is None:
+        raise UserError(
+            f"{path}, row {row}: '{title}' holds a list, a record or bytes. It needs text."
+        )
+    return texts if texts[1:] else texts[0]
+
+
+def _is_label(role: str) -> bool:
+    return role.startswith(("attribute", "object", "label"))
+
+
+def _body(path: Path, header: _Header, last_used: int, overlong: list[int]) -> Iterator[Row]:
+    """Yield the rows below the header, noting in `overlong` those with more cells than it."""
     for row, cells in header.grid.rows():
         if row <= header.row or all(text_of(cell) == "" for cell in cells):
             continue
         # In a workbook this is a note beside the table. In text, the cells may have shifted.
         if header.grid.sheet is None and any(map(text_of, cells[len(header.names) :])):
-            raise UserError(
-                f"{path}, row {row}: there are {len(cells)} cells, and the header has "
-                f"{len(header.names)}. Put quotes round a value that contains the delimiter."
-            )
+            if last_used == len(header.names) - 1:
+                raise UserError(
+                    f"{path}, row {row}: there are {len(cells)} cells, and the header has "
+                    f"{len(header.names)}. {_QUOTE}"
+                )
+            overlong.append(row)
         yield row, cells
+
+
+def _refuse_shifted(path: Path, columns: Columns, overlong: set[int]) -> None:
+    """Accept rows with too many cells if each of their labels occurs in a well-formed row too."""
+    for role, values in columns.values.items():
+        rows = list(zip(columns.rows, map(str, values), strict=True))
+        known = {"", *(value for row, value in rows if row not in overlong)}
+        for row, value in rows if _is_label(role) or role == "split" else ():
+            if value not in known:
+                raise UserError(
+                    f"{path}, row {row}: there are more cells than the header has, and '{value}' "
+                    f"may have shifted into the column '{columns.titles[role]}'. {_QUOTE}"
+                )
+    logger.warning(
+        f"{path} has more cells than its header in row {utils.listed(map(str, sorted(overlong)))}. "
+        "They come after the columns in use, and are ignored."
+    )

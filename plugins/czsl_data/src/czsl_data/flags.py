@@ -1,5 +1,6 @@
 """Conversion of the data-reading flags to validated settings."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from czsl_core import DataSettings, UserError
+from czsl_data.objects import store
 
 
-def data_settings(path: str | Path, flags: Mapping[str, Any]) -> DataSettings:
+def data_settings(path: Any, flags: Mapping[str, Any]) -> DataSettings:
     """Return the settings for `path`. A flag that is None keeps its default."""
+    stored = path if isinstance(path, str | os.PathLike) else store(path)
+    if stored is None:
+        raise UserError(f"Cannot read data of the type {type(path).__name__}.")
     try:
-        return DataSettings(path=Path(path), **{k: v for k, v in flags.items() if v is not None})
+        return DataSettings(path=Path(stored), **{k: v for k, v in flags.items() if v is not None})
     except ValidationError as error:
         fault = error.errors()[0]
         flag = str(fault["loc"][0]).replace("_", "-")

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from czsl_core import SPLITS, Dataset, scan_data
 from czsl_data.flags import data_settings
-from czsl_data.odd_labels import list_like, lookalikes
+from czsl_data.odd_labels import list_like, lookalikes, may_mean_none
 
 
 def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
     absent_attributes, absent_objects = dataset.absent_from_training()
     return {
         **counts_of(dataset),
+        "reading": dict(scan.reading),
         "split": scan.split,
         "obstacles": scan.obstacles,
         "left_out": dict(dataset.left_out),
@@ -36,6 +38,7 @@ def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
         ],
         "shared_between_splits": _copies(dataset, scan.shared_photos),
         "labelled_differently": _copies(dataset, scan.conflicting_photos),
+        "near_copies_between_splits": _copies(dataset, scan.near_copies),
         "groups_between_splits": scan.shared_groups,
         "absent_from_training": {"attributes": absent_attributes, "objects": absent_objects},
         **_odd_labels(dataset),
@@ -46,13 +49,19 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
     """Return the counts of photos, labels and pairs that the papers' dataset tables list."""
     seen_pairs = {split: dataset.is_seen(dataset.pairs[split]) for split in SPLITS}
     seen_photos = dataset.is_seen(dataset.labels)
+    columns = {name: dataset.attribute_columns.count(i) for i, name in enumerate(dataset.columns)}
+
+    def photos(rows: NDArray[np.int64]) -> int:
+        return len(np.unique(dataset.first_rows[rows]))
+
     return {
-        "images": {split: len(dataset.ids(split)) for split in SPLITS},
+        "images": {split: photos(dataset.ids(split)) for split in SPLITS},
         "attributes": len(dataset.attributes),
         "objects": len(dataset.objects),
         "seen_pairs": {split: int(seen.sum()) for split, seen in seen_pairs.items()},
         "unseen_pairs": {split: int((~seen).sum()) for split, seen in seen_pairs.items()},
-        "unseen_images": {s: int((~seen_photos[dataset.ids(s)]).sum()) for s in SPLITS},
+        "unseen_images": {s: photos(dataset.ids(s)[~seen_photos[dataset.ids(s)]]) for s in SPLITS},
+        **({"columns": columns} if columns else {}),
     }
 
 
@@ -85,9 +94,13 @@ def _copies(dataset: Dataset, sets: list[list[int]]) -> list[list[dict[str, str]
             {
                 "image": dataset.images[i],
                 "split": SPLITS[dataset.splits[i]],
-                **_pair_name(dataset, *dataset.labels[i]),
+                **_pair_name(dataset, attribute, dataset.labels[i, 1]),
             }
             for i in copies
+            for attribute in (
+                dataset.labels[i, 0],
+                *dataset.other_attributes.get(i, ()) * (len(copies) == 1),
+            )
         ]
         for copies in sets
     ]
@@ -95,7 +108,7 @@ def _copies(dataset: Dataset, sets: list[list[int]]) -> list[list[dict[str, str]
 
 def _odd_labels(dataset: Dataset) -> dict[str, Any]:
     alike: list[dict[str, Any]] = []
-    lists = []
+    lists, empty = [], []
     for column, (kind, names) in enumerate(
         (("attribute", dataset.attributes), ("object", dataset.objects))
     ):
@@ -105,6 +118,7 @@ def _odd_labels(dataset: Dataset) -> dict[str, Any]:
             labels, images = [names[i] for i in ids], [counts[i] for i in ids]
             alike.append({"kind": kind, "labels": labels, "images": images})
         lists += [{"kind": kind, "label": name} for name in list_like(names)]
+        empty += [{"kind": kind, "label": name} for name in names if may_mean_none(name)]
     # A rare label beside a common one is the likeliest slip.
     alike.sort(key=lambda each: each["images"][0] / max(each["images"][1], 1))
-    return {"similar_labels": alike, "list_labels": lists}
+    return {"similar_labels": alike, "list_labels": lists, "empty_labels": empty}

@@ -3,7 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
+
+from spellchecker import SpellChecker
 
 from czsl_core import plain_name
 
@@ -22,11 +25,37 @@ def lookalikes(names: Sequence[str]) -> list[tuple[int, int]]:
         if len(bucket) <= 50 and form  # A larger one is a series of codes.
         for pair in combinations(sorted(bucket), 2)
     }
-    return sorted((i, j) for i, j in candidates if _alike(keys[i], keys[j]))
+    return sorted(
+        (i, j)
+        for i, j in candidates
+        if _same_but_for_plural(keys[i], keys[j])
+        or (_alike(keys[i], keys[j]) and not _two_words(names[i], names[j]))
+    )
+
+
+def may_mean_none(name: str) -> bool:
+    return plain_name(name) in ("none", "unknown", "missing", "undefined", "tbd", "nil", "unsorted")
+
+
+def _two_words(first: str, second: str) -> bool:
+    """Return whether the names differ in English words, as house and horse do."""
+    words = [set(re.split(r"[\s\-]+", plain_name(name))) for name in (first, second)]
+    differing = words[0] ^ words[1]
+    american = {re.sub("our$", "or", word).replace("grey", "gray") for word in differing}
+    return len(american) == len(differing) and not _english().unknown(differing)
+
+
+@cache
+def _english() -> SpellChecker:
+    return SpellChecker()
 
 
 def _singular(word: str) -> str:
     return re.sub(r"(?<=[sxh])es$", "", re.sub(r"ies$", "y", word))
+
+
+def _same_but_for_plural(first: str, second: str) -> bool:
+    return _singular(first) == _singular(second) or f"{min(first, second)}s" == max(first, second)
 
 
 def _shortened(word: str) -> list[str]:
@@ -35,8 +64,6 @@ def _shortened(word: str) -> list[str]:
 
 def _alike(first: str, second: str) -> bool:
     short, long = sorted((first, second), key=len)
-    if _singular(short) == _singular(long):
-        return True
     if re.findall(r"\d+", short) != re.findall(r"\d+", long):
         return False
     if len(short) < len(long):

@@ -38,6 +38,11 @@ def show_counts(counts: Mapping[str, Any]) -> None:
 
 def show_report(report: Mapping[str, Any]) -> None:
     show_counts(report)
+    _print("Read as:")
+    for what, how in report["reading"].items():
+        _print(f"  {what.partition(':')[0]}: {how}")
+    for column, count in report.get("columns", {}).items():
+        _print(f"{column} has {count:,} attributes.")
     _print(_ORIGINS[report["split"]])
     if tail := report["long_tail"]:
         _print(
@@ -74,9 +79,11 @@ def _findings(report: Mapping[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "Unreadable photos", each("unreadable_photos", "{image}: {reason}")
     yield "Photos shared between splits", copies("shared_between_splits", "{split}")
     yield "Photos with two labels", copies("labelled_differently", "{attribute} {object}")
+    yield "Near copies in several splits", copies("near_copies_between_splits", "{split}")
     yield "Groups shared between splits", report["groups_between_splits"]
     for kind, names in report["absent_from_training"].items():
         yield f"{kind.capitalize()} absent from training", names
     alike = "{kind}: {labels[0]} ({images[0]:,}) and {labels[1]} ({images[1]:,})"
     yield "Labels that look like misspellings", each("similar_labels", alike)
     yield "Labels that look like lists", each("list_labels", "{kind}: {label}")
+    yield "Labels that may belong in --missing", each("empty_labels", "{kind}: {label}")

@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from PIL.Image import Resampling
-from safetensors.torch import load_file
 
 from czsl_core import Preprocessing, UserError
-from czsl_vision.source import CONFIG, Source, reason
+from czsl_vision.source import CONFIG, Source, read_weights, reason
 
 PREPROCESSOR = "preprocessor_config.json"
 PROCESSOR = "processor_config.json"
@@ -73,7 +72,7 @@ def load_model(source: Source, config: Any, random_weights: bool) -> Any:
         model, report = model_class.from_pretrained(
             None,
             config=config,
-            state_dict={key: value for file in files for key, value in load_file(file).items()},
+            state_dict={key: value for file in files for key, value in read_weights(file).items()},
             dtype=torch.float32,
             output_loading_info=True,
             ignore_mismatched_sizes=True,

@@ -1,6 +1,7 @@
 """Lookup of a model's files, at a path that the user gave or on the Hugging Face hub."""
 
 import json
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,21 +63,30 @@ class Source:
             raise UserError(f"Cannot read {path}: {reason(error)}") from error
 
     def weight_files(self) -> list[Path]:
-        """Return the path of the safetensors file, or the paths of its shards."""
+        """Return the path of the checkpoint, or the paths of its shards."""
         place = self.weights or local_model(self.name)
         if place and place.is_dir():
-            found = sorted(place.glob(WEIGHTS)) or sorted(place.glob("model-*-of-*.safetensors"))
-            if not found:
-                raise UserError(f"The folder {place} has no {WEIGHTS}. {_ONLY_SAFETENSORS}")
-            return found
-        if self.weights is None or place is None:
-            return [self.file(WEIGHTS)]
-        if place.suffix != ".safetensors":
-            raise UserError(f"{place} is not a .safetensors file. {_ONLY_SAFETENSORS}")
-        return [place]
+            for pattern in (WEIGHTS, "model-*-of-*.safetensors", "pytorch_model.bin"):
+                if found := sorted(place.glob(pattern)):
+                    return found
+            raise UserError(
+                f"The folder {place} has no {WEIGHTS}. For another file, use --set "
+                f"{self.option}=FILE."
+            )
+        return [self.file(WEIGHTS)] if self.weights is None or place is None else [place]
 
 
-_ONLY_SAFETENSORS = (
-    "Weights are read from safetensors only, since a pickle can run code. "
-    "Convert one that you trust with safetensors.torch.save_file."
-)
+def read_weights(file: Path) -> dict[str, Any]:
+    """Return a checkpoint's tensors, without the wrappers of a training loop. No code is run."""
+    from timm.models import clean_state_dict, load_state_dict
+
+    try:
+        state = load_state_dict(str(file), use_ema=False, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        raise UserError(
+            "it is damaged, or holds more than tensors, and so could run code"
+        ) from error
+    state = clean_state_dict(state.get("model_state_dict", state))
+    if all(key.startswith("model.") for key in state):  # Lightning names the attribute too.
+        return {key.removeprefix("model."): value for key, value in state.items()}
+    return state

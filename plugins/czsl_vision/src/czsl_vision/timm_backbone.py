@@ -5,14 +5,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from czsl_core import Preprocessing, UserError
 from czsl_vision import tracing
 from czsl_vision.library_backbone import LibraryBackbone
 from czsl_vision.plugin import timm_folder
-from czsl_vision.source import CONFIG, Source, reason
+from czsl_vision.source import CONFIG, Source, read_weights, reason
 
 
 class TimmBackbone(LibraryBackbone):
@@ -127,11 +126,10 @@ def _strict_loading(file: Path, classifier: Any) -> dict[str, Any]:
     with as many as the file has.
     """
     layer = classifier[0] if isinstance(classifier, list | tuple) else classifier
-    with safe_open(file, "pt") as stored:
-        key, keys = f"{layer}.weight", stored.keys()
-        classes = stored.get_slice(key).get_shape()[0] if key in keys else 0
+    state = read_weights(file)
+    classes = len(state.get(f"{layer}.weight", ()))
     return {
-        "file": str(file),
+        "state_dict": state,
         "source": "",
         "custom_load": False,
         "num_classes": classes,

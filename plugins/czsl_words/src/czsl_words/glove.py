@@ -30,8 +30,8 @@ class Glove(WordSource):
     class Options(WordSource.Options):
         path: LocalPath | None = Field(
             None,
-            description="A text file of word vectors: plain, .gz or .zip. If unset, glove.6B.300d "
-            "is downloaded.",
+            description="Word vectors as text or in word2vec's .bin: plain, .gz or .zip. If unset, "
+            "glove.6B.300d is downloaded.",
         )
         member: str | None = Field(
             None,

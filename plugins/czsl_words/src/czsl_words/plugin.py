@@ -4,7 +4,7 @@ from czsl_core import Registration, hookimpl, local_model
 
 
 def _is_vector_file(value: str) -> bool:
-    return value.lower().endswith((".txt", ".vec", ".zip", ".gz"))
+    return value.lower().endswith((".txt", ".vec", ".bin", ".zip", ".gz"))
 
 
 @hookimpl

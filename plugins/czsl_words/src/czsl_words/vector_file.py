@@ -1,16 +1,19 @@
-"""A reader for word vectors in the text format of GloVe, word2vec and fastText."""
+"""A reader for word vectors in the text format of GloVe and fastText, and word2vec's binary one."""
 
 import gzip
 import io
 import math
 import re
+import struct
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from czsl_core import UserError
 
@@ -22,17 +25,15 @@ _HEADER = re.compile(r"\s*\d+\s+\d+\s*")
 def read_vectors(path: Path, member: str | None, words: Collection[str]) -> dict[str, list[float]]:
     """Return the vectors of those lower-case `words` that the file has, keeping no others."""
     try:
-        with _opened(path, member) as lines:
+        with _opened(path, member, words) as lines:
             return _pick(lines, words, path)
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, a word a line.") from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read word vectors from {path}: {reason}.") from error
 
 
 @contextmanager
-def _opened(path: Path, member: str | None) -> Iterator[IO[str]]:
+def _opened(path: Path, member: str | None, words: Collection[str]) -> Iterator[Iterable[str]]:
     with ExitStack() as stack:
         stream: IO[bytes] | gzip.GzipFile = stack.enter_context(path.open("rb"))
         if path.suffix.lower() == ".zip":
@@ -42,7 +43,25 @@ def _opened(path: Path, member: str | None) -> Iterator[IO[str]]:
             raise UserError(f"words.glove.member names a file in a zip, and {path} is no zip.")
         elif path.suffix.lower() == ".gz":
             stream = gzip.GzipFile(fileobj=stream)
-        yield stack.enter_context(io.TextIOWrapper(stream, encoding="utf-8-sig"))
+        if ".bin" in map(str.lower, Path(member or path).suffixes):
+            yield _binary_lines(stream, words, path)
+        else:
+            # word2vec cuts long words within a character. Such a word matches no name.
+            yield stack.enter_context(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"))
+
+
+def _binary_lines(stream: Any, words: Collection[str], path: Path) -> Iterator[str]:
+    """Yield the first row of a word2vec .bin, and those of `words`, as lines of text."""
+    if not _HEADER.fullmatch(header := stream.readline(40).decode("latin-1")):
+        raise UserError(f"{path} is not in word2vec's format. Of fastText's, use the .vec file.")
+    count, width = map(int, header.split())
+    for row in range(count):
+        spelt = b"".join(takewhile(bool, iter(partial(stream.read, 1), b" ")))
+        if len(values := stream.read(4 * width)) < 4 * width:
+            raise UserError(f"{path} is cut off: it has {row:,} of its {count:,} words.")
+        word = spelt.strip().decode(errors="replace") or "?"
+        if not row or unicodedata.normalize("NFKC", word).lower() in words:
+            yield " ".join([word, *map(repr, struct.unpack(f"<{width}f", values))])
 
 
 def _choose(names: list[str], member: str | None, path: Path) -> str:
@@ -73,6 +92,8 @@ def _pick(lines: Iterable[str], words: Collection[str], path: Path) -> dict[str,
         head = _FIELD.search(line)
         if head is None or (not width and _HEADER.fullmatch(line)):
             continue
+        if "\0" in line and not width:
+            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8, a word a line.")
         last = number, line
         width = width or len(_row(number, line, width, path)[1])
         spelt = unicodedata.normalize("NFKC", head[0])

@@ -44,5 +44,7 @@ class FeasibilityMargin(PathLoss):
             return super().pair_term(step, path)
         unseen = step.compare(path, step.embeddings, step.label_encoder.pairs(self.unseen_pairs))
         unseen = unseen - self.margins / self.context.paths[path].temperature
+        if (excluded := step.excluded(path, pairs=self.unseen_pairs)) is not None:
+            unseen = unseen.masked_fill(excluded, -torch.inf)
         logits = torch.cat([step.logits(path), unseen], 1)
         return F.cross_entropy(logits, step.targets(path), reduction="none")

@@ -45,6 +45,7 @@ class PrimitivePrior(Debiaser):
     def after_step(self, step: Step) -> None:
         present = (step.labels[:, None] == self.seen_pairs).all(2).any(0)
         for side, path in enumerate(self.reads):
-            sums = step.logits(path).sum(0) * self.context.paths[path].temperature
+            logits = step.compare(path, step.embeddings, step.label_embeddings(path))
+            sums = logits.sum(0) * self.context.paths[path].temperature
             self.totals[:, side] += sums[self.seen_pairs[:, side]] * present
         self.photos.add_(len(step.labels))

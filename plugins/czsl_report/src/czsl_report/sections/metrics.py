@@ -8,7 +8,7 @@ from czsl_report.evidence import Evidence
 from czsl_report.page import Page
 from czsl_report.summary import HEADLINE, SPLIT_NAMES, WORLD_NAMES
 
-_PROTOCOL = ("exact", "calibrated", "interval", "photos")
+_PROTOCOL = ("exact", "calibrated", "interval", "photos", "columns")
 _PRIMITIVES = {
     "attribute_accuracy": "Attribute",
     "object_accuracy": "Object",

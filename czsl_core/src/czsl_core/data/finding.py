@@ -1,0 +1,81 @@
+"""Finding the photos in folders."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+import pillow_heif
+from PIL import Image, PngImagePlugin
+
+from czsl_core.errors import UserError
+from czsl_core.files import real_path
+
+_NOT_PHOTOS = ("BUFR", "EPS", "GRIB", "HDF5", "ICO", "MPEG", "WMF")
+_LARGEST_TEXT = 2**26
+"""The most bytes of one PNG text chunk. Pillow's own 1 MB is less than Photoshop writes."""
+_JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+
+
+@cache
+def photo_formats() -> list[str]:
+    """Return the names of the formats that are read, after teaching Pillow HEIC and large PNGs."""
+    pillow_heif.register_heif_opener()
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _LARGEST_TEXT)
+    Image.init()
+    return [name for name in Image.ID if name not in _NOT_PHOTOS]
+
+
+def is_junk(name: str) -> bool:
+    """Return whether the file or folder `name` is hidden, or is left by an operating system."""
+    return name.startswith((".", "~$")) or name.lower() in _JUNK
+
+
+def find_photos(paths: Iterable[Path | str]) -> list[Path]:
+    """Expand `paths`: keep files, even missing ones, and list each folder's photos, sorted."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        found += filter(is_photo, files_under(path)) if path.is_dir() else [path]
+    return found
+
+
+def is_photo(path: Path) -> bool:
+    """Return whether a file has a photo's suffix or, failing that, begins as a photo does."""
+    if path.suffix.lower() in _suffixes():
+        return True
+    try:
+        if not path.is_file():
+            return False
+        # Formats without a signature are left out: they would take some text for a photo.
+        signed = [name for name in photo_formats() if Image.OPEN[name][1]]
+        Image.open(path, formats=signed).close()
+    except Image.DecompressionBombError:
+        return True
+    except Exception:  # Pillow's readers raise many kinds on other files.
+        return False
+    return True
+
+
+@cache
+def _suffixes() -> set[str]:
+    formats = {*photo_formats(), "MPO"}
+    return {suffix for suffix, name in Image.registered_extensions().items() if name in formats}
+
+
+def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the files at any depth, sorted, but for hidden ones."""
+    real = real_path(folder)
+    if real in above:  # A link to a folder that is being searched.
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise UserError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+    for entry in entries:
+        path = folder / entry.name
+        if is_junk(entry.name):
+            continue
+        if path.is_dir():  # Unlike the entry's, this is false for a link to itself.
+            yield from files_under(path, above | {real})
+        else:
+            yield path

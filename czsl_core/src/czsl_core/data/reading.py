@@ -1,0 +1,135 @@
+"""Reading the records of the data that the settings name, in any format. No photo is opened."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from czsl_core.data import demo
+from czsl_core.data.building import keep
+from czsl_core.data.vocabulary import vocabularies
+from czsl_core.errors import UserError, did_you_mean, listed
+from czsl_core.files import refuse_undecodable
+from czsl_core.moved import install_advice
+from czsl_core.parts.data_format import DataFormat, DataSettings, Records
+from czsl_core.registry import registry
+
+logger = logging.getLogger(__name__)
+
+TABLE_SETTINGS = (
+    *(f"{role}_column" for role in ("image", "attribute", "object", "split", "group", "label")),
+    *("attribute_columns", "image_folder"),
+)
+
+
+def read_records(settings: DataSettings) -> Records:
+    """Read the records that have a path and both labels, without opening any photo."""
+    path = settings.path
+    if is_demo := path is None or (path.name == "demo" and not path.exists()):
+        logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
+    path = demo.table() if is_demo or path is None else _existing(path)
+    try:
+        as_table = settings.format or any(getattr(settings, key) for key in TABLE_SETTINGS)
+        records = demo.records(path) if is_demo and not as_table else _read(path, settings)
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    labelled = zip(records.attributes, records.objects, strict=True)
+    # A benchmark's own lists say which pairs exist.
+    spellings = settings.model_copy(update={"missing": ()}) if records.listed_pairs else settings
+    missing = set(filter(spellings.is_missing, {*records.attributes, *records.objects}))
+    has_labels = [
+        attribute not in missing and object_ not in missing for attribute, object_ in labelled
+    ]
+    records = keep(records, has_labels, "without an attribute or an object")
+    records = keep(records, list(map(bool, records.images)), "without a photo's path")
+    if not records.images:
+        raise UserError(
+            f"{path} has no labelled photos. {describe_left_out(records.left_out)}".strip()
+        )
+    for label in {*records.attributes, *records.objects}:
+        refuse_undecodable("The folder of", label)
+    if settings.resplit:
+        records = replace(records, splits=None, listed_pairs={})
+    defaults = DataSettings()
+    shares = ("held_out_pairs", "held_out_photos")
+    is_whole = len(set(records.splits or ())) == 3 and not records.implied_split
+    if is_whole and any(getattr(settings, key) != getattr(defaults, key) for key in shares):
+        raise UserError(f"{path} has its own split. Add --resplit to hold out other shares.")
+    vocabularies(records, settings)  # Refuses too many labels before any photo is read.
+    return records
+
+
+def _existing(path: Path) -> Path:
+    try:
+        path.stat()
+    except OSError as error:
+        beside = [each.name for each in path.parent.glob("*")]
+        hint = did_you_mean(path.name, beside)
+        hint = hint if hint.startswith("Did") else "Give a table or a folder of photos."
+        raise UserError(f"Cannot find the data {path}: {error.strerror}. {hint}") from error
+    return path
+
+
+def data_formats() -> dict[str, DataFormat]:
+    """Return every installed data format, by name."""
+    formats = {}
+    for entry in registry().of_kind("data"):
+        try:
+            formats[entry.spec] = entry.load()()
+        except UserError as error:  # A broken plugin must not stop the other formats.
+            logger.warning(str(error))
+    return formats
+
+
+def _read(path: Path, settings: DataSettings) -> Records:
+    name, data_format = _format_of(path, settings.format)
+    _refuse_table_settings(name, settings)
+    try:
+        records = data_format.read(path, settings)
+        return replace(records, reading={"format": name, **records.reading})
+    except UserError as error:
+        if name == "folders" and path.is_dir():
+            formats = data_formats().values()
+            for file in filter(Path.is_file, sorted(path.iterdir())):
+                if any(each.recognises(file) for each in formats):
+                    raise UserError(f"{error} If {file} has the labels, give its path.") from error
+        raise
+
+
+def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
+    if forced:
+        entry = registry().find("data", forced)
+        return entry.name, entry.load()()
+    matching = {name: each for name, each in data_formats().items() if each.recognises(path)}
+    if matching.keys() <= {"folders"} and not registry().named("data", "table"):
+        # A table beside the photos would decide their labels, so folder names must not.
+        inside = path.iterdir() if path.is_dir() else []
+        if not matching or any(
+            e.stem.lower() in ("labels", "metadata") and e.suffix for e in inside
+        ):
+            raise UserError(install_advice(f"Reading a table of labels ({path})", "czsl_data"))
+    if not matching:
+        raise UserError(
+            f"Cannot tell the format of {path}. Give a folder of photos, a benchmark's folder, or "
+            "a table saved as .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
+        )
+    highest = max(data_format.priority for data_format in matching.values())
+    best = [name for name, data_format in matching.items() if data_format.priority == highest]
+    if len(best) > 1:
+        raise UserError(f"Several formats can read {path}: {listed(best)}. Use --data-format.")
+    return best[0], matching[best[0]]
+
+
+def _refuse_table_settings(name: str, settings: DataSettings) -> None:
+    """Refuse column flags for non-tables: an ignored group column would leak between splits."""
+    for key in TABLE_SETTINGS:
+        if name in ("field", "folders") and getattr(settings, key):
+            raise UserError(
+                f"--{key.replace('_', '-')} is for a table, and {settings.path} is read in the "
+                f"format '{name}'. Give the table's own path, or leave the flag out."
+            )
+
+
+def describe_left_out(counts: Mapping[str, int]) -> str:
+    reasons = [f"{count:,} {reason}" for reason, count in counts.items() if count]
+    return f"Left out: {'; '.join(reasons)}." if reasons else ""

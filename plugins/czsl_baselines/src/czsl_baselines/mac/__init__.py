@@ -1,0 +1,1 @@
+"""MAC: the benchmark with several attributes to a photo."""
