@@ -51,11 +51,11 @@ def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 def _cells(metrics: Mapping[str, Any]) -> list[str]:
     def shown(value: float | None) -> str:
-        return "–" if value is None else f"{value:.1f}"
+        return "–" if value is None else f"{value:.1f}".replace("100.0", "100")
 
     exact = shown(metrics["exact"]["auc"])
     if "interval" in metrics:
-        exact += " ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"])
+        exact += " ({}–{})".format(*map(shown, metrics["interval"]["auc"]))
     deployed = "/".join(shown(metrics["calibrated"][kind]) for kind in ("seen", "unseen"))
     primitives = (shown(metrics[f"{kind}_accuracy"]) for kind in ("attribute", "object"))
     return [*(shown(metrics[key]) for key in _HEADLINE), exact, deployed, *primitives]

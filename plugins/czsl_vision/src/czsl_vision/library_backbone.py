@@ -29,7 +29,7 @@ class LibraryBackbone(Backbone):
         name: str = Field("", description="The model's name, or its local folder.")
         weights: LocalPath | None = Field(
             None,
-            description="A local folder or .safetensors file to use in place of the hub's weights.",
+            description="A local folder or checkpoint file to use in place of the hub's weights.",
         )
         random_weights: bool = Field(
             False, description="Build the architecture untrained, and download no weights."
