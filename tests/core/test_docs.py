@@ -52,7 +52,11 @@ def newcomer(tmp_path, monkeypatch):
     ]
     monkeypatch.setattr(registry(), "entries", entries)
     short = Layer(
-        {"train": {"epochs": 1, "min_steps": 0}, "tuning": {"image_size": 32}, "evaluation": {"bootstrap": 20}}
+        {
+            "train": {"epochs": 1, "min_steps": 0},
+            "tuning": {"image_size": 32},
+            "evaluation": {"bootstrap": 20},
+        }
     )
     monkeypatch.setattr(api, "_layers", lambda *given, real=api._layers: [*real(*given), short])
 

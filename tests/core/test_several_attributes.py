@@ -5,6 +5,7 @@ import io
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -116,6 +117,10 @@ def test_each_columns_figures_count_any_true_pair_as_right(run):
     assert sum(metrics["colour"]["photos"].values()) == 48
     assert metrics["ground"]["attribute_accuracy"] > 80 and metrics["ground"]["auc"] is None
     assert run.evaluate() == run.metrics
+
+
+def test_the_same_photos_as_a_dataframe_give_the_same_figures(run, table):
+    assert run.evaluate(pd.read_csv(table)) == run.metrics
 
 
 def test_macs_metrics_follow_their_definitions(run):

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from czsl_core.data.splitting import bundles
+from czsl_core.data.bundles import DisjointSets, bundles
 
-_SIDE, _BLOCK = 12, 256
+_SIDE, _BLOCK, _NEAREST = 12, 256, 32
 _TOLERANCE = 0.08
 """The most by which two copies' thumbnails differ, as a share of their own contrast."""
 _MOST = 4.0
@@ -34,8 +34,12 @@ def thumbnail(photo: Image.Image, suffix: str) -> bytes:
 
 def copy_groups(thumbnails: Mapping[str, bytes]) -> dict[str, str]:
     """Return a name that near copies share, by path, for the photos that have any."""
-    found = np.frombuffer(b"".join(thumbnails.values()), _THUMBNAIL)
-    groups = bundles(len(found), [list(map(str, _leaders(found))), originals(thumbnails)]).tolist()
+    distinct = sorted(set(thumbnails.values()))  # Sorted, so that file names play no part.
+    leaders = dict(
+        zip(distinct, _leaders(np.frombuffer(b"".join(distinct), _THUMBNAIL)), strict=True)
+    )
+    alike = [str(leaders[each]) for each in thumbnails.values()]
+    groups = bundles(len(alike), [alike, originals(thumbnails)]).tolist()
     sizes = Counter(groups)
     return {image: str(g) for image, g in zip(thumbnails, groups, strict=True) if sizes[g] > 1}
 
@@ -47,19 +51,13 @@ def originals(images: Iterable[str]) -> list[str]:
 
 def _leaders(thumbnails: NDArray[Any]) -> list[int]:
     """Return for each thumbnail an index that its copies share."""
-    leader = list(range(len(thumbnails)))
-
-    def find(photo: int) -> int:
-        while leader[photo] != photo:
-            photo = leader[photo]
-        return photo
-
+    sets = DisjointSets(len(thumbnails))
     # Averaging shrinks a distance, so coarse thumbnails and their means rule most pairs out.
     coarse = (
         thumbnails["pixels"].reshape(-1, 4, _SIDE // 4, 4, _SIDE // 4, 3).mean((2, 4), np.float32)
     )
     coarse = coarse.reshape(-1, 48) - 128
-    order = np.argsort(coarse.mean(1))
+    order = np.argsort(coarse.mean(1), kind="stable")
     coarse = coarse[order]
     means, norms = coarse.mean(1), np.square(coarse).sum(1)
     for start in range(0, len(order), _BLOCK):
@@ -68,10 +66,13 @@ def _leaders(thumbnails: NDArray[Any]) -> list[int]:
         squares = norms[block, None] + norms[window] - 2 * coarse[block] @ coarse[window].T
         close = np.triu(squares <= 48 * _MOST**2, 1)
         for row in np.flatnonzero(close.any(1)):
-            photo, others = order[start + row], order[window][close[row]]
+            nearest = np.flatnonzero(close[row])
+            if len(nearest) > _NEAREST:  # Among very many alike, the rest are joined through these.
+                nearest = nearest[np.argpartition(squares[row, nearest], _NEAREST)[:_NEAREST]]
+            photo, others = order[start + row], order[start + nearest]
             for other in others[_alike(thumbnails[photo], thumbnails[others])].tolist():
-                leader[find(other)] = find(int(photo))
-    return [find(photo) for photo in range(len(leader))]
+                sets.join(int(photo), other)
+    return [sets.leader(photo) for photo in range(len(thumbnails))]
 
 
 def _alike(one: Any, many: NDArray[Any]) -> NDArray[np.bool_]:

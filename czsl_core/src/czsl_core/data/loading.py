@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from czsl_core.data.building import build_dataset, keep
+from czsl_core.data.bundles import bundles
 from czsl_core.data.checking import PhotoChecks, check_photos
 from czsl_core.data.copies import originals
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.health import divided, obstacles
 from czsl_core.data.photos import MISSING
 from czsl_core.data.reading import describe_left_out, read_records
-from czsl_core.data.splitting import CannotSplit, bundles
+from czsl_core.data.splitting import CannotSplit
 from czsl_core.errors import UserError, listed
 from czsl_core.parts.data_format import DataSettings, Records
 

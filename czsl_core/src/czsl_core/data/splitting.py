@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from czsl_core.data.bundles import bundles
 from czsl_core.errors import UserError
 from czsl_core.parts.data_format import DataSettings
 
@@ -95,25 +96,6 @@ def draw_folds(
         order = [pair for pair in order if draft.in_training[pair]]
         folds.append(np.array(draft.sides)[bundle_of] != TRAIN)
     return folds
-
-
-def bundles(count: int, ties: Sequence[Sequence[str]]) -> NDArray[np.int64]:
-    """Return [N] ids of bundles: sets of photos tied together, directly or through others."""
-    leader = list(range(count))
-
-    def find(photo: int) -> int:
-        while leader[photo] != photo:
-            leader[photo] = leader[leader[photo]]
-            photo = leader[photo]
-        return photo
-
-    for values in ties:
-        first: dict[str, int] = {}
-        for photo, value in enumerate(values):
-            if value and (other := first.setdefault(value, photo)) != photo:
-                low, high = sorted((find(photo), find(other)))
-                leader[high] = low
-    return np.unique([find(photo) for photo in range(count)], return_inverse=True)[1]
 
 
 class _Draft:

@@ -29,7 +29,9 @@ def inherited_settings(stored: DataSettings, path: Path, given: Container[str]) 
     """Return the overrides that undo those of a run's data settings that cannot suit `path`."""
     unset: list[str] = []
     if path.suffix != getattr(stored.path, "suffix", ""):
-        unset = [*TABLE_SETTINGS, "format", "sheet", "encoding"]
+        # A run's several columns are known by their names, in a table of any kind.
+        columns = () if stored.attribute_columns and path.is_file() else TABLE_SETTINGS
+        unset = [*columns, "format", "sheet", "encoding"]
         unset += ["object_first"] * (not path.is_dir())
     labels = ("attribute_column", "object_column", "attribute_columns", "label_column")
     for group in (labels[:1] + labels[2:], labels[1::2]):  # Flags that exclude each other.

@@ -135,7 +135,8 @@ def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, 
 def _explain(path: Path, header: _Header, requested: Mapping[str, str | None]) -> str:
     names = [name for name in header.names if name]
     if not names:
-        return f"{path} is empty. It needs a header, such as {','.join(header.lacks)}, and rows."
+        example = ",".join(requested[role] or role for role in header.lacks)
+        return f"{path} is empty. It needs a header, such as {example}, and rows."
     for role in header.lacks:
         if column := requested[role]:
             return f"{path} has no column '{column}'. {utils.did_you_mean(column, names)}"
