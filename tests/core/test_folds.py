@@ -29,7 +29,7 @@ class Noise(czsl.Loss):
 
 def noisy(out, **flags):
     """Train with a noisy term, and see to it that any folds change its weight."""
-    quick = {"tuning.image_size": 32, "train.min_steps": 80, "train.keep": "auto"}
+    quick = {"tuning.image_size": 32, "train.min_steps": 80}
     with pytest.MonkeyPatch.context() as patch:
         chosen = "czsl_core.runs.folds._choose_weights"
         patch.setattr(chosen, lambda folds: _choose_weights(folds) | {"loss/noise": 0.1})

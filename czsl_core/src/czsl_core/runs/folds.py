@@ -89,7 +89,7 @@ def cross_validate(
         folds.append(_Fold(build(dataset), config, folder / str(number)))
         folds[-1].train(epochs)
     epoch = total
-    if total and config.train.keep != "last":
+    if total:
         epoch = max(epochs, key=lambda e: (sum(fold.areas[e - 1] for fold in folds), e))
     for fold in folds if epoch else ():
         fold.load(epoch)

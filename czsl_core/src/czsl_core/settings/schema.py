@@ -159,8 +159,8 @@ class Train(Options):
     )
     keep: Literal["auto", "best", "last"] = Field(
         "auto",
-        description="The epoch to keep: the `best` on validation data, or the `last`. `auto` is "
-        "`best`, unless the validation split is too small to choose from.",
+        description="The epoch to keep without folds: the `best` on validation data, or the "
+        "`last`. `auto` is `best`, unless the validation split is too small to choose from.",
     )
     folds: int | None = Field(
         None,
