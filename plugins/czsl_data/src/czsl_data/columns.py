@@ -166,7 +166,7 @@ def _collect(path: Path, header: _Header) -> Columns:
             role: _value(role, cells[place] if place < len(cells) else "", titles[role], path, row)
             for role, place in places.items()
         }
-        if all(found[role] == title for role, title in titles.items()):
+        if found == titles:
             continue  # The header again, where two tables were joined.
         columns.rows.append(row)
         for role, value in found.items():
@@ -178,6 +178,8 @@ def _collect(path: Path, header: _Header) -> Columns:
 
 def _value(role: str, cell: Any, title: str, path: Path, row: int) -> Any:
     """Return a cell's text or, for a label with several values, a list of them."""
+    if isinstance(cell, str) and not cell.endswith(("]", "}")):
+        return text_of(cell)
     if role == "image" and isinstance(cell, dict):
         cell = cell.get("bytes") or cell.get("path")
     if role == "image" and isinstance(cell, bytes):

@@ -44,6 +44,8 @@ class Locator:
     def find(self, cell: str, table: Path, split: str | None) -> str:
         """Return the path for a cell of `table`. A photo that is not found keeps its text."""
         text = cell.replace("\\", "/").removeprefix("./")
+        if not (self._searches or split or ":" in text or "?" in text or text.startswith("/")):
+            return text
         is_url = bool(_URL.match(text)) and not text.lower().startswith("file:")
         if "?d=" in text:  # Label Studio's local files.
             text, is_url = unquote(text.partition("?d=")[2]), False

@@ -117,8 +117,10 @@ def _records(
     roles = [role for role in values if role.startswith(("attribute", "label"))]
     objects = values.get("object") or values.get("label", [])
     used = [
-        bool(values["image"][i] and objects[i]) and any(values[role][i] for role in roles)
-        for i in range(len(blank))
+        bool(image and object_) and any(attributes)
+        for image, object_, *attributes in zip(
+            values["image"], objects, *(values[role] for role in roles), strict=True
+        )
     ]
     splits = [split] * len(blank) if split else None
     splits = splits or _splits(table, values.get("split", []), columns.rows, used) or blank
