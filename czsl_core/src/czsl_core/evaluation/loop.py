@@ -56,8 +56,7 @@ class EvaluationLoop:
         return exact_metrics(self.validation_outcome(name))
 
     def validation_outcome(self, name: str) -> Outcome:
-        seen = self._mask("train")
-        world = self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
+        world = self._validation_world(name)
         rows = self._observe("val", {name: (world, self._candidates(world))}, {})
         return outcome_of(rows[name, ""], world)
 
@@ -121,8 +120,8 @@ class EvaluationLoop:
 
     def temperatures(self, biases: Mapping[str, float]) -> dict[str, float]:
         """Return each attribute column's temperature, fitted on validation data at its bias."""
-        name, seen = "open" if "open" in biases else "closed", self._mask("train")
-        world = self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
+        name = "open" if "open" in biases else "closed"
+        world = self._validation_world(name)
         observer = {"softmax": Normalisers(Evaluator.Options(), self.model.context)}
         rows = self._observe("val", {name: (world, self._candidates(world))}, observer)
         attributes = self.dataset.labels[self.dataset.ids("val"), 0]
@@ -136,6 +135,10 @@ class EvaluationLoop:
             # A column without validation photos takes the temperature of all the others.
             for own in [(columns == index) | (columns != index).all()]
         }
+
+    def _validation_world(self, name: str) -> World:
+        seen = self._mask("train")
+        return self._closed("val") if name == "closed" else world_of(seen, torch.ones_like(seen))
 
     def _mask(self, split: str) -> Tensor:
         return torch.from_numpy(self.dataset.pair_mask(split))
@@ -180,9 +183,9 @@ class EvaluationLoop:
         labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
         others = torch.from_numpy(self.dataset.others_of(ids.numpy()))
         truths = {name: true_columns(world, labels, others) for name, (world, _) in worlds.items()}
-        # Processes take whole batches, so that each photo meets the same arithmetic as with one.
         photos = torch.from_numpy(self.dataset.first_rows)[ids]
         order = photos.argsort(stable=True)  # A photo's rows share its pass through the model.
+        # Processes take whole batches, so that each photo meets the same arithmetic as with one.
         local_batches = order.split(_PHOTOS)[runtime.rank :: runtime.processes]
         local_batches = stream[0].split(_PHOTOS) if stream else local_batches
         buffer, done = RowBuffer(torch.cat([ids[:0], *local_batches])), 0

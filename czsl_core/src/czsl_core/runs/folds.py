@@ -55,8 +55,14 @@ def fold_datasets(dataset: Dataset, config: RunConfig) -> list[Dataset]:
     labels, folds = dataset.labels[ids], []
     # Test rows come last, so the others keep their places.
     others = {row: each for row, each in dataset.other_attributes.items() if row < len(ids)}
-    dataset = replace(dataset, other_attributes=others)
-    pool = replace(dataset, images=images, digests=digests, groups=groups, labels=labels)
+    pool = replace(
+        dataset,
+        images=images,
+        digests=digests,
+        groups=groups,
+        labels=labels,
+        other_attributes=others,
+    )
     for is_val in draw_folds(labels, [digests, groups], config.data, config.train.folds):
         splits = is_val.astype(np.int64)
         pairs = {name: labels[splits == i] for i, name in enumerate(SPLITS)}
@@ -88,11 +94,11 @@ def cross_validate(
         logger.info(f"Fold {number} of {len(datasets)}.")
         folds.append(_Fold(build(dataset), config, folder / str(number)))
         folds[-1].train(epochs)
-    epoch = total
+    epoch = 0
     if total:
         epoch = max(epochs, key=lambda e: (sum(fold.areas[e - 1] for fold in folds), e))
-    for fold in folds if epoch else ():
-        fold.load(epoch)
+        for fold in folds:
+            fold.load(epoch)
     weights = _choose_weights(folds)
     worlds = ["closed", "open"] if config.evaluation.open_world else ["closed"]
     outcomes = {world: [fold.outcome(world, weights) for fold in folds] for world in worlds}

@@ -22,6 +22,11 @@ from czsl_core.parts.data_format import DataSettings, Records
 logger = logging.getLogger(__name__)
 
 UNKNOWN = "with a label that the run lacks"
+_EXCLUSIVE = (
+    ("attribute_column", "attribute_columns", "label_column"),
+    ("object_column", "label_column"),
+)
+"""Sets of settings that exclude each other."""
 _SPLIT_SETTINGS = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
 
 
@@ -33,8 +38,7 @@ def inherited_settings(stored: DataSettings, path: Path, given: Container[str]) 
         columns = () if stored.attribute_columns and path.is_file() else TABLE_SETTINGS
         unset = [*columns, "format", "sheet", "encoding"]
         unset += ["object_first"] * (not path.is_dir())
-    labels = ("attribute_column", "object_column", "attribute_columns", "label_column")
-    for group in (labels[:1] + labels[2:], labels[1::2]):  # Flags that exclude each other.
+    for group in _EXCLUSIVE:
         unset += group if any(f"data.{key}" in given for key in group) else ()
     overrides = {f"data.{key}": getattr(DataSettings(), key) for key in unset}
     folder, table = stored.image_folder, stored.path

@@ -1,4 +1,4 @@
-"""Which weights a run keeps, where no folds have chosen."""
+"""Which weights a run keeps: a fixed epoch's, or the untrained ones where those are better."""
 
 import logging
 from collections.abc import Mapping

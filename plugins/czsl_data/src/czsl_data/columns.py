@@ -215,9 +215,11 @@ def _body(path: Path, header: _Header, last_used: int, overlong: list[int]) -> I
 def _refuse_shifted(path: Path, columns: Columns, overlong: set[int]) -> None:
     """Accept rows with too many cells if each of their labels occurs in a well-formed row too."""
     for role, values in columns.values.items():
+        if not (_is_label(role) or role == "split"):
+            continue
         rows = list(zip(columns.rows, map(str, values), strict=True))
         known = {"", *(value for row, value in rows if row not in overlong)}
-        for row, value in rows if _is_label(role) or role == "split" else ():
+        for row, value in rows:
             if value not in known:
                 raise UserError(
                     f"{path}, row {row}: there are more cells than the header has, and '{value}' "
