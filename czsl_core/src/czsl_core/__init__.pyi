@@ -3,6 +3,7 @@ from . import testing as testing
 from . import utils as utils
 from .api import check_resume as check_resume
 from .api import load_run as load_run
+from .api import refit as refit
 from .api import resolve as resolve
 from .api import resolve_overrides as resolve_overrides
 from .api import run as run
@@ -51,6 +52,7 @@ from .parts.data_format import DataSettings as DataSettings
 from .parts.data_format import Records as Records
 from .parts.debiaser import Debiaser as Debiaser
 from .parts.encoder import PrimitiveEncoder as PrimitiveEncoder
+from .parts.engine import Engine as Engine
 from .parts.evaluator import Evaluator as Evaluator
 from .parts.evaluator import ScoreBatch as ScoreBatch
 from .parts.filter import FeasibilityFilter as FeasibilityFilter
@@ -82,10 +84,11 @@ from .parts.words import WordVectors as WordVectors
 from .registry import Entry as Entry
 from .registry import get_part as get_part
 from .registry import list_parts as list_parts
+from .runs.answers import Accepted as Accepted
+from .runs.answers import Answer as Answer
+from .runs.answers import LabelProbability as LabelProbability
+from .runs.answers import Prediction as Prediction
 from .runs.folder import RunFolder as RunFolder
-from .runs.predicting import Answer as Answer
-from .runs.predicting import LabelProbability as LabelProbability
-from .runs.predicting import Prediction as Prediction
 from .runs.run import Run as Run
 from .settings.layers import Flags as Flags
 from .settings.layers import Override as Override

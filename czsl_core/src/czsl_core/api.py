@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from czsl_core.errors import UserError
 from czsl_core.local_plugins import Plugin, add_plugins
 from czsl_core.progress import restored_reporting
-from czsl_core.settings.layers import Flags, Layer, Override, flag_layers
+from czsl_core.settings.layers import Flags, Layer, Override, flag_layers, nest
 from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
@@ -26,10 +26,11 @@ def resolve(
     *,
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
+    start_from: str | Path | None = None,
     **flags: Unpack[Flags],
 ) -> Settings:
     """Return a run's full `Settings`, loading no data or weights. The arguments are as in `run`."""
-    return resolve_layers(_layers(recipe, overrides, plugins, flags))
+    return resolve_layers(_layers(recipe, overrides, plugins, flags, start_from))
 
 
 @restored_reporting()
@@ -80,6 +81,7 @@ def run(
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
+    start_from: str | Path | None = None,
     **flags: Unpack[Flags],
 ) -> "Run":
     """Train and evaluate a model, as `czsl run` does.
@@ -90,6 +92,8 @@ def run(
         resume: Continue the run in `out`.
         overrides: Settings by their `--set` keys, as in {"train.batch_size": 64}.
         plugins: Python files or classes, whose parts a recipe may then name.
+        start_from: `--from`: a run that gives its weights, its photos' splits and, without a
+            recipe, its settings.
         flags: The command's flags, listed in `Flags`. A part may be given as a class.
 
     Returns:
@@ -100,7 +104,7 @@ def run(
     from czsl_core.runs.run import Run
     from czsl_core.runs.stored import resumed_settings
 
-    layers = _layers(recipe, overrides, plugins, flags)
+    layers = _layers(recipe, overrides, plugins, flags, start_from)
     path = None if out is None else Path(out).expanduser()
     if resume and path is None:
         raise UserError("--resume needs --out, the folder of the run.")
@@ -116,6 +120,48 @@ def run(
     return Run(folder, [_layer_of(settings)], model)
 
 
+@restored_reporting()
+def refit(
+    path: str | Path,
+    out: str | Path | None = None,
+    *,
+    data: str | Path | Any = None,
+    resume: bool = False,
+    backbone: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> "Run":
+    """Train a run's settings on all its photos, as `czsl refit` does.
+
+    The new run takes the epoch, the biases and the calibration, and has no metrics.
+
+    Args:
+        path: The finished run's folder.
+        out: The new run's folder. By default, a new one under `runs/`.
+        data: Where the run's photos are now, if they have moved.
+        resume: Continue the refit in `out`.
+        backbone, device, precision, overrides, plugins: As in `load_run`.
+    """
+    from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.other_data import data_overrides
+    from czsl_core.runs.run import refuse_other_keys
+
+    refuse_other_keys(overrides or {}, ("backbone", "runtime"))
+    source = RunFolder.of_finished_run(Path(path).expanduser())
+    source.refuse_refit("add")
+    add_plugins(plugins)
+    layers = _on_this_machine(source, backbone, device, precision, overrides)
+    changes: dict[str, Any] = {"train.refit_of": source.path}
+    config = resolve_layers(layers).config
+    if config.train.start_from and not RunFolder(config.train.start_from).finished:
+        changes["train.start_from"] = source.path  # It has all that the lost run gave it.
+    if data is not None:
+        changes = data_overrides(config.data, data, changes)
+    return run(resolve_layers([*layers, Layer(nest(changes))]), out=out, resume=resume)
+
+
 def _open_finished(
     folder: "RunFolder", settings: Settings, layers: list[Layer], device: Any
 ) -> "Run":
@@ -126,9 +172,8 @@ def _open_finished(
 
     data, flat = settings.config.data, settings.flat()
     moved = flat["data.path"] != folder.info["settings"]["data.path"]
-    if any("data" in layer.values for layer in layers) and (
-        moved or (data.path and data.path.exists())
-    ):
+    named = any("data" in layer.values for layer in layers) and not flat["train.refit_of"]
+    if named and (moved or (data.path and data.path.exists())):
         check_data(folder.dataset, load_dataset(data))
     folder.checkpoint.unlink(missing_ok=True)
     places = {k: v for k, v in flat.items() if k.startswith("backbone.") and is_place(k)}
@@ -155,22 +200,33 @@ def load_run(
         overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys.
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
-    from czsl_core.devices import choose_device
-    from czsl_core.options import validated
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import Run, refuse_other_keys
-    from czsl_core.runs.stored import stored_layer
-    from czsl_core.settings.schema import Runtime
 
     refuse_other_keys(overrides or {}, ("backbone", "runtime"))
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
+    return Run(folder, _on_this_machine(folder, backbone, device, precision, overrides))
+
+
+def _on_this_machine(
+    folder: "RunFolder",
+    backbone: str | None,
+    device: str | None,
+    precision: str | None,
+    overrides: Mapping[str, Any] | None,
+) -> list[Layer]:
+    from czsl_core.devices import choose_device
+    from czsl_core.options import validated
+    from czsl_core.runs.stored import stored_layer
+    from czsl_core.settings.schema import Runtime
+
     resolved_device = choose_device(validated(Runtime, {"device": device or "auto"}, "runtime."))
     runtime: dict[str, Any] = {"device": str(resolved_device), "compile": False}
     if resolved_device.type != folder.info["device"].partition(":")[0]:
         runtime["precision"] = "fp32"
     user_layers = flag_layers({"backbone": backbone, "precision": precision}, overrides)
-    return Run(folder, [stored_layer(folder), Layer({"runtime": runtime}), *user_layers])
+    return [stored_layer(folder), Layer({"runtime": runtime}), *user_layers]
 
 
 def _layers(
@@ -178,12 +234,17 @@ def _layers(
     overrides: Mapping[str, Any] | None,
     plugins: Iterable[Plugin],
     flags: Mapping[str, Any],
+    start_from: str | Path | None,
 ) -> list[Layer]:
     add_plugins(plugins)
     if isinstance(recipe, Settings):
         layers = [_layer_of(recipe)]
     else:
         layers = [] if recipe is None else [*map(Layer, read_recipe(find_file("recipe", recipe)))]
+    if start_from is not None:
+        from czsl_core.runs.following import following_layers
+
+        layers = following_layers(Path(start_from).expanduser(), layers, flags, overrides or {})
     return [*layers, *flag_layers(flags, overrides)]
 
 

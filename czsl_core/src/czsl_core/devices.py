@@ -30,6 +30,8 @@ def choose_device(settings: Runtime) -> torch.device:
         raise UserError("The device 'mps' is not there: it needs a Mac. Use --device cpu.")
     if device.type == "cpu" and settings.precision == "fp16":
         raise UserError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
+    if device.type != "cpu" and settings.precision == "int8":
+        raise UserError("int8 is for a CPU. Add --device cpu, or use --precision bf16 or fp16.")
     return device
 
 

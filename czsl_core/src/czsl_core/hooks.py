@@ -29,6 +29,7 @@ KINDS = (
     "tracker",
     "filter",
     "adaptation",
+    "engine",
 )
 
 TEXT_TOWER = "text-tower"

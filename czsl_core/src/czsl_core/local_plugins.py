@@ -124,10 +124,11 @@ class _ImplicitEntryModule:
 def _kind_of(cls: type) -> str | None:
     from czsl_core.parts.base import Part
     from czsl_core.parts.data_format import DataFormat
+    from czsl_core.parts.engine import Engine
     from czsl_core.parts.section import Section
     from czsl_core.parts.tracker import Tracker
 
-    is_part = issubclass(cls, Part | Section | DataFormat | Tracker)
+    is_part = issubclass(cls, Part | Section | DataFormat | Tracker | Engine)
     return getattr(cls, "kind", None) if is_part else None
 
 

@@ -1,4 +1,4 @@
-"""Names that moved from the core to plugins, so that they keep working under `czsl_core`."""
+"""Names in czsl's own plugins: they work under `czsl_core`, and errors say what to install."""
 
 from importlib import import_module, util
 from types import ModuleType
@@ -15,6 +15,9 @@ MOVED = {
     for package, kind, names in (
         ("czsl_data", "command", "data"),
         ("czsl_data", "data", "table"),
+        ("czsl_data", "command", "audit"),
+        ("czsl_export", "command", "export"),
+        ("czsl_export", "engine", "onnx"),
         ("czsl_report", "command", "report"),
         ("czsl_report", "section", _SECTIONS),
         ("czsl_tools", "command", "sweep compare check new-plugin"),

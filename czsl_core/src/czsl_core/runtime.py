@@ -22,7 +22,16 @@ from czsl_core.settings.schema import Runtime as RuntimeSettings
 
 T = TypeVar("T")
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def cores() -> int:
+    """Return how many cores this process may use, which a scheduler may have limited."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _local_processes() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 class Runtime:
@@ -36,15 +45,15 @@ class Runtime:
             self.rank, self.processes = self._group.process_index, self._group.num_processes
             if self.device.type == "cuda":
                 self.device = self._group.device
-        self.workers = settings.workers or min(os.cpu_count() or 1, 16)
+        self.workers = settings.workers or min(max(cores() // _local_processes(), 1), 32)
+        self._copies = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 
     @property
     def is_main(self) -> bool:
         return self.rank == 0
 
     def autocast(self) -> AbstractContextManager[Any]:
-        dtype = _DTYPES[self.settings.precision]
-        if dtype == torch.float32:
+        if (dtype := _DTYPES.get(self.settings.precision)) is None:
             return torch.autocast(self.device.type, enabled=False)
         return torch.autocast(self.device.type, dtype)
 
@@ -71,7 +80,15 @@ class Runtime:
         return tensor.pin_memory() if self.device.type == "cuda" and tensor.is_cpu else tensor
 
     def move(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.to(self.device, non_blocking=self.device.type == "cuda")
+        """Copy a tensor to the device. A pinned one goes on its own stream, beside the work."""
+        if self._copies is None or not tensor.is_pinned():
+            return tensor.to(self.device, non_blocking=self.device.type == "cuda")
+        with torch.cuda.stream(self._copies):
+            moved = tensor.to(self.device, non_blocking=True)
+        work = torch.cuda.current_stream(self.device)
+        work.wait_stream(self._copies)
+        moved.record_stream(work)  # Or its memory could go to the next copy while it is in use.
+        return moved
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from czsl_core.data.folder_names import cut_names as cut_names
 from czsl_core.data.new_folder import new_folder as new_folder
 from czsl_core.data.photos import digest_of as digest_of
 from czsl_core.data.photos import find_photos as find_photos
+from czsl_core.data.photos import open_photo as open_photo
 from czsl_core.data.spreadsheet import csv_text as csv_text
 from czsl_core.errors import did_you_mean as did_you_mean
 from czsl_core.errors import first_line as first_line

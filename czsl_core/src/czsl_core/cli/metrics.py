@@ -9,7 +9,7 @@ from rich.table import Table
 from czsl_core.cli.output import console
 
 _HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
-_PROTOCOL = ("exact", "calibrated", "interval", "photos", "columns")
+_PROTOCOL = ("exact", "calibrated", "interval", "photos", "columns", "calibration")
 
 
 def show_metrics(metrics: Mapping[str, Any]) -> None:
@@ -21,22 +21,51 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
             for world, row in worlds.items()
         }
     )
+    for split in ("test", "val"):
+        if calibration := metrics.get(split, {}).get("open", {}).get("calibration"):
+            _show_calibration(split, calibration)
+            break
     if folds := metrics.get("folds"):
         areas = ", ".join(f"{fold['closed']['exact']['auc']:.1f}" for fold in folds)
         console.print(f"The folds' exact closed AUC: {areas}")
 
 
+def _show_calibration(split: str, metrics: Mapping[str, Any]) -> None:
+    precisions = list(metrics["pair"]["accept"])
+    table = _table(
+        f"{split} answers, %", "Right", "ECE", *(f"At {int(p) / 100}" for p in precisions)
+    )
+    for target in ("pair", "attribute", "object"):
+        whole = metrics[target]
+        for name, own in ((target, whole), (" seen", whole["seen"]), (" unseen", whole["unseen"])):
+            taken = (own["accept"][each] for each in precisions)
+            cells = ["{} ({})".format(*(_shown(v, 0) for v in each.values())) for each in taken]
+            table.add_row(name, _shown(own["accuracy"]), _shown(own["ece"]), *cells)
+    console.print()
+    console.print(table)
+    console.print(
+        "ECE: the calibration error. At P: accepted by predict --accept P (and right of those). "
+        f"{_shown(metrics['familiar'])}% of the photos are familiar.",
+        soft_wrap=True,
+    )
+
+
+def _table(first: str, *numbers: str) -> Table:
+    table = Table(
+        first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False
+    )
+    for title in numbers:
+        table.add_column(title, justify="right", no_wrap=True)
+    return table
+
+
+def _shown(value: float | None, decimals: int = 1) -> str:
+    return "–" if value is None else f"{value:.{decimals}f}".replace("100.0", "100")
+
+
 def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
     top_k = next(iter(rows.values()))["top_k"]
-    table = Table(
-        f"Top-{top_k}, %",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-        show_edge=False,
-    )
-    for title in (*_HEADLINE.values(), "Exact AUC", "At bias", "Attr.", "Obj."):
-        table.add_column(title, justify="right", no_wrap=True)
+    table = _table(f"Top-{top_k}, %", *_HEADLINE.values(), "Exact AUC", "At bias", "Attr.", "Obj.")
     for name, metrics in rows.items():
         table.add_row(name, *_cells(metrics))
         for column, own in metrics.get("columns", {}).items():
@@ -50,15 +79,12 @@ def show_metric_rows(rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _cells(metrics: Mapping[str, Any]) -> list[str]:
-    def shown(value: float | None) -> str:
-        return "–" if value is None else f"{value:.1f}".replace("100.0", "100")
-
-    exact = shown(metrics["exact"]["auc"])
+    exact = _shown(metrics["exact"]["auc"])
     if "interval" in metrics:
-        exact += " ({}–{})".format(*map(shown, metrics["interval"]["auc"]))
-    deployed = "/".join(shown(metrics["calibrated"][kind]) for kind in ("seen", "unseen"))
-    primitives = (shown(metrics[f"{kind}_accuracy"]) for kind in ("attribute", "object"))
-    return [*(shown(metrics[key]) for key in _HEADLINE), exact, deployed, *primitives]
+        exact += " ({}–{})".format(*map(_shown, metrics["interval"]["auc"]))
+    deployed = "/".join(_shown(metrics["calibrated"][kind]) for kind in ("seen", "unseen"))
+    primitives = (_shown(metrics[f"{kind}_accuracy"]) for kind in ("attribute", "object"))
+    return [*(_shown(metrics[key]) for key in _HEADLINE), exact, deployed, *primitives]
 
 
 def _brief(metrics: Mapping[str, Any]) -> str:

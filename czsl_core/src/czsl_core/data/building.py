@@ -1,14 +1,14 @@
 """Conversion of a format's records to a `Dataset`: one spelling per label, one order, a split."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.data.dataset import SPLITS, Dataset
-from czsl_core.data.splitting import TRAIN, complete_split, draw_split
+from czsl_core.data.splitting import NEW, TRAIN, complete_split, draw_split, extend_split
 from czsl_core.data.vocabulary import vocabularies
 from czsl_core.parts.data_format import DataSettings, Records
 
@@ -36,7 +36,12 @@ def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
     )
 
 
-def build_dataset(records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
+def build_dataset(
+    records: Records,
+    digests: Sequence[str],
+    settings: DataSettings,
+    earlier: Mapping[str, str] | None = None,
+) -> Dataset:
     """Return the dataset of some records, without opening a photo.
 
     Photos are ordered by pair and content, so neither file names nor the order of rows matter.
@@ -45,6 +50,7 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
         records: N labelled photos.
         digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
         settings: How to draw what the records lack of a split.
+        earlier: By digest, the split that a photo had before, and keeps.
     """
     attributes, objects = vocabularies(records, settings)
 
@@ -62,7 +68,13 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
     order, splits = np.lexsort(keys), np.empty(len(codes), dtype=np.int64)
     groups = [each.casefold() for each in records.groups or ()]
     ties = [[each[i] for i in order.tolist()] for each in (digests, groups) if each]
-    if records.splits is None:
+    if earlier:
+        kept, own = (
+            np.array([SPLITS.index(split) if split else NEW for split in each])[order]
+            for each in (map(earlier.get, digests), records.splits or [""] * len(codes))
+        )
+        splits[order] = extend_split(decode(codes[order]), ties, kept, own, settings)
+    elif records.splits is None:
         splits[order] = draw_split(decode(codes[order]), ties, settings)
     else:
         given = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)[order]
@@ -96,6 +108,9 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
         if column_names
         else (),
         other_attributes={place: others[i] for place, i in enumerate(rows) if i in others},
+        former_photos={key: earlier[key] for key in sorted({*earlier} - {*digests})}
+        if earlier
+        else {},
     )
 
 

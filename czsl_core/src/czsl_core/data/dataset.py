@@ -42,6 +42,13 @@ class Dataset:
     """[A] each attribute's index in `columns`."""
     other_attributes: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """By row, the other attributes of its column that are true of the photo."""
+    former_photos: Mapping[str, str] = field(default_factory=dict)
+    """By digest, the split of each photo that an earlier run had, and this data has not."""
+
+    def splits_by_digest(self) -> dict[str, str]:
+        """Return each photo's split, `former_photos` included. Of several, the first counts."""
+        rows = sorted(zip(self.splits.tolist(), self.digests, strict=True), reverse=True)
+        return {**self.former_photos, **{digest: SPLITS[split] for split, digest in rows}}
 
     @cached_property
     def first_rows(self) -> NDArray[np.int64]:

@@ -33,10 +33,11 @@ def is_junk(name: str) -> bool:
 
 def find_photos(paths: Iterable[Path | str]) -> list[Path]:
     """Expand `paths`: keep files, even missing ones, and list each folder's photos, sorted."""
-    found: list[Path] = []
-    for path in map(Path, paths):
-        found += filter(is_photo, files_under(path)) if path.is_dir() else [path]
-    return found
+    return [photo for path in paths for photo in each_photo(Path(path))]
+
+
+def each_photo(path: Path) -> Iterable[Path]:
+    return filter(is_photo, files_under(path)) if path.is_dir() else [path]
 
 
 def is_photo(path: Path) -> bool:
@@ -68,14 +69,14 @@ def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
     if real in above:  # A link to a folder that is being searched.
         return
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        names = sorted(entry.name for entry in os.scandir(folder))
     except OSError as error:
         raise UserError(f"Cannot list the folder {folder}: {error.strerror}.") from error
-    for entry in entries:
-        path = folder / entry.name
-        if is_junk(entry.name):
+    for name in names:
+        path = folder / name
+        if is_junk(name):
             continue
-        if path.is_dir():  # Unlike the entry's, this is false for a link to itself.
+        if path.is_dir():  # Unlike a DirEntry's, this is false for a link to itself.
             yield from files_under(path, above | {real})
         else:
             yield path

@@ -13,6 +13,7 @@ from czsl_core.data.bundles import bundles
 from czsl_core.data.checking import PhotoChecks, check_photos
 from czsl_core.data.copies import originals
 from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.earlier import earlier_dataset, with_earlier_photos
 from czsl_core.data.health import divided, obstacles
 from czsl_core.data.photos import MISSING
 from czsl_core.data.reading import describe_left_out, read_records
@@ -30,15 +31,28 @@ def load_dataset(settings: DataSettings) -> Dataset:
         A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
     """
     records, checked = checked_records(settings)
-    records, dataset = _split(records, checked, settings)
+    earlier, advice = None, "Mend the split, or use --resplit to draw one."
+    if settings.split_of:
+        before = earlier_dataset(settings.split_of)
+        records, checked = with_earlier_photos(records, checked, before, settings)
+        earlier = before.splits_by_digest()
+        advice = (
+            f"The photos of {settings.split_of} keep their split, so add photos of new pairs. If "
+            "that run is a refit, start from the one that it was made of."
+        )
+    records, dataset = _split(records, checked, settings, earlier)
     if found := obstacles(dataset):
         raise UserError(
             f"{' '.join(found)} Val and test each need photos of training pairs and of pairs "
-            "that training lacks. Mend the split, or use --resplit to draw one."
+            f"that training lacks. {advice}"
         )
     if dataset.left_out:
         logger.info(describe_left_out(dataset.left_out))
-    if records.splits is None:
+    if earlier:
+        new = [sum(dataset.digests[i] not in earlier for i in dataset.ids(s)) for s in SPLITS]
+        sizes = ", ".join(f"{count:,} {split}" for count, split in zip(new, SPLITS, strict=True))
+        logger.info(f"{len(dataset.images) - sum(new):,} photos keep their split. New: {sizes}.")
+    elif records.splits is None:
         sizes = ", ".join(f"{len(dataset.ids(split)):,} {split}" for split in SPLITS)
         logger.info(f"Drew a split with seed {settings.split_seed}: {sizes} photos.")
     else:
@@ -111,17 +125,20 @@ def scan_data(settings: DataSettings) -> DataScan:
 
 
 def _split(
-    records: Records, checked: PhotoChecks, settings: DataSettings
+    records: Records,
+    checked: PhotoChecks,
+    settings: DataSettings,
+    earlier: Mapping[str, str] | None = None,
 ) -> tuple[Records, Dataset]:
     """Build the dataset. A split that was only inferred gives way if it cannot be used."""
-    dataset = dataset_of(records, checked, settings)
+    dataset = dataset_of(records, checked, settings, earlier)
     if records.splits and records.implied_split and (found := obstacles(dataset)):
         logger.warning(
             f"The split that the paths imply cannot be used, so one is drawn. {found[0]}"
         )
         reading = {key: each for key, each in records.reading.items() if key != "split"}
         records = replace(records, splits=None, reading=reading)
-        dataset = dataset_of(records, checked, settings)
+        dataset = dataset_of(records, checked, settings, earlier)
     return records, dataset
 
 
@@ -164,7 +181,12 @@ def checked_records(settings: DataSettings) -> tuple[Records, PhotoChecks]:
     return records, checked
 
 
-def dataset_of(records: Records, checked: PhotoChecks, settings: DataSettings) -> Dataset:
+def dataset_of(
+    records: Records,
+    checked: PhotoChecks,
+    settings: DataSettings,
+    earlier: Mapping[str, str] | None = None,
+) -> Dataset:
     """Build the dataset from the records whose photos have a digest."""
     records = keep(records, [i in checked.digests for i in records.images], "with a bad photo")
     digests = [checked.digests[image] for image in records.images]
@@ -173,7 +195,8 @@ def dataset_of(records: Records, checked: PhotoChecks, settings: DataSettings) -
     def tied(copies: list[str]) -> Dataset:
         ties = [copies, [group.casefold() for group in records.groups or ()]]
         groups = [*map(str, bundles(len(images), ties).tolist())] if any(copies) else records.groups
-        return build_dataset(replace(records, images=images, groups=groups), digests, settings)
+        tied_records = replace(records, images=images, groups=groups)
+        return build_dataset(tied_records, digests, settings, earlier)
 
     if settings.version == 1 or not checked.copies:
         return tied([])

@@ -6,13 +6,15 @@ from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
 from czsl_core.data.reading import data_formats
-from czsl_core.errors import UserError, listed
+from czsl_core.errors import UserError, did_you_mean, listed
 from czsl_core.files import read_text
 from czsl_core.moved import install_advice
 from czsl_core.names import LabelIds, plain_name, visible
 
 _MARKS = r"[+/,;|\t]+"
 _MOST_WORDS = 16
+ANY = -1
+"""The id of a query's attribute or object where it names none."""
 
 
 def parse_pair(text: str, attributes: Sequence[str], objects: Sequence[str]) -> tuple[int, int]:
@@ -23,12 +25,17 @@ def parse_pair(text: str, attributes: Sequence[str], objects: Sequence[str]) -> 
 def parse_query(
     text: str, attributes: Sequence[str], objects: Sequence[str]
 ) -> list[tuple[int, int]]:
-    """Return the pairs in one or more attributes and then an object: `red summer handbags`."""
+    """Return the pairs in one or more attributes and then an object: `red summer handbags`.
+
+    A label may stand alone, or beside a `*`. The other id is then `ANY`.
+    """
+    names = _Names("attribute", attributes), _Names("object", objects)
     try:
         return [parse_pair(text, attributes, objects)]
     except UserError as error:
         not_a_pair = error
-    names = _Names("attribute", attributes), _Names("object", objects)
+    if alone := _one_label(text.strip(), *names):
+        return [alone]
     pieces = [piece for piece in re.split(_MARKS, text) if piece.strip()]
     marked = len(pieces) > 2 and all(names[0].find(piece) is not None for piece in pieces[:-1])
     if marked and (object_ := names[1].find(pieces[-1])) is not None:
@@ -49,6 +56,24 @@ def parse_query(
     if readings[1:] and len(readings[0]) == len(readings[1]):
         raise UserError(f"'{text}' is ambiguous. Put a plus sign between the names.")
     return readings[0]
+
+
+def _one_label(text: str, attributes: "_Names", objects: "_Names") -> tuple[int, int] | None:
+    if starred := re.fullmatch(r"\*[\s+/,;|]+(.+)", text):
+        return ANY, objects.id_of(starred[1])
+    if starred := re.fullmatch(r"(.+?)[\s+/,;|]+\*", text):
+        return attributes.id_of(starred[1]), ANY
+    attribute, object_ = attributes.find(text), objects.find(text)
+    if attribute is not None and object_ is not None:
+        raise UserError(f"'{text}' is an attribute and an object. Write '{text} *' or '* {text}'.")
+    if attribute is not None:
+        return attribute, ANY
+    if object_ is not None:
+        return ANY, object_
+    if text.isalnum():
+        hint = did_you_mean(plain_name(text), [*attributes.ids, *objects.ids])
+        raise UserError(f"'{text}' is no attribute and no object of this run. {hint}")
+    return None
 
 
 def _sequences(words: Sequence[str], names: "_Names") -> Iterator[list[int]]:

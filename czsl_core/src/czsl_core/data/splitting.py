@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from czsl_core.parts.data_format import DataSettings
 
 logger = logging.getLogger(__name__)
 
-TRAIN, VAL, TEST = range(3)
+TRAIN, VAL, TEST, NEW = range(4)
 _TIED = " Copies of a photo and those of one group stay together, which may prevent it."
 
 
@@ -72,6 +73,50 @@ def complete_split(
     return splits
 
 
+def extend_split(
+    labels: NDArray[np.int64],
+    ties: Sequence[Sequence[str]],
+    kept: NDArray[np.int64],
+    own: NDArray[np.int64],
+    settings: DataSettings,
+) -> NDArray[np.int64]:
+    """Return the split [N] in which photos have the side `kept`, and those that are `NEW` get one.
+
+    A new photo follows one that it is tied to, or else takes its `own` side. Without one, it
+    follows its pair if that is held out, and otherwise its side is drawn.
+    """
+    bundle_of = bundles(len(labels), ties)
+    pair_of = np.unique(labels, axis=0, return_inverse=True)[1]
+
+    def following(splits: NDArray[np.int64], leaders: NDArray[np.int64]) -> NDArray[np.int64]:
+        first = np.full(leaders.max() + 1, NEW)
+        np.minimum.at(first, leaders, splits)
+        return first[leaders]
+
+    splits = np.where(kept == NEW, following(kept, bundle_of), kept)
+    splits = np.where(splits == NEW, own, splits)
+    held_out = following(splits, pair_of)
+    held_out = following(np.where((splits == NEW) & (held_out != TRAIN), held_out, NEW), bundle_of)
+    splits = np.where(splits == NEW, held_out, splits)
+    if not (splits == NEW).any():
+        return splits
+    ids = np.flatnonzero((splits == TRAIN) | (splits == NEW))
+    bundle_of = np.unique(bundle_of[ids], return_inverse=True)[1]
+    draft = _Draft(labels[ids], bundle_of)
+    draft.fixed = set(bundle_of[splits[ids] == TRAIN].tolist())
+    random = np.random.RandomState(np.random.MT19937(settings.split_seed))
+    pairs = random.permutation(len(draft.primitives)).tolist()
+    pairs = [pair for pair in pairs if draft.fixed.isdisjoint(draft.bundles_with[pair])]
+    wanted = round(settings.held_out_pairs * len(pairs))
+    if wanted > 1 or not {VAL, TEST} <= set(splits.tolist()):
+        with suppress(CannotSplit):  # The earlier photos may give val and test all that they need.
+            _hold_out_pairs(draft, settings.held_out_pairs, pairs, wanted)
+    with suppress(CannotSplit):
+        _hold_out_photos(draft, settings.held_out_photos, random)
+    splits[ids] = np.array(draft.sides)[bundle_of]
+    return splits
+
+
 def draw_folds(
     labels: NDArray[np.int64], ties: Sequence[Sequence[str]], settings: DataSettings, count: int
 ) -> list[NDArray[np.bool_]]:
@@ -110,6 +155,8 @@ class _Draft:
         self.in_training: list[int] = np.bincount(pair_of).tolist()
         self.photos = self.training_photos = len(labels)
         self.sides = [TRAIN] * (int(bundle_of.max()) + 1)
+        self.fixed: set[int] = set()
+        """The bundles that must stay in training."""
         self._pairs: list[int] = pair_of[np.argsort(bundle_of, kind="stable")].tolist()
         self._starts: list[int] = [0, *np.bincount(bundle_of).cumsum().tolist()]
         self.bundles_with: dict[int, list[int]] = defaultdict(list)
@@ -182,6 +229,7 @@ def _hold_out_photos(draft: _Draft, share: float, random: np.random.RandomState)
     """Move `share` of each seen pair's photos to val and test, to within one bundle."""
     rank = random.permutation(len(draft.primitives)).tolist()
     bundles = [b for b in random.permutation(len(draft.sides)).tolist() if draft.sides[b] == TRAIN]
+    bundles = [bundle for bundle in bundles if bundle not in draft.fixed]
     bundles.sort(key=lambda bundle: rank[draft.pairs_in(bundle)[0]])
     held_out = {TEST: 0, VAL: 0}
     for bundle, side in enumerate(draft.sides):

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.bias import by_column, choose_biases, deployed
-from czsl_core.evaluation.calibration import Normalisers, fit_temperature
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
 from czsl_core.evaluation.metrics import compute_metrics, exact_metrics
 from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
+from czsl_core.evaluation.sketch import Sketcher
 from czsl_core.evaluation.top_scores import outcome_of, top_scores
 from czsl_core.evaluation.truths import one_truth, true_columns
 from czsl_core.evaluation.world import World, world_of
@@ -31,6 +31,7 @@ Adapt = Callable[[Embeddings, Tensor], Tensor]
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
 """The most scores that exist at once: 128 photos against 295,000 candidates."""
+_SKETCH = "/sketch"
 
 
 @dataclass
@@ -42,6 +43,8 @@ class Results:
     """The bias on unseen pairs for each world, chosen on validation data."""
     threshold: float | None = None
     """The feasibility threshold, chosen on validation data."""
+    sketches: dict[str, Rows] = field(default_factory=dict)
+    """By split, what a `Sketcher` kept of the open world."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class EvaluationLoop:
         feasibility: Tensor | None,
         chosen: Results | None = None,
         adaptation: Adaptation | None = None,
+        sketcher: Sketcher | None = None,
     ) -> Results:
         """Compute all metrics on `splits`, in the closed world and any open ones that are on.
 
@@ -86,7 +90,11 @@ class EvaluationLoop:
         for split in splits:
             world = self._closed(split)
             worlds = {"closed": (world, self._candidates(world))} | _without(worlds, "closed")
-            rows = self._observe(split, worlds, evaluators)
+            rows = self._observe(
+                split, worlds, evaluators | ({_SKETCH: sketcher} if sketcher else {})
+            )
+            if ("open", _SKETCH) in rows:
+                results.sketches[split] = rows["open", _SKETCH]
             outcomes = {name: outcome_of(rows[name, ""], worlds[name][0]) for name in worlds}
             if "open" in worlds and worlds["open"][0].thresholds:
                 outcomes["open_feasible"] = _feasible_outcome(
@@ -113,28 +121,16 @@ class EvaluationLoop:
                     summary["threshold"] = results.threshold
                 for key, evaluator in evaluators.items():
                     if name in evaluator.worlds:
-                        taken = key in summary or key in ("interval", "threshold", "columns")
+                        taken = key in (*summary, "interval", "threshold", "columns", "calibration")
                         place = f"evaluator/{key}" if taken else key
                         summary[place] = evaluator.summarize(outcome, rows[name, key])
         return results
 
-    def temperatures(self, biases: Mapping[str, float]) -> dict[str, float]:
-        """Return each attribute column's temperature, fitted on validation data at its bias."""
-        name = "open" if "open" in biases else "closed"
-        world = self._validation_world(name)
-        observer = {"softmax": Normalisers(Evaluator.Options(), self.model.context)}
-        rows = self._observe("val", {name: (world, self._candidates(world))}, observer)
-        attributes = self.dataset.labels[self.dataset.ids("val"), 0]
-        columns = torch.tensor(self.dataset.attribute_columns)[attributes]
-        return {
-            column: fit_temperature(
-                {key: each[own] for key, each in rows[name, "softmax"].items()},
-                biases.get(f"{name}/{column}", 0.0),
-            )
-            for index, column in enumerate(self.dataset.columns)
-            # A column without validation photos takes the temperature of all the others.
-            for own in [(columns == index) | (columns != index).all()]
-        }
+    def sketch(self, sketcher: Sketcher) -> Rows:
+        """Return the validation split's sketch in the open world."""
+        world = self._validation_world("open")
+        worlds = {"open": (world, self._candidates(world))}
+        return self._observe("val", worlds, {_SKETCH: sketcher})["open", _SKETCH]
 
     def _validation_world(self, name: str) -> World:
         seen = self._mask("train")
@@ -196,7 +192,7 @@ class EvaluationLoop:
                 strict=True,
             ):
                 with runtime.autocast():
-                    embeddings = self.model.embed(inputs)
+                    embeddings = self.model.embed_with_pooled(inputs)
                 distinct, places = photos[indices].unique_consecutive(return_inverse=True)
                 if len(distinct) < len(indices):
                     embeddings = embeddings.apply(itemgetter(runtime.move(places)))

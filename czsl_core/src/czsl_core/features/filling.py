@@ -13,9 +13,11 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.features.identity import cache_identity, probe_pixels
+from czsl_core.features.frozen import FrozenPass, Raw, frozen_activations, padded
+from czsl_core.features.identity import cache_identity
+from czsl_core.features.pixels import drawn_pixels
 from czsl_core.features.prefetch import prefetch
-from czsl_core.features.sources import CachedSource, FeatureSource, PhotoSource, frozen_activations
+from czsl_core.features.sources import CachedSource, FeatureSource, PhotoSource
 from czsl_core.features.store import FeatureStore, store_folder
 from czsl_core.files import write_json
 from czsl_core.locks import locked
@@ -26,7 +28,7 @@ from czsl_core.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
-_SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
+SHARD_PHOTOS, SHARD_BYTES = 2048, 2**27
 _SPARE_BYTES = 2**29
 """The disk space that is left free for the run's own files."""
 
@@ -45,32 +47,20 @@ def feature_source(
     """
     files = PhotoSource(dataset, extractor, depth, runtime)
     if depth == PIXELS or not runtime.settings.cache:
-        return files
-    precision, (height, width) = runtime.settings.precision, extractor.backbone.preprocessing.shape
-    folder = store_folder(cache_identity(extractor, runtime))
-    probe = frozen_activations(
-        extractor, probe_pixels(extractor.backbone.preprocessing), depth, runtime
-    )
-    # TF32 and 16-bit kernels differ from card to card.
-    tolerance = 1e-3 if precision == "fp32" and runtime.device.type != "cuda" else 3e-2
-    stores = {
-        key: FeatureStore(folder / (f"state{depth}" if key == "state" else key), each[0], tolerance)
-        for key, each in probe.tensors.items()
-    }
+        return files.started()
+    folder, stores = open_stores(files.frozen)
     digests, needed = {dataset.digests[index] for index in ids.tolist()}, 0
     for store in stores.values():
         store.find(digests)
         needed += store.row_bytes * sum(digest not in store for digest in digests)
-    obstacle = _cache_obstacle(folder, needed) if needed else None
+    obstacle = cache_obstacle(folder, needed) if needed else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
         logger.warning(
             f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder."
         )
-        return files
+        return files.started()
     if needed:
-        size = width if width == height else f"{width}x{height}"
-        about = {"backbone": name, "image_size": size, "precision": precision}
-        write_json(folder / "about.json", {**about, "device": runtime.device.type})
+        describe_store(folder, files.frozen, name)
     if runtime.processes > 1:
         _fill(files, stores, ids[runtime.rank :: runtime.processes])
         runtime.wait()
@@ -84,11 +74,35 @@ def feature_source(
     return cached
 
 
+def open_stores(frozen: FrozenPass) -> tuple[Path, dict[str, FeatureStore]]:
+    """Return the cache's folder for this pass, and the store of each of its tensors."""
+    folder, pixels = store_folder(cache_identity(frozen)), drawn_pixels(frozen.preprocessing)
+    probe = frozen_activations(frozen.extractor, pixels, frozen.depth, frozen.runtime)
+    return folder, {
+        key: FeatureStore(folder / name, each[0].half(), probe_tolerance(frozen.runtime))
+        for key, each in probe.tensors.items()
+        for name in [f"state{frozen.depth}" if key == "state" else key]
+    }
+
+
+def probe_tolerance(runtime: Runtime) -> float:
+    """Return the relative change that is rounding. TF32 and 16-bit kernels differ by card."""
+    return 1e-3 if runtime.settings.precision == "fp32" and runtime.device.type != "cuda" else 3e-2
+
+
+def describe_store(folder: Path, frozen: FrozenPass, backbone: str) -> None:
+    """Write what `czsl cache` shows of a folder."""
+    (height, width), runtime = frozen.preprocessing.shape, frozen.runtime
+    about = {"backbone": backbone, "image_size": width if width == height else f"{width}x{height}"}
+    arithmetic = {"precision": runtime.settings.precision, "device": runtime.device.type}
+    write_json(folder / "about.json", about | arithmetic)
+
+
 def _row_bytes(stores: Mapping[str, FeatureStore]) -> int:
     return sum(store.row_bytes for store in stores.values())
 
 
-def _cache_obstacle(folder: Path, needed: int) -> str | None:
+def cache_obstacle(folder: Path, needed: int) -> str | None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "used").touch()
@@ -125,23 +139,24 @@ def _fill(files: PhotoSource, stores: Mapping[str, FeatureStore], ids: Tensor) -
     if not missing:
         return
     logger.info(f"Passing {len(missing):,} photos through the backbone, once.")
-    # Every batch is padded to one size, since the size picks the kernel, and so the rounding.
-    size = 16 if files.runtime.device.type == "cpu" else 128
+    size = 16 if files.started().runtime.device.type == "cpu" else 128
     batches = torch.tensor(list(missing.values())).split(size)
-    per_shard = min(_SHARD_PHOTOS, _SHARD_BYTES // _row_bytes(stores))
+    per_shard = min(SHARD_PHOTOS, SHARD_BYTES // _row_bytes(stores))
     keys: list[str] = []
     done: list[dict[str, Tensor]] = []
+
+    def read(batch: Tensor) -> Raw:
+        return files.frozen.begin(padded(files.pixels(batch), size))
+
     with progress_bar("Features", len(missing)) as advance:
-        for batch, raw in zip(batches, prefetch(files.read, batches, files.workers), strict=True):
-            if len(batch) < size:
-                raw = {"pixels": raw["pixels"][torch.arange(size) % len(batch)]}
-            tensors = files.ready(raw).tensors
-            done.append({key: each[: len(batch)].half().cpu() for key, each in tensors.items()})
+        for batch, raw in zip(batches, prefetch(read, batches, files.workers), strict=True):
+            # These stay on the device until a shard is full, so that a GPU is never waited for.
+            done.append({k: t[: len(batch)].half() for k, t in files.ready(raw).tensors.items()})
             keys += [digests[index] for index in batch.tolist()]
             if len(keys) >= per_shard or batch is batches[-1]:
                 for name, store in stores.items():
                     if new := [row for row, key in enumerate(keys) if key not in store]:
-                        values = torch.cat([each[name] for each in done])
+                        values = torch.cat([each[name] for each in done]).cpu()
                         store.add([keys[row] for row in new], values[new])
                 keys, done = [], []
             advance(len(batch))

@@ -5,39 +5,26 @@ import inspect
 import marshal
 from pathlib import Path
 
-import numpy as np
 import PIL
-import torch
-from PIL import Image
-from torch import Tensor
 
-from czsl_core.features.pixels import preprocess
-from czsl_core.model.extractor import FeatureExtractor
-from czsl_core.parts.backbone import Backbone, Preprocessing
-from czsl_core.runtime import Runtime
+from czsl_core.features.frozen import FrozenPass
+from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.engine import Engine
 
 
-def cache_identity(extractor: FeatureExtractor, runtime: Runtime) -> str:
-    """Return the cache key's text: weights, settings, code, decoder, precision and device type."""
+def cache_identity(frozen: FrozenPass) -> str:
+    """Return the cache key's text: weights, settings, code, decoder, precision, device, engine."""
+    extractor, runtime = frozen.extractor, frozen.runtime
     arithmetic = f"{runtime.settings.precision} {runtime.device.type}"
+    arithmetic += f" {_code_digest(type(frozen.engine))}" if frozen.engine else ""
     code = _code_digest(type(extractor.backbone))
     return f"{extractor.identity} {code} {PIL.__version__} {arithmetic}"
 
 
-def probe_pixels(preprocessing: Preprocessing) -> Tensor:
-    """Return a fixed image [1, H, W, 3] with patches of colour and fine grain."""
-    noise = np.frombuffer(hashlib.shake_128(b"czsl").digest(96 * 128 * 3), np.uint8)
-    grain = noise.reshape(96, 128, 3)
-    patches = grain[:6, :8].repeat(16, 0).repeat(16, 1)
-    return torch.tensor(preprocess(Image.fromarray(patches // 4 * 3 + grain // 4), preprocessing))[
-        None
-    ]
-
-
-def _code_digest(backbone: type[Backbone]) -> str:
+def _code_digest(owner: type) -> str:
     """Hash the files that define the class and its bases or, in a notebook, their methods."""
     digest = hashlib.sha256()
-    for cls in (each for each in backbone.__mro__ if each not in Backbone.__mro__):
+    for cls in (each for each in owner.__mro__ if each not in (*Backbone.__mro__, Engine)):
         try:
             digest.update(Path(inspect.getfile(cls)).read_bytes())
         except (OSError, TypeError):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,15 +10,14 @@ from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.features.augmentation import augment_photo
+from czsl_core.features.frozen import FrozenPass, Raw, choose_engine
 from czsl_core.features.pixels import preprocess
 from czsl_core.features.prefetch import prefetch
 from czsl_core.features.store import FeatureStore
-from czsl_core.model.extractor import FeatureExtractor, as_stored
-from czsl_core.parts.records import PIXELS, Activations
+from czsl_core.model.extractor import FeatureExtractor
+from czsl_core.parts.records import Activations
 from czsl_core.runtime import Runtime
 from czsl_core.settings.schema import RunConfig
-
-Raw = dict[str, Tensor]
 
 
 class FeatureSource(ABC):
@@ -51,32 +51,29 @@ class PhotoSource(FeatureSource):
         """Set up the source. With `augment`, photos are augmented as that configuration says."""
         self.dataset, self.extractor, self.depth, self.augment = dataset, extractor, depth, augment
         self.runtime, self.workers = runtime, runtime.workers
+        engine = choose_engine(runtime, len(dataset.images))
+        self.frozen = FrozenPass(extractor, depth, runtime, engine)
 
-    def read(self, ids: Tensor, epoch: int = 0) -> Raw:
+    def started(self) -> Self:
+        """Start any engine. That takes seconds, so it waits until photos are known to need it."""
+        self.frozen.start_engine()
+        self.workers = self.frozen.workers
+        return self
+
+    def pixels(self, ids: Tensor, epoch: int = 0) -> Tensor:
         pixels = []
         for index in ids.tolist():
             photo = self.dataset.open_photo(index, self.extractor.true_colour)
             if config := self.augment:
                 photo = augment_photo(photo, config.tuning, [config.train.seed, epoch, index])
             pixels.append(preprocess(photo, self.extractor.backbone.preprocessing))
-        return {"pixels": self.runtime.pin(torch.from_numpy(np.stack(pixels)))}
+        return torch.from_numpy(np.stack(pixels))
+
+    def read(self, ids: Tensor, epoch: int = 0) -> Raw:
+        return self.frozen.begin(self.pixels(ids, epoch))
 
     def ready(self, raw: Raw) -> Activations:
-        return frozen_activations(self.extractor, raw["pixels"], self.depth, self.runtime)
-
-
-@torch.no_grad()
-def frozen_activations(
-    extractor: FeatureExtractor, pixels: Tensor, depth: int, runtime: Runtime
-) -> Activations:
-    """Map uint8 pixels [B, H, W, 3] to activations at `depth`, rounded as in the cache."""
-    inputs = extractor.normalised(runtime.move(pixels))
-    if depth == PIXELS:
-        return inputs
-    with runtime.autocast():
-        return extractor.advance(inputs, depth).apply(
-            lambda each: as_stored(each).float().contiguous()
-        )
+        return self.frozen.finish(raw)
 
 
 class CachedSource(FeatureSource):
@@ -109,12 +106,10 @@ class CachedSource(FeatureSource):
         return {key: self.runtime.pin(each) for key, each in raw.items()}
 
     def ready(self, raw: Raw) -> Activations:
-        if "pixels" in raw:
+        if not self._held:
             return self.files.ready(raw)
-        raw = {key: self.runtime.move(each) for key, each in raw.items()}
-        if self._held:
-            raw = {key: held[raw["rows"]] for key, held in self._held.items()}
-        return Activations(self.depth, {key: each.float() for key, each in raw.items()})
+        rows = self.runtime.move(raw["rows"])
+        return Activations(self.depth, {k: held[rows].float() for k, held in self._held.items()})
 
     def _from_disk(self, ids: Tensor) -> Raw:
         digests = [self.digests[index] for index in ids.tolist()]

@@ -6,7 +6,6 @@ A shard is written once, whole, and named by its content, so that writers never 
 import hashlib
 import json
 import logging
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 import torch
 import xxhash
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from safetensors.numpy import save
 from torch import Tensor
 
@@ -42,10 +41,13 @@ class FeatureStore:
     """
 
     def __init__(self, folder: Path, probe: Tensor, tolerance: float) -> None:
-        """Open a store. `tolerance` is the relative distance from `probe` allowed for rounding."""
+        """Open a store of rows that have `probe`'s shape and type.
+
+        `tolerance` is the relative distance from `probe` that is allowed for rounding.
+        """
         self.folder, self.shape, self._tolerance = folder, tuple(probe.shape), tolerance
-        self.row_bytes = 2 * math.prod(self.shape)
-        self._probe = probe.half().cpu().contiguous().numpy()
+        self._probe = probe.cpu().contiguous().numpy()
+        self.row_bytes = self._probe.nbytes
         self._rows: dict[str, tuple[Path, int]] = {}
 
     def __contains__(self, digest: str) -> bool:
@@ -69,7 +71,7 @@ class FeatureStore:
             self._rows |= self._index(path, file)
 
     def read(self, digests: Sequence[str]) -> Tensor:
-        """Return the photos' rows [N, *shape] in float16. Raise `OSError` if a shard is gone."""
+        """Return the photos' rows [N, *shape]. Raise `OSError` if a shard is gone."""
         rows = np.empty((len(digests), self.row_bytes), np.uint8)
         by_shard: dict[Path, list[tuple[int, int]]] = {}
         for index, digest in enumerate(digests):
@@ -81,7 +83,7 @@ class FeatureStore:
                     file.seek(offset)
                     if file.readinto(rows[index].data) != self.row_bytes:
                         raise OSError(f"{path} has been cut short")
-        return torch.from_numpy(rows.view(np.float16).reshape(len(digests), *self.shape))
+        return torch.from_numpy(rows.view(self._probe.dtype).reshape(len(digests), *self.shape))
 
     def _open(self, path: Path, missing: set[str]) -> set[str]:
         """Index an intact, matching shard that holds a requested photo, and return its digests."""
@@ -104,14 +106,15 @@ class FeatureStore:
         length = min(int.from_bytes(file.read(8), "little"), _HEADER_LIMIT)
         header = json.loads(file.read(length))
 
-        def read(name: str, dtype: type) -> NDArray[np.generic]:
+        def read(name: str, dtype: DTypeLike) -> NDArray[np.generic]:
             start, end = header[name]["data_offsets"]
             file.seek(8 + length + start)
             return np.frombuffer(file.read(end - start), dtype)
 
         if tuple(header["probe"]["shape"]) != self.shape:
             return {}
-        stored, current = read("probe", np.float16).astype(float), self._probe.ravel().astype(float)
+        stored = read("probe", self._probe.dtype).astype(float)
+        current = self._probe.ravel().astype(float)
         if not np.linalg.norm(stored - current) <= self._tolerance * np.linalg.norm(current):
             return {}
         first = 8 + length + header["values"]["data_offsets"][0]

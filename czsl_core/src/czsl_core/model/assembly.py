@@ -113,6 +113,16 @@ def assemble(
     return Model(extractor, parts, context).eval()
 
 
+def assemble_beside(
+    other: Model, settings: Settings, dataset: Dataset, words: WordVectors | None
+) -> Model:
+    """Build an untrained model of the same settings, on `other`'s backbone if that is frozen."""
+    extractor = other.extractor
+    frozen = extractor.frozen_depth == extractor.finished and not settings.config.runtime.compile
+    backbone = extractor.backbone if frozen else build_backbone(settings)
+    return assemble(settings, dataset, backbone, words)
+
+
 def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict[str, Evaluator]:
     return {c.name: _build(c, model.context, dataset) for c in settings.of_kind("evaluator")}
 

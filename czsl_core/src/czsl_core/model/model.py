@@ -109,6 +109,11 @@ class Model(nn.Module):
     def embed(self, inputs: Activations) -> Embeddings:
         return self.encode(self.features(inputs))
 
+    def embed_with_pooled(self, inputs: Activations) -> Embeddings:
+        """Embed photos, and pass their global features on in `extras`."""
+        embeddings = self.encode(features := self.features(inputs))
+        return replace(embeddings, extras={**embeddings.extras, "pooled": features.pooled.float()})
+
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
         with torch.autocast(labels.device.type, enabled=False):
             scores = self.scorer.compare(path, images.apply(_in_float32), labels.float())

@@ -97,6 +97,14 @@ class DataSettings(Options):
         description="The rules by which data is read. A run keeps its own. Version 1 ignores "
         "colour profiles and near copies, and takes each row as a photo with one attribute.",
     )
+    split_of: LocalPath | None = Field(
+        default=None, description="A run whose photos keep the split they had. `--from` sets it."
+    )
+    earlier_photos: Literal["auto", "add", "leave"] = Field(
+        default="auto",
+        description="Whether to add the photos of `split_of` that the data lacks. `auto` adds them "
+        "if it lacks more than half.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 from czsl_core.data.photos import open_photo
 from czsl_core.errors import UserError
 from czsl_core.files import atomic
-from czsl_core.runs.predicting import Answer
+from czsl_core.runs.answers import Answer
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _CELL, _CAPTION, _COLUMNS, _MOST = 192, 24, 6, 600

@@ -3,18 +3,21 @@
 import hashlib
 import json
 import logging
+import shlex
 import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.dataset import Dataset
+from czsl_core.data.stored_split import as_json, from_json
 from czsl_core.errors import UserError, first_line
+from czsl_core.evaluation.calibration import Calibration
 from czsl_core.evaluation.loop import Results
 from czsl_core.files import write_bytes, write_json
 from czsl_core.parts.outcome import Outcome
@@ -27,9 +30,10 @@ FORMAT = 2
 _CHECKSUMMED = (
     "split.json",
     "metrics.json",
-    *(f"{n}.safetensors" for n in ("words", "weights", "outcomes")),
+    *(f"{n}.safetensors" for n in ("words", "weights", "outcomes", "calibration")),
 )
 """The files whose checksums a finished run stores."""
+_CALIBRATION = "calibration.safetensors"
 
 
 class RunFolder:
@@ -67,6 +71,12 @@ class RunFolder:
         """Whether an epoch or the whole run has finished."""
         return self.finished or self.checkpoint.exists() or self._folds.exists()
 
+    @property
+    def calibrated(self) -> bool:
+        """Whether the run gives probabilities."""
+        stored = self.info.get("checksums", ())
+        return _CALIBRATION in stored or (self.path / _CALIBRATION).is_file()
+
     @cached_property
     def info(self) -> dict[str, Any]:
         """The content of run.json: parts, settings, versions and the chosen biases."""
@@ -94,21 +104,7 @@ class RunFolder:
     @cached_property
     def dataset(self) -> Dataset:
         """The run's photos, labels and splits, from split.json."""
-        split = self._read_json("split.json")
-        return Dataset(
-            root=Path(split["root"]),
-            attributes=tuple(split["attributes"]),
-            objects=tuple(split["objects"]),
-            images=tuple(split["images"]),
-            digests=tuple(split["digests"]),
-            labels=np.array(split["labels"], np.int64),
-            splits=np.array([SPLITS.index(name) for name in split["splits"]], np.int64),
-            pairs={k: np.array(v, np.int64).reshape(-1, 2) for k, v in split["pairs"].items()},
-            left_out=split["left_out"],
-            columns=tuple(split.get("columns", ())),
-            attribute_columns=tuple(split.get("attribute_columns", ())),
-            other_attributes={row: tuple(ids) for row, ids in split.get("other_attributes", ())},
-        )
+        return from_json(self._read_json("split.json"))
 
     @cached_property
     def words(self) -> WordVectors | None:
@@ -116,6 +112,14 @@ class RunFolder:
         if not any(part["kind"] == "words" for part in self.info["parts"]):
             return None
         return WordVectors(**self._read_tensors("words"))
+
+    def refuse_refit(self, work: str) -> None:
+        """Raise `UserError` if the run trained on all its photos, and has none to do `work`."""
+        if source := self.info["settings"].get("train.refit_of"):
+            raise UserError(
+                f"{self.path} trained on all its photos, so it has none to {work}. It is a refit "
+                f"of {source}: use that run."
+            )
 
     def weights(self) -> dict[str, Tensor]:
         """Return the best epoch's tensors by name, without those of the frozen backbone."""
@@ -159,6 +163,16 @@ class RunFolder:
             raise UserError(f"Cannot read {self.path / name}: {first_line(error)}") from error
 
 
+def read_calibration(folder: RunFolder, device: torch.device) -> Calibration | None:
+    if not folder.calibrated:
+        return None
+    return Calibration.from_tensors(folder._read_tensors("calibration"), device)
+
+
+def how_to_calibrate(folder: RunFolder) -> str:
+    return f"To add them: czsl calibrate {shlex.quote(str(folder.path))}"
+
+
 class RunWriter(RunFolder):
     """The folder of a run that is being trained."""
 
@@ -168,21 +182,7 @@ class RunWriter(RunFolder):
         return self._folds
 
     def begin(self, info: dict[str, Any], dataset: Dataset, words: WordVectors | None) -> None:
-        split = {
-            "root": str(dataset.root),
-            "attributes": dataset.attributes,
-            "objects": dataset.objects,
-            "pairs": {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
-            "images": dataset.images,
-            "digests": dataset.digests,
-            "labels": dataset.labels.tolist(),
-            "splits": [SPLITS[index] for index in dataset.splits],
-            "left_out": dict(dataset.left_out),
-            "columns": dataset.columns,
-            "attribute_columns": dataset.attribute_columns,
-            "other_attributes": list(dataset.other_attributes.items()),
-        }
-        write_json(self.path / "split.json", split, indent=None)
+        write_json(self.path / "split.json", as_json(dataset), indent=None)
         if words is not None:
             self._write_tensors("words", {"attributes": words.attributes, "objects": words.objects})
         self._write_info({"format": FORMAT, **info})
@@ -190,7 +190,19 @@ class RunWriter(RunFolder):
     def write_history(self, history: list[dict[str, Any]]) -> None:
         write_json(self.path / "history.json", history)
 
-    def finish(self, info: dict[str, Any], weights: Mapping[str, Tensor], results: Results) -> None:
+    def write_calibration(self, calibration: Calibration) -> None:
+        self._write_tensors("calibration", calibration.tensors())
+
+    def finish(
+        self,
+        info: dict[str, Any],
+        weights: Mapping[str, Tensor],
+        results: Results,
+        calibration: Calibration | None,
+    ) -> None:
+        (self.path / _CALIBRATION).unlink(missing_ok=True)
+        if calibration:
+            self.write_calibration(calibration)
         self._write_tensors("weights", weights)
         outcomes = {
             f"{split}/{world}/{name}": getattr(outcome, name).contiguous()

@@ -18,6 +18,8 @@ from czsl_core.data.splitting import TEST, draw_folds
 from czsl_core.evaluation.bias import choose_biases, deployed
 from czsl_core.evaluation.loop import EvaluationLoop
 from czsl_core.evaluation.metrics import compute_metrics, exact_metrics
+from czsl_core.evaluation.row_buffer import Rows
+from czsl_core.evaluation.sketch import Sketcher
 from czsl_core.files import write_bytes
 from czsl_core.parts.outcome import Outcome
 from czsl_core.settings.schema import RunConfig
@@ -41,6 +43,8 @@ class Selection:
     biases: dict[str, float] = field(default_factory=dict)
     folds: list[dict[str, Any]] = field(default_factory=list)
     """Each fold's metrics."""
+    sketches: list[Rows] = field(default_factory=list)
+    """Each fold's scores of its held-out photos in the open world, to calibrate on."""
 
 
 def fold_datasets(dataset: Dataset, config: RunConfig) -> list[Dataset]:
@@ -110,7 +114,8 @@ def cross_validate(
             own[world] = compute_metrics(deployed(outcome, datasets[0], world, biases))
     terms = ", ".join(f"{term} {weight:.3g}" for term, weight in weights.items())
     logger.info(f"The folds choose epoch {epoch}, and the score weights {terms}.")
-    return Selection(epoch, weights, biases, metrics)
+    sketches = [fold.sketch() for fold in folds if "open" in worlds]
+    return Selection(epoch, weights, biases, metrics, sketches)
 
 
 class _Fold:
@@ -153,6 +158,12 @@ class _Fold:
         self.model.to(self.runtime.device).set_score_weights(weights)
         try:
             return self.loop.validation_outcome(world)
+        finally:
+            self.model.cpu()
+
+    def sketch(self) -> Rows:
+        try:
+            return self.loop.sketch(Sketcher(self.model.to(self.runtime.device).context))
         finally:
             self.model.cpu()
 

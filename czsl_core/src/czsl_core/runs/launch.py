@@ -1,20 +1,23 @@
 """Training and evaluating a run into its folder, from the start or from a checkpoint."""
 
 import logging
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import torch
+import numpy as np
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
+from czsl_core.evaluation.calibration import Calibration
 from czsl_core.evaluation.loop import EvaluationLoop, Results
-from czsl_core.features.filling import feature_source
 from czsl_core.files import write_text
 from czsl_core.model.assembly import (
     assemble,
+    assemble_beside,
     build_adaptation,
     build_backbone,
     build_evaluators,
@@ -22,15 +25,18 @@ from czsl_core.model.assembly import (
     rate_feasibility,
 )
 from czsl_core.model.model import Model
-from czsl_core.parts.tracker import Tracker
-from czsl_core.parts.words import WordVectors
 from czsl_core.process_state import restored_generators
+from czsl_core.runs.calibrating import add_calibration_metrics, fit_calibration, sketcher_of
 from czsl_core.runs.claiming import claim_folder
+from czsl_core.runs.evaluating import build_evaluation_loop
 from czsl_core.runs.folder import RunFolder, RunWriter
 from czsl_core.runs.folds import Selection, cross_validate, fold_datasets
+from czsl_core.runs.other_data import own_photos
 from czsl_core.runs.provenance import check_backbone, check_data, describe, state_versions
+from czsl_core.runs.refitting import inherited_calibration, train_as, training_on
 from czsl_core.runs.selection import fall_back_to_zero_shot, fixed_epoch
 from czsl_core.runs.stored import arithmetic_changes
+from czsl_core.runs.warm_start import warm_start
 from czsl_core.runtime import Runtime
 from czsl_core.settings.settings import Settings
 from czsl_core.training.checkpoint import Checkpoint
@@ -38,6 +44,8 @@ from czsl_core.training.tracking import build_trackers, tracked
 from czsl_core.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+Log = Callable[[Mapping[str, Any], int], None]
 
 
 def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolder, Model]:
@@ -55,114 +63,123 @@ def launch(settings: Settings, out: Path | None, resume: bool) -> tuple[RunFolde
         claimed = runtime.from_main(claimed)
         if not isinstance(claimed, Path):
             raise claimed or AssertionError
-        folder = RunWriter(claimed)
-        model = _train_and_evaluate(settings, folder, runtime, trackers if runtime.is_main else {})
+        job = _Job(settings, RunWriter(claimed), runtime)
+        with tracked(trackers if runtime.is_main else {}, settings, claimed) as log:
+            finished = job.refit(job.source, log) if job.source else job.train_and_evaluate(log)
+        job.finish(*finished)
     runtime.wait()
-    return RunFolder(claimed), model
+    return RunFolder(claimed), job.model
 
 
-def _train_and_evaluate(
-    settings: Settings, folder: RunWriter, runtime: Runtime, trackers: dict[str, Tracker]
-) -> Model:
-    config, begun = settings.config, folder.holds_work
-    dataset = load_dataset(config.data)
-    if begun:
-        check_data(folder.dataset, dataset)
-    folds = fold_datasets(dataset, config)
-    backbone = build_backbone(settings)
-    if begun:
-        check_backbone(folder, backbone)
-    words = folder.words if begun else look_up_words(settings, dataset, backbone)
-    model = assemble(settings, dataset, backbone, words).to(runtime.device)
-    evaluators = build_evaluators(settings, dataset, model)
-    adaptation = build_adaptation(settings, dataset, model)
-    has_floor = config.train.zero_shot_floor and "direct" in model.score_weights()
-    untrained = model.state() if has_floor else None
-    state = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else Checkpoint()
-    if state.history:
-        logger.info(f"Going on after epoch {len(state.history)}.")
-        model.load_state(state.best, state.versions)
-        state.best = model.state()  # Under today's names, should a part have migrated.
-        model.load_state(state.weights, state.versions)
-    info = describe(settings, backbone)
-    state.versions = state_versions(info)
-    if begun:
-        info["earlier_settings"] = folder.info.get("earlier_settings", [])
-        if changed := arithmetic_changes(folder.info["settings"], settings):
-            info["earlier_settings"].append({"until_epoch": len(state.history), **changed})
-    runtime.wait()
-    if runtime.is_main:
-        write_text(folder.recipe, settings.to_toml())  # Again, since the data may have moved.
-        folder.begin(info, dataset, words)
-    logger.info(_summary(dataset, model, runtime))
+class _Job:
+    def __init__(self, settings: Settings, folder: RunWriter, runtime: Runtime) -> None:
+        """Load the data, build the model or take it from the checkpoint, and begin the folder."""
+        self.settings, self.folder, self.runtime = settings, folder, runtime
+        config, begun = settings.config, folder.holds_work
+        self.source = config.train.refit_of and RunFolder.of_finished_run(config.train.refit_of)
+        if self.source:
+            dataset = own_photos(self.source.dataset, config.data)
+            dataset = training_on(dataset, np.arange(len(dataset.images)))
+        else:
+            dataset = load_dataset(config.data)
+        if begun:
+            check_data(folder.dataset, dataset)
+        self.dataset, self.folds = dataset, [] if self.source else fold_datasets(dataset, config)
+        backbone, earlier = build_backbone(settings), folder if begun else self.source
+        if earlier:
+            check_backbone(earlier, backbone)
+        self.words = earlier.words if earlier else look_up_words(settings, dataset, backbone)
+        model = self.model = assemble(settings, dataset, backbone, self.words).to(runtime.device)
+        self.evaluators = build_evaluators(settings, dataset, model)
+        self.adaptation = build_adaptation(settings, dataset, model)
+        has_floor = config.train.zero_shot_floor and "direct" in model.score_weights()
+        self.untrained = model.state() if has_floor else None
+        state = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else Checkpoint()
+        if state.history:
+            logger.info(f"Going on after epoch {len(state.history)}.")
+            model.load_state(state.best, state.versions)
+            state.best = model.state()  # Under today's names, should a part have migrated.
+            model.load_state(state.weights, state.versions)
+        elif start := config.train.start_from:
+            warm_start(model, settings, dataset, self.words, RunFolder.of_finished_run(start))
+        info = describe(settings, backbone)
+        self.state, state.versions = state, state_versions(info)
+        if begun:
+            info["earlier_settings"] = folder.info.get("earlier_settings", [])
+            if changed := arithmetic_changes(folder.info["settings"], settings):
+                info["earlier_settings"].append({"until_epoch": len(state.history), **changed})
+        runtime.wait()
+        if runtime.is_main:
+            write_text(folder.recipe, settings.to_toml())  # Again, since the data may have moved.
+            folder.begin(info, dataset, self.words)
+        logger.info(_summary(dataset, model, runtime))
 
-    splits = ["val", "test"] if config.evaluation.test else ["val"]
-    loop = build_evaluation_loop(model, dataset, splits, settings, runtime)
-    if folds:
-        with restored_generators(runtime.device):  # The final model trains as it would without.
-            build = partial(_fold_loop, model, settings, words, runtime)
-            chosen = cross_validate(folds, build, config, folder.folds)
-        model.to(runtime.device).set_score_weights(chosen.score_weights)
-    else:
-        chosen = Selection(fixed_epoch(dataset, config.train))
-    with tracked(trackers, settings, folder.path) as log:
-
-        def after_epoch(state: Checkpoint) -> None:
-            if runtime.is_main:
-                state.write(folder.checkpoint)
-                folder.write_history(state.history)
-            log({key: state.history[-1][key] for key in ("loss", "val")}, len(state.history))
-
+    def train_and_evaluate(self, log: Log) -> tuple[Selection, Results, Calibration | None]:
+        settings, model, dataset, runtime = self.settings, self.model, self.dataset, self.runtime
+        config, state = settings.config, self.state
+        splits = ["val", "test"] if config.evaluation.test else ["val"]
+        loop = build_evaluation_loop(model, dataset, splits, settings, runtime)
+        calibrates = config.evaluation.open_world or bool(dataset.columns)
+        if self.folds:
+            with restored_generators(runtime.device):  # The final model trains as it would without.
+                chosen = cross_validate(self.folds, self._fold_loop, config, self.folder.folds)
+            model.to(runtime.device).set_score_weights(chosen.score_weights)
+        else:
+            chosen = Selection(fixed_epoch(dataset, config.train))
         if config.train.epochs:
             world, trainer = config.train.validation_world, Trainer(model, dataset, config, runtime)
+            after_epoch = partial(self._after_epoch, log)
             trainer.train(state, partial(loop.validate, world), after_epoch, chosen.epoch)
             model.load_state(state.best, {})
             chosen.epoch = len(state.history) if chosen.epoch else state.best_epoch
-            if untrained and (weights := fall_back_to_zero_shot(loop, untrained, world)):
+            if self.untrained and (weights := fall_back_to_zero_shot(loop, self.untrained, world)):
                 chosen = Selection(0, weights, folds=chosen.folds)
-        feasibility = rate_feasibility(settings, dataset, model, words)
-        results = loop.evaluate(
-            splits, evaluators, feasibility, Results(biases=dict(chosen.biases)), adaptation
-        )
+        feasibility = rate_feasibility(settings, dataset, model, self.words)
+        sketcher = sketcher_of(model, dataset, settings, runtime) if calibrates else None
+        results = Results(biases=dict(chosen.biases))
+        loop.evaluate(splits, self.evaluators, feasibility, results, self.adaptation, sketcher)
+        calibration = None
+        if sketcher and sketcher.familiarity:
+            validation = results.sketches.get("val") or loop.sketch(sketcher)
+            calibration = fit_calibration(
+                validation, chosen.sketches, sketcher.familiarity, dataset, results.biases
+            )
+            add_calibration_metrics(results, calibration, dataset, results.biases)
         log(results.metrics, len(state.history))
-    results.metrics |= {"folds": chosen.folds} if folds else {}
-    temperatures = loop.temperatures(results.biases) if dataset.columns else {}
-    if runtime.is_main:
-        folder.write_history(state.history)
+        results.metrics |= {"folds": chosen.folds} if self.folds else {}
+        return chosen, results, calibration
+
+    def refit(self, source: RunFolder, log: Log) -> tuple[Selection, Results, Calibration | None]:
+        work, info = (self.model, self.dataset, self.settings, self.runtime), source.info
+        train_as(source, *work, self.state, partial(self._after_epoch, log))
+        chosen = Selection(info["best_epoch"], info.get("score_weights", {}))
+        results = Results(biases=info["biases"], threshold=info["feasibility_threshold"])
+        return chosen, results, inherited_calibration(source, *work)
+
+    def finish(self, chosen: Selection, results: Results, calibration: Calibration | None) -> None:
+        if not self.runtime.is_main:
+            return
+        self.folder.write_history(self.state.history)
         facts = {
             "best_epoch": chosen.epoch or 0,
             "score_weights": chosen.score_weights,
-            "temperatures": temperatures,
-            "training_seconds": sum(entry["seconds"] for entry in state.history),
-            "device": str(runtime.device),
-            "processes": runtime.processes,
-            "parameters": _parameters(model),
+            "training_seconds": sum(entry["seconds"] for entry in self.state.history),
+            "device": str(self.runtime.device),
+            "processes": self.runtime.processes,
+            "parameters": _parameters(self.model),
         }
-        folder.finish(facts, model.state(), results)
-    return model
+        self.folder.finish(facts, self.model.state(), results, calibration)
 
+    def _after_epoch(self, log: Log, state: Checkpoint) -> None:
+        if self.runtime.is_main:
+            state.write(self.folder.checkpoint)
+            self.folder.write_history(state.history)
+        log({key: state.history[-1][key] for key in ("loss", "val")}, len(state.history))
 
-def _fold_loop(
-    final: Model, settings: Settings, words: WordVectors | None, runtime: Runtime, fold: Dataset
-) -> EvaluationLoop:
-    extractor = final.extractor
-    frozen = extractor.frozen_depth == extractor.finished and not settings.config.runtime.compile
-    model = assemble(
-        settings, fold, extractor.backbone if frozen else build_backbone(settings), words
-    )
-    return build_evaluation_loop(model.to(runtime.device), fold, ["val"], settings, runtime)
-
-
-def build_evaluation_loop(
-    model: Model, dataset: Dataset, splits: list[str], settings: Settings, runtime: Runtime
-) -> EvaluationLoop:
-    ids = torch.cat([torch.from_numpy(dataset.ids(split)) for split in splits])
-    extractor, name = model.eval().extractor, settings.config.parts.backbone
-    source = feature_source(dataset, ids, extractor, extractor.frozen_depth, runtime, name)
-    evaluation = settings.config.evaluation
-    if settings.config.train.folds and evaluation.bias == "auto":
-        evaluation = evaluation.model_copy(update={"bias": "balanced"})
-    return EvaluationLoop(model, dataset, source, evaluation)
+    def _fold_loop(self, fold: Dataset) -> EvaluationLoop:
+        """Return the loop of an untrained model. An earlier run's weights may know the fold."""
+        model = assemble_beside(self.model, self.settings, fold, self.words).to(self.runtime.device)
+        return build_evaluation_loop(model, fold, ["val"], self.settings, self.runtime)
 
 
 def _parameters(model: Model) -> dict[str, int]:

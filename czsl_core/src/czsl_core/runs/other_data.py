@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.data.building import keep
+from czsl_core.data.checking import check_photos
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.loading import checked_records, dataset_of
 from czsl_core.data.reading import TABLE_SETTINGS
@@ -18,6 +20,7 @@ from czsl_core.data.vocabulary import in_column
 from czsl_core.errors import UserError, listed
 from czsl_core.names import LabelIds
 from czsl_core.parts.data_format import DataSettings, Records
+from czsl_core.settings.layers import data_path
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +33,9 @@ _EXCLUSIVE = (
 _SPLIT_SETTINGS = ("resplit", "held_out_pairs", "held_out_photos", "split_seed")
 
 
-def inherited_settings(stored: DataSettings, path: Path, given: Container[str]) -> dict[str, Any]:
-    """Return the overrides that undo those of a run's data settings that cannot suit `path`."""
+def data_overrides(stored: DataSettings, data: object, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `given` overrides, with those that make a run's data settings suit other data."""
+    path = Path(data_path(data))
     unset: list[str] = []
     if path.suffix != getattr(stored.path, "suffix", ""):
         # A run's several columns are known by their names, in a table of any kind.
@@ -40,12 +44,32 @@ def inherited_settings(stored: DataSettings, path: Path, given: Container[str]) 
         unset += ["object_first"] * (not path.is_dir())
     for group in _EXCLUSIVE:
         unset += group if any(f"data.{key}" in given for key in group) else ()
-    overrides = {f"data.{key}": getattr(DataSettings(), key) for key in unset}
+    overrides = {f"data.{key}": getattr(DataSettings(), key) for key in [*unset, "split_of"]}
     folder, table = stored.image_folder, stored.path
     if folder and table and "image_folder" not in unset and folder.is_relative_to(table.parent):
         beside = path.parent / folder.relative_to(table.parent)
         overrides |= {"data.image_folder": beside} if beside.is_dir() else {}
-    return overrides
+    return {"data.path": path, **overrides, **given}
+
+
+def own_photos(own: Dataset, settings: DataSettings) -> Dataset:
+    """Return a run's dataset with its photos where they are now: as they were, or in the data."""
+    found = check_photos(own.root, own.images).digests
+    paths = {found[image]: image for image in found}
+    if not paths.keys() >= set(own.digests):
+        with suppress(UserError):
+            lenient = settings.model_copy(update={"resplit": True, "skip_bad_photos": True})
+            records, checked = checked_records(lenient)
+            for image, digest in checked.digests.items():
+                moved = records.root / checked.respelt.get(image, image)
+                paths.setdefault(digest, moved.as_posix())
+    if gone := sorted({i for i, d in zip(own.images, own.digests, strict=True) if d not in paths}):
+        raise UserError(
+            f"{len(gone):,} of the run's photos are gone from {own.root}, or have changed: "
+            f"{listed(gone, 3)}. If they have moved, give their table or folder with --data."
+        )
+    photos = zip(own.images, own.digests, strict=True)
+    return replace(own, images=tuple(i if found.get(i) == d else paths[d] for i, d in photos))
 
 
 def other_data(

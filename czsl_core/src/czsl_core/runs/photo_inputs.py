@@ -1,7 +1,7 @@
 """The forms in which a program may give photos: paths, bytes, PIL images, arrays and tensors."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from czsl_core.data.finding import find_photos
+from czsl_core.data.finding import each_photo
 from czsl_core.data.photos import as_rgb, open_photo
 from czsl_core.errors import UserError, listed
 
 Photo = Image.Image | Path | str | bytes | np.ndarray | Tensor
-Listed = Image.Image | Path | bytes
+Listed = Image.Image | str | bytes
+"""A path is kept as text, of which a million take a fifth of the memory."""
 
 _CHANNELS = (1, 3, 4)
 
@@ -25,26 +26,34 @@ def listed_photos(sources: Photo | Iterable[Photo]) -> list[Listed]:
     """Return the single photos, with folders and batches [N, ...] expanded."""
     one = isinstance(sources, Photo | bytearray | os.PathLike) or not isinstance(sources, Iterable)
     given: list[Any] = [sources] if one else list(sources)  # type: ignore[arg-type]
-    photos: list[Listed] = []
-    for each in given:
+    photos = list(expanded(given))
+    if given and not photos:
+        raise UserError(f"There are no photos in {listed(map(str, given))}.")
+    return photos
+
+
+def expanded(sources: Iterable[Any]) -> Iterator[Listed]:
+    """Yield the single photos of each source, taking a source only when it is needed."""
+    for each in sources:
         if isinstance(each, Image.Image):
-            photos.append(each)
+            yield each
         elif isinstance(each, bytes | bytearray):
-            photos.append(bytes(each))
+            yield bytes(each)
         elif isinstance(each, str | os.PathLike):
-            photos += find_photos([Path(each)])
+            yield from map(str, each_photo(Path(each)))
         elif isinstance(each, np.ndarray) and each.dtype.kind in "OU":  # A column of paths.
-            photos += listed_photos(each.ravel().tolist())
+            yield from expanded(each.ravel().tolist())
         elif isinstance(each, np.ndarray | Tensor):
-            photos += [_image(array, isinstance(each, Tensor)) for array in _arrays(each)]
+            yield from (_image(array, isinstance(each, Tensor)) for array in _arrays(each))
         else:
             raise UserError(
                 f"A photo cannot be of the type {type(each).__name__}. Give a path, a file's "
                 "bytes, a PIL image, an array or a tensor."
             )
-    if given and not photos:
-        raise UserError(f"There are no photos in {listed(map(str, given))}.")
-    return photos
+
+
+def name_of(photo: Listed) -> str | None:
+    return photo if isinstance(photo, str) else None
 
 
 def opened(photo: Listed, true_colour: bool) -> Image.Image:

@@ -1,5 +1,6 @@
 """A finished run, ready to use."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,42 +9,36 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.pair_list import parse_pair, parse_query, read_pair_list
-from czsl_core.errors import UserError, did_you_mean
-from czsl_core.evaluation.loop import Results
+from czsl_core.data.pair_list import parse_query
+from czsl_core.errors import UserError
 from czsl_core.features.filling import feature_source
+from czsl_core.features.frozen import frozen_activations
 from czsl_core.features.pixels import preprocess
-from czsl_core.features.sources import frozen_activations
-from czsl_core.model.assembly import (
-    assemble,
-    build_adaptation,
-    build_backbone,
-    build_evaluators,
-    look_up_words,
-    rate_feasibility,
-)
+from czsl_core.model.assembly import assemble, assemble_beside, build_backbone, rate_feasibility
 from czsl_core.model.model import Model
-from czsl_core.names import LabelIds, plain_name
+from czsl_core.parts.data_format import DataSettings
 from czsl_core.parts.records import Activations, Candidates, Embeddings, Features
 from czsl_core.progress import restored_reporting
-from czsl_core.runs.folder import RunFolder
-from czsl_core.runs.launch import build_evaluation_loop
-from czsl_core.runs.other_data import UNKNOWN, inherited_settings, other_data
-from czsl_core.runs.photo_inputs import Photo, listed_photos
-from czsl_core.runs.predicting import Answer, Column, rank
+from czsl_core.runs.answers import Answer
+from czsl_core.runs.bulk import predict_into
+from czsl_core.runs.calibrating import fit_calibration, sketcher_of
+from czsl_core.runs.candidates import Pair, candidate_mask
+from czsl_core.runs.evaluating import build_evaluation_loop, evaluate_again
+from czsl_core.runs.folder import RunFolder, RunWriter, how_to_calibrate
+from czsl_core.runs.other_data import data_overrides, own_photos
+from czsl_core.runs.photo_inputs import Photo, expanded, listed_photos
+from czsl_core.runs.predicting import Predictor
 from czsl_core.runs.provenance import check_backbone, state_versions
+from czsl_core.runs.ranking import BestPairs, Network, Ranker
+from czsl_core.runs.refitting import train_as, training_on
 from czsl_core.runtime import Runtime
-from czsl_core.settings.layers import Layer, Named, data_path, flag_layers
+from czsl_core.settings.layers import Layer, Named, flag_layers
 from czsl_core.settings.resolve import resolve_layers
-from czsl_core.settings.settings import Settings, flatten
-
-_OF_BIAS = ("top_k", "bias")
-
-Pair = str | tuple[str, str]
-"""An attribute and an object, as "red handbags" or ("red", "handbags")."""
+from czsl_core.settings.settings import Settings
+from czsl_core.training.checkpoint import Checkpoint
 
 
 class Run:
@@ -61,6 +56,7 @@ class Run:
                 model.load_state(folder.weights(), state_versions(folder.info))
                 model.set_score_weights(folder.info.get("score_weights", {}))
             self._model = model.to(self._runtime.device).eval()
+        self._predictor = Predictor(self._model, self._runtime, folder)
 
     @property
     def path(self) -> Path:
@@ -120,38 +116,64 @@ class Run:
         refuse_other_keys(overrides, tables)
         if words and not (feasibility or filter or self.settings.config.evaluation.feasibility):
             raise UserError("In an evaluation, --words is for --feasibility.")
-        stored, run_dataset = self.settings.config.data, self._folder.dataset
         if data is None and any(key.startswith("data.") for key in overrides):
             raise UserError("Flags on how to read data need --data.")
         if data is not None:
-            data = Path(data_path(data))
-            overrides = inherited_settings(stored, data, overrides) | overrides
-        flags = {"data": data, "evaluator": evaluator, "top_k": top_k, "words": words}
+            overrides = data_overrides(self.settings.config.data, data, overrides)
+        flags = {"evaluator": evaluator, "top_k": top_k, "words": words}
         flags |= {"feasibility": feasibility, "filter": filter, "adaptation": adaptation}
         settings = resolve_layers([*self._layers, *flag_layers(flags, overrides)])
-        if words and not any(choice.cls.uses_words for choice in settings.of_kind("filter")):
-            raise UserError("--words would have no effect, since the filter uses no word vectors.")
-        dataset, splits = run_dataset, ["val", "test"]
-        if data:
-            explicit = {key.removeprefix("data.") for key in flatten(overrides)}
-            dataset, splits = other_data(run_dataset, settings.config.data, explicit)
-        if not settings.config.evaluation.test:
-            splits = [split for split in splits if split != "test"] or splits
-        vectors = None if words else self._folder.words
+        given = None if data is None else overrides
+        work = self._model, self._folder, self._runtime
+        return evaluate_again(*work, self.settings, settings, given, bool(words))
+
+    def data_settings(self, data: str | Path | Any = None, **flags: Any) -> DataSettings:
+        """Return how the run reads other `data`: as its own, but for any data `flags`."""
+        stored = self.settings.config.data
+        overrides = {f"data.{name}": value for name, value in flags.items() if value is not None}
+        overrides = overrides if data is None else data_overrides(stored, data, overrides)
+        return resolve_layers([*self._layers, *flag_layers({}, overrides)]).config.data
+
+    def dataset(self, data: str | Path | Any = None) -> Dataset:
+        """Return the run's photos, labels and split. `data` says where moved photos are now."""
+        return own_photos(self._folder.dataset, self.data_settings(data))
+
+    @restored_reporting()
+    def calibrate(self, data: str | Path | Any = None) -> None:
+        """Add probabilities to a run that has none, as one new file in its folder.
+
+        Args:
+            data: Where the run's photos are now, if they have moved.
+        """
+        if self._folder.calibrated:
+            return
+        self._folder.refuse_refit("calibrate on")
+        model, dataset, runtime = self._model, self.dataset(data), self._runtime
+        with runtime.working():
+            sketcher = sketcher_of(model, dataset, self.settings, runtime)
+            loop = build_evaluation_loop(model, dataset, ["val"], self.settings, runtime)
+            sketch, biases = loop.sketch(sketcher), self._folder.info["biases"]
+        assert sketcher.familiarity is not None
+        calibration = fit_calibration(sketch, [], sketcher.familiarity, dataset, biases)
+        RunWriter(self.path).write_calibration(calibration)
+        self._predictor = Predictor(model, runtime, self._folder)
+
+    @restored_reporting()
+    def trained_on(self, dataset: Dataset, ids: Tensor) -> "Run":
+        """Return a model of the run's settings, trained from scratch on some of its photos.
+
+        Nothing is stored. Use it through `embed` and `score`: all else is still the run's own.
+
+        Args:
+            dataset: What `Run.dataset` returned.
+            ids: [n] the rows to train on, of any split.
+        """
+        other, photos = copy.copy(self), training_on(dataset, ids.numpy())
         with self._runtime.working():
-            vectors = vectors or look_up_words(
-                settings, run_dataset, self._model.extractor.backbone
-            )
-            loop = build_evaluation_loop(self._model, dataset, splits, settings, self._runtime)
-            evaluators = build_evaluators(settings, run_dataset, self._model)
-            kinds = set(dataset.is_seen(dataset.labels[dataset.ids("val")]).tolist())
-            chosen = None if "val" in splits and len(kinds) == 2 else self._chosen(settings, words)
-            chosen = chosen or self._folds_biases(settings, dataset)
-            ratings = rate_feasibility(settings, run_dataset, self._model, vectors)
-            adapting = build_adaptation(settings, run_dataset, self._model)
-            metrics = loop.evaluate(splits, evaluators, ratings, chosen, adapting).metrics
-        unknown = dataset.left_out.get(UNKNOWN)
-        return metrics | {"left_out": {UNKNOWN: unknown}} if unknown else metrics
+            model = assemble_beside(self._model, self.settings, photos, self._folder.words)
+            other._model = model.to(self._runtime.device)
+            train_as(self._folder, model, photos, self.settings, self._runtime, Checkpoint())
+        return other
 
     def predict(
         self,
@@ -162,6 +184,8 @@ class Run:
         object: str | None = None,
         feasible: bool = False,
         bias: float | None = None,
+        accept: float | None = None,
+        cache: bool = False,
     ) -> list[Answer]:
         """Predict the best pairs for each photo.
 
@@ -172,55 +196,85 @@ class Run:
             object: Keep only the candidates with this object.
             feasible: Keep only seen pairs and those that reach the feasibility threshold.
             bias: The bias on unseen pairs. By default, the one chosen on validation data.
+            accept: Mark answers as `accepted`, so that this share of the marked ones is right.
+            cache: Keep the files' embeddings in the cache, and take those that it has.
 
         Returns:
             One `Answer` per photo, in order. A file that cannot be read gets an `error`.
         """
-        if top_k < 1 or not math.isfinite(bias or 0):
-            raise UserError("top_k must be 1 or more, and the bias a finite number.")
-        candidate_mask = torch.full((len(self.attributes), len(self.objects)), pairs is None)
-        if isinstance(pairs, Path):
-            ids_listed = torch.tensor(read_pair_list(pairs, self.attributes, self.objects))
-            candidate_mask[tuple(ids_listed.T)] = True
-        elif pairs is not None:
-            for pair in [pairs] if isinstance(pairs, str) else pairs:
-                candidate_mask[self._ids(pair)] = True
-        if object is not None:
-            if (found := LabelIds(self.objects).find(object)) is None:
-                hint = did_you_mean(object, map(plain_name, self.objects))
-                raise UserError(f"Unknown object '{object}'. {hint}")
-            candidate_mask &= torch.arange(len(self.objects)) == found
-        if feasible:
-            candidate_mask &= self._feasible()
-        if not candidate_mask.any():
-            raise UserError("No pair is left to rank.")
-        world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
-        return self._rank(photos, candidate_mask.nonzero(), world, bias, top_k)
+        question = self._question(top_k, pairs, object, feasible, bias, accept)
+        if cache:
+            return self._predictor.through_cache(listed_photos(photos), *question)
+        return list(self._predictor.stream(listed_photos(photos), *question, shared=False))
 
     __call__ = predict
 
+    def stream(
+        self,
+        photos: Photo | Iterable[Photo],
+        top_k: int = 5,
+        *,
+        pairs: Path | Iterable[Pair] | None = None,
+        object: str | None = None,
+        feasible: bool = False,
+        bias: float | None = None,
+        accept: float | None = None,
+        shared: bool = False,
+    ) -> Iterator[Answer]:
+        """Yield the answers of `predict` as they come, holding only a few batches.
+
+        An iterator of photos is read as far as it is needed. With `shared`, the processes that
+        torchrun started divide the work. Each must give the same photos, and gets every answer.
+        """
+        question = self._question(top_k, pairs, object, feasible, bias, accept)
+        listed = expanded(photos) if isinstance(photos, Iterator) else listed_photos(photos)
+        return self._predictor.stream(listed, *question, shared=shared)
+
+    def predict_into(
+        self,
+        out: str | Path,
+        photos: Photo | Iterable[Photo],
+        top_k: int = 5,
+        *,
+        pairs: Path | Iterable[Pair] | None = None,
+        object: str | None = None,
+        feasible: bool = False,
+        bias: float | None = None,
+        accept: float | None = None,
+        resume: bool = False,
+    ) -> None:
+        """Write the answers for files and folders to a .csv, .jsonl or .parquet, as they come.
+
+        With `resume`, only the photos that the file lacks are added. Under torchrun, every process
+        must call it, and they share the work. At the end, unreadable photos raise `UserError`.
+        """
+        question = self._question(top_k, pairs, object, feasible, bias, accept)
+        predict_into(Path(out).expanduser(), resume, photos, self._predictor, *question)
+
     def search(self, pair: Pair | Sequence[str], photos: Photo | Iterable[Photo]) -> list[Answer]:
-        """Rank photos by their score for a pair, or for several attributes with an object.
+        """Rank photos for a pair, an attribute, an object, or several attributes with an object.
 
         Args:
-            pair: Seen or unseen, as "red handbags" or ("red", "summer", "handbags").
-            photos: As in `predict`.
+            pair: Seen or unseen, as "red handbags", "red" or ("red", "summer", "handbags").
+            photos: As in `predict`. Files' embeddings are kept in the cache.
 
         Returns:
             One `Answer` per photo: best first, and unreadable ones last. It has a prediction for
             each attribute, and the sum of their scores ranks it.
         """
         text = pair if isinstance(pair, str) else "\t".join(pair)
-        pairs = torch.tensor(parse_query(text, self.attributes, self.objects))
-        wanted, world = torch.arange(len(pairs)), "closed"
-        if self._folder.dataset.columns:  # Scores of two columns add up only as log-probabilities.
-            wanted, world = pairs[:, 0] * len(self.objects) + pairs[:, 1], "open"
-            pairs = torch.ones(len(self.attributes), len(self.objects)).nonzero()
-        # Folders that overlap name a file twice.
-        found = {a.image or a.index: a for a in self._rank(photos, pairs, world, None, 1, wanted)}
-        return sorted(
-            found.values(), key=lambda a: (bool(a.error), -sum(p.score for p in a.predictions))
-        )
+        query = parse_query(text, self.attributes, self.objects)
+        return self._predictor.search(query, listed_photos(photos))
+
+    def network(self) -> nn.Module:
+        """Return `predict` as a module, from pixels to the probabilities of all pairs.
+
+        It maps uint8 [N, H, W, 3], as `preprocess` gives them, to [N, A · O], where the pair
+        (a, o) is at a · O + o. It shares the run's weights.
+        """
+        if not self._folder.calibrated:
+            raise UserError(f"This run gives no probabilities. {how_to_calibrate(self._folder)}")
+        return Network(self._predictor.ranker(self._predictor.everything(), "open"))
 
     def preprocess(self, photo: Image.Image) -> Image.Image:
         """Return an RGB photo resized and cropped as the backbone sees it."""
@@ -263,35 +317,24 @@ class Run:
             finished = self._model.extractor.advance(inputs, self._model.extractor.finished)
         return self._model.features(finished.apply(Tensor.float))
 
-    def _rank(
+    def _question(
         self,
-        photos: Photo | Iterable[Photo],
-        pairs: Tensor,
-        world: str,
-        bias: float | None,
         top_k: int,
-        wanted: Tensor | None = None,
-    ) -> list[Answer]:
-        info, dataset = self._folder.info, self._folder.dataset
-        world = world if world in info["biases"] else "closed"
-        column_of = torch.tensor(dataset.attribute_columns or [0] * len(self.attributes))[
-            pairs[:, 0]
-        ]
-        columns = [
-            Column(
-                name, members, own if bias is None else bias, info.get("temperatures", {}).get(name)
-            )
-            for index, name in enumerate(dataset.columns or [""])
-            if len(members := (column_of == index).nonzero()[:, 0])
-            for own in [info["biases"].get(f"{world}/{name}", info["biases"][world])]
-        ]
-        listed = listed_photos(photos)
-        with self._runtime.working(), torch.no_grad():
-            return rank(self._model, self._runtime, listed, pairs, columns, top_k, wanted)
-
-    def _ids(self, pair: Pair) -> tuple[int, int]:
-        text = pair if isinstance(pair, str) else "\t".join(pair)
-        return parse_pair(text, self.attributes, self.objects)
+        pairs: Path | Iterable[Pair] | None,
+        object_: str | None,
+        feasible: bool,
+        bias: float | None,
+        accept: float | None,
+    ) -> tuple[Ranker, BestPairs]:
+        if top_k < 1 or not math.isfinite(bias or 0):
+            raise UserError("top_k must be 1 or more, and the bias a finite number.")
+        mask = candidate_mask(self._folder.dataset, pairs, object_)
+        if not (mask := mask & self._feasible() if feasible else mask).any():
+            raise UserError("No pair is left to rank.")
+        world = "closed" if pairs is not None else "open_feasible" if feasible else "open"
+        as_calibrated = world == "open" and object_ is None and bias is None
+        thresholds = None if accept is None else self._predictor.thresholds(accept, as_calibrated)
+        return self._predictor.ranker(mask, world, bias), BestPairs(top_k, thresholds)
 
     def _feasible(self) -> Tensor:
         folder, threshold = self._folder, self._folder.info["feasibility_threshold"]
@@ -301,33 +344,6 @@ class Run:
             raise UserError("This run chose no feasibility threshold. Train it with --feasibility.")
         seen = self._model.seen_index.cpu() >= 0
         return seen | (ratings.double() >= threshold)
-
-    def _folds_biases(self, settings: Settings, dataset: Dataset) -> Results:
-        """Return the biases that the run's folds chose, if they hold for this evaluation."""
-        info, now, trained = self._folder.info, settings.config, self.settings.config
-        same = all(getattr(now.evaluation, k) == getattr(trained.evaluation, k) for k in _OF_BIAS)
-        if trained.train.folds and same and {*dataset.digests} == {*self._folder.dataset.digests}:
-            return Results(
-                biases={
-                    k: v
-                    for k, v in info["biases"].items()
-                    if k.partition("/")[0] in ("closed", "open")
-                }
-            )
-        return Results()
-
-    def _chosen(self, settings: Settings, words: str | None) -> Results:
-        """Return the run's stored biases and threshold, for data without a validation split."""
-        info, now, trained = self._folder.info, settings.flat(), self.settings.flat()
-        keys = [f"evaluation.{k}" for k in (*_OF_BIAS, "open_world", "feasibility", "threshold")]
-        keys += [key for key in now if {"filter", "adaptation"} & set(key.split(".")[:2])]
-        changed = [key.rpartition(".")[2] for key in keys if now[key] != trained.get(key)]
-        if changed or words:
-            raise UserError(
-                f"This data has no seen and unseen validation photos on which to choose a bias "
-                f"for another {changed[0] if changed else 'word source'}. Give it a split column."
-            )
-        return Results(biases=dict(info["biases"]), threshold=info["feasibility_threshold"])
 
 
 def refuse_other_keys(overrides: Mapping[str, Any], tables: tuple[str, ...]) -> None:

@@ -20,6 +20,8 @@ _FORMAT_1 = {
     "evaluation": {"bias": "best-hm"},
 }
 """How runs behaved whose recipes lack these settings."""
+EARLIER_RUNS = ("data.split_of", "train.start_from", "train.refit_of")
+"""The settings that name another run."""
 _ARITHMETIC = ("runtime.precision", "train.accumulate")
 _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 
@@ -108,4 +110,4 @@ def is_place(key: str) -> bool:
         return key != "runtime.precision"
     if key.startswith("backbone."):
         return key.endswith((".weights", ".name", ".model"))
-    return key in ("data.path", "data.image_folder", "parts.backbone")
+    return key in ("data.path", "data.image_folder", "parts.backbone", *EARLIER_RUNS)

@@ -66,7 +66,7 @@ _KEYS = {
     **{
         name: f"data.{name}"
         for name in DataSettings.model_fields
-        if name not in ("path", "version")
+        if name not in ("path", "version", "split_of", "earlier_photos")
     },
     **{kind: f"parts.{kind}" for kind in PART_KINDS},
     "data": "data.path",

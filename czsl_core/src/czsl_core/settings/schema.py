@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from czsl_core.options import NONE, Options
+from czsl_core.options import NONE, LocalPath, Options
 from czsl_core.parts.data_format import DataSettings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -185,6 +185,14 @@ class Train(Options):
     phase_patience: int | None = Field(
         None, ge=1, description="End a phase after this many epochs with no better validation AUC."
     )
+    start_from: LocalPath | None = Field(
+        None, description="A run whose weights training starts from. `--from` sets it."
+    )
+    refit_of: LocalPath | None = Field(
+        None,
+        description="A run whose photos are all trained on, and whose epoch, biases and "
+        "calibration are taken. `czsl refit` sets it.",
+    )
 
 
 class Path(Options):
@@ -233,13 +241,20 @@ class Runtime(Options):
         pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
         description="`auto` takes CUDA, then Apple's MPS, then the CPU.",
     )
-    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    precision: Literal["fp32", "bf16", "fp16", "int8"] = Field(
+        "fp32", description="`int8` is for the frozen backbone on a CPU. The rest stays in fp32."
+    )
     workers: int | None = Field(None, ge=1, description="Threads that decode photos.")
     cache: bool = Field(True, description="Keep the frozen backbone's features on disk.")
     checkpointing: bool = Field(False, description="Recompute tuned blocks to save memory.")
     compile: bool = Field(False, description="Pass the backbone's blocks through torch.compile.")
     trackers: tuple[str, ...] = Field(
         (), description="Experiment trackers, such as `tensorboard`, `wandb` and `mlflow`."
+    )
+    engine: str = Field(
+        "auto",
+        description="What runs the frozen backbone: `torch`, or an engine such as `onnx`. `auto` "
+        "is `onnx` for 1,000 photos or more on a CPU, where that is installed.",
     )
 
 

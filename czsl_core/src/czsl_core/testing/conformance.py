@@ -82,6 +82,7 @@ CHECKS: dict[str, Checks] = {
     "section": {"writing": section_checks.writing},
     "command": {"contract": source_checks.command},
     "tracker": {"contract": source_checks.tracker},
+    "engine": {"contract": source_checks.engine},
 }
 # For an error that the part raises itself.
 _ADVICE = {

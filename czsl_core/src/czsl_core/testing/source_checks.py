@@ -9,14 +9,19 @@ import torch
 from czsl_core.api import resolve
 from czsl_core.data.dataset import SPLITS
 from czsl_core.errors import listed
+from czsl_core.features.frozen import FrozenNetwork
+from czsl_core.features.pixels import drawn_pixels
 from czsl_core.model.assembly import build_backbone
+from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.moved import import_plugin
 from czsl_core.parts.base import Context
 from czsl_core.parts.data_format import DataFormat, DataSettings, Records
+from czsl_core.parts.engine import Engine
 from czsl_core.parts.tracker import Tracker
 from czsl_core.testing import stand_ins
 from czsl_core.testing.expecting import close, expect, expect_tensor, expect_type
 from czsl_core.testing.subject import Subject
+from czsl_core.testing.tiny import TinyCnn
 
 _NAMES = (*stand_ins.ATTRIBUTES, *stand_ins.OBJECTS)
 
@@ -111,3 +116,20 @@ def command(subject: Subject) -> None:
 def tracker(subject: Subject) -> None:
     """Check the class alone, since starting a run could reach the user's service."""
     expect(isinstance(subject.entry.load()(), Tracker), "Subclass czsl_core.Tracker.")
+
+
+@torch.no_grad()
+def engine(subject: Subject) -> None:
+    part = subject.entry.load()()
+    expect(isinstance(part, Engine), "Subclass czsl_core.Engine.")
+    settings = resolve(backbone=TinyCnn, labels="czsl_core/vectors", device="cpu")
+    extractor = FeatureExtractor(build_backbone(settings), [], settings.config).eval()
+    network = FrozenNetwork(extractor, extractor.finished).eval()
+    example, other = drawn_pixels(extractor.backbone.preprocessing, 8).chunk(2)
+    for precision in part.precisions:
+        [found], [expected] = part.compile(network, example, precision)(other), network(other)
+        error = float((found - expected).norm() / expected.norm())
+        expect(
+            error < (1e-3 if precision == "fp32" else 0.2),
+            f"In {precision}, its features differ from torch's by {error:.1%} on a new batch.",
+        )

@@ -12,8 +12,9 @@ from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.features.augmentation import augments_photos
 from czsl_core.features.filling import feature_source
+from czsl_core.features.frozen import Raw
 from czsl_core.features.prefetch import prefetch
-from czsl_core.features.sources import FeatureSource, PhotoSource, Raw
+from czsl_core.features.sources import FeatureSource, PhotoSource
 from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import Partners
 from czsl_core.parts.records import Activations, Progress
@@ -72,7 +73,7 @@ class Batches:
 
         def source(depth: int) -> FeatureSource:
             if augments_photos(tuning):
-                return PhotoSource(dataset, extractor, depth, runtime, config)
+                return PhotoSource(dataset, extractor, depth, runtime, config).started()
             return feature_source(
                 dataset, self.photos, extractor, depth, runtime, config.parts.backbone
             )

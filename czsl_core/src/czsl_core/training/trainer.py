@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -47,10 +47,12 @@ class Trainer:
         validate: Callable[[], dict[str, float]],
         after_epoch: Callable[[Checkpoint], None],
         stop_at: int | None = None,
+        phases: Sequence[int] = (),
     ) -> None:
         """Train from the checkpoint `state`, whose weights the model has. Update it each epoch.
 
         With `stop_at`, that epoch is the last and is kept, whatever the validation data says.
+        `phases` gives each epoch's phase, where there is no validation data to decide it.
         """
         if state.history:
             self.optimizer.load_state_dict(
@@ -65,7 +67,7 @@ class Trainer:
             if not stop_at and self._out_of_patience(state):
                 break
             started, epoch = time.perf_counter(), len(state.history)
-            phase = next_phase(state.history, self.settings)
+            phase = phases[epoch] if phases else next_phase(state.history, self.settings)
             if state.history and phase > state.history[-1].get("phase", 0):
                 logger.info(f"Phase {phase + 1} begins.")
                 self.optimizer.state.clear()
@@ -155,8 +157,9 @@ class Trainer:
 
     def _epoch_summary(self, entry: dict[str, Any], best: bool) -> str:
         left = entry["seconds"] * (self.settings.epochs - entry["epoch"])
+        mark, val = "*" if best else " ", entry["val"]
+        metrics = f"val AUC {val['auc']:.1f}{mark} HM {val['best_hm']:.1f}  " if val else ""
         return (
             f"Epoch {entry['epoch']}/{self.settings.epochs}  loss {entry['loss']['total']:.3f}  "
-            f"val AUC {entry['val']['auc']:.1f}{'*' if best else ' '} "
-            f"HM {entry['val']['best_hm']:.1f}  {entry['seconds']:.0f} s, about {left:.0f} s left"
+            f"{metrics}{entry['seconds']:.0f} s, about {left:.0f} s left"
         )

@@ -142,7 +142,7 @@ class _Standard(nn.BatchNorm1d):
         super().__init__(width, affine=False)
 
     def forward(self, input: Tensor) -> Tensor:
-        if len(input) == 1:
+        if self.training and len(input) == 1:
             return F.batch_norm(input, self.running_mean, self.running_var, eps=self.eps)
         return super().forward(input)
 

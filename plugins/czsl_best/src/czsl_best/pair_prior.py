@@ -71,4 +71,4 @@ class JointSoftmax(Loss):
 
     def added_scores(self, images: Embeddings, candidates: Candidates) -> Tensor:
         log_counts = self.prior.log_counts[candidates.pairs.unbind(1)]
-        return log_counts.expand(len(images["attribute"]), -1)
+        return log_counts.expand(images["attribute"].shape[0], -1)

@@ -1,6 +1,7 @@
 """The data format of a table with a row per photo."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +15,9 @@ from czsl_data.objects import store
 from czsl_data.table_files import chosen_tables, tables_in
 
 logger = logging.getLogger(__name__)
+
+_AS_TEXT = re.compile("^'(?=[-=+@＝＋－＠])")
+"""The mark that keeps a spreadsheet from taking a label for a formula, as czsl's own CSVs have."""
 
 
 class LabelTable(DataFormat):
@@ -135,6 +139,8 @@ def _records(
             cell = values[role][i]
             for text in cell if isinstance(cell, list) else [cell]:
                 object_ = objects[i] if "object" in values else text
+                if settings.version > 1:
+                    text, object_ = (_AS_TEXT.sub("", each) for each in (text, object_))
                 yield _Record(image, text, object_, splits[i], group, role.partition(":")[2])
 
 

@@ -5,6 +5,7 @@ from czsl_core import Registration, hookimpl
 _SECTIONS = (
     ("figures", "metrics:Metrics", "Every split's and world's metrics."),
     ("curve", "curve:Curve", "Seen against unseen accuracy."),
+    ("calibration", "calibration:Calibration", "Probabilities, and what can be accepted."),
     ("training", "training:Training", "Validation AUC and each loss term, by epoch."),
     ("grid", "grid:Grid", "Accuracy over attributes × objects."),
     ("by-frequency", "frequency:ByFrequency", "Accuracy by a pair's training photos."),

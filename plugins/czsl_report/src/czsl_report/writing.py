@@ -84,6 +84,7 @@ def write_report(
         The file's path, its split, and the sections that were written or are missing.
     """
     folder = RunFolder.of_finished_run(Path(run).expanduser())
+    folder.refuse_refit("report on")
     path = folder.path / "report.html" if out is None else Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"--out takes the name of an .html file, not {path}.")

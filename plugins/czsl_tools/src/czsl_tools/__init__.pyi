@@ -1,4 +1,5 @@
 from .comparison.comparing import compare as compare
+from .comparison.on_data import compare_on_data as compare_on_data
 from .comparison.writing import format_comparison as format_comparison
 from .sweeps.plan import PlannedRun as PlannedRun
 from .sweeps.plan import plan_sweep as plan_sweep

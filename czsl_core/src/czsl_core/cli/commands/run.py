@@ -14,6 +14,13 @@ logger = logging.getLogger(__name__)
 @click.command("run")
 @run_flags
 @click.option("--out", type=PATH, metavar="DIR", help="The run's folder. Without it, under runs/.")
+@click.option(
+    "--from",
+    "start_from",
+    type=PATH,
+    metavar="RUN",
+    help="Start from its settings and weights. Its photos keep their split.",
+)
 @click.option("--resume", is_flag=True, help="Go on with the run in --out.")
 @click.option("--dry-run", is_flag=True, help="Print the resolved settings, and stop.")
 @json_flag
@@ -33,7 +40,8 @@ def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flag
     finished = api.run(out=out, resume=resume, **flags)
     if not is_main_process():
         return
-    (print_json if as_json else show_metrics)(finished.metrics)
+    if as_json or finished.metrics:  # A refit has none.
+        (print_json if as_json else show_metrics)(finished.metrics)
     if not as_json and finished.settings.config.data.path is None:
         echo("These metrics are of the built-in demo set.")
     logger.info(f"The run is in {finished.path}")

@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 def command(
     run: Path, pair: str, photos: tuple[Path, ...], top_k: int, sheet: Path | None, **flags: Any
 ) -> None:
-    """Find the photos that best show a PAIR, such as "red handbags" or "red summer handbags"."""
+    """Find the photos that best show a PAIR, such as "red handbags".
+
+    It may also be one label, as "red", or have several attributes, as "red summer handbags".
+    """
     from czsl_core.runs.contact_sheet import check_sheet, write_sheet
 
     if sheet:

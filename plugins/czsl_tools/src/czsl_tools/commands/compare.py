@@ -16,6 +16,7 @@ _FORMS = ("markdown", "latex", "csv", "json")
 @click.option(
     "--split", type=click.Choice(["val", "test"]), help="Unset, test if every run has scored it."
 )
+@click.option("--data", type=cli.PATH, help="Score the runs on these photos, but for trained ones.")
 @click.option("--against", metavar="NAME", help="Pair the others with this row, not the first.")
 @click.option(
     "--photos",
@@ -38,21 +39,36 @@ _FORMS = ("markdown", "latex", "csv", "json")
 @click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the metrics as CSV, or the --photos.")
 @cli.json_flag
-def command(runs: tuple[Path, ...], **flags: Any) -> None:
+@cli.data_flags
+def command(runs: tuple[Path, ...], data: Path | None, **flags: Any) -> None:
     """Set runs or sweeps side by side, ranked on validation data."""
     forms = [form for form in _FORMS if flags.pop(f"as_{form}")]
     if len(forms) > 1:
         raise UserError(f"Choose --{forms[0]} or --{forms[1]}.")
 
+    from czsl_core import DataSettings
     from czsl_tools.comparison import sheet, writing
     from czsl_tools.comparison.comparing import compare
     from czsl_tools.comparison.tables import tables_of
 
-    document = compare(runs, **flags)
+    reading = {name: flags.pop(name) for name in DataSettings.model_fields if name in flags}
+    if data:
+        from czsl_tools.comparison.on_data import compare_on_data
+
+        if flags["split"] or flags["photos"] is not None:
+            raise UserError("--split and --photos are for the runs' own photos, not for --data.")
+        document = compare_on_data(
+            runs, data, against=flags["against"], plugins=flags["plugins"], **reading
+        )
+    elif any(value is not None for value in reading.values()):
+        raise UserError("Flags on how to read data need --data.")
+    else:
+        document = compare(runs, **flags)
     if forms == ["json"]:
         cli.print_json(document)
     elif forms == ["csv"]:
-        cli.echo((sheet.photos_csv if flags["photos"] else sheet.summary_csv)(document), nl=False)
+        text = sheet.photos_csv(document) if flags["photos"] else None
+        cli.echo(text or writing.format_comparison(document, "csv"), nl=False)
         for note in document["notes"]:
             logger.info(note)
     elif forms:

@@ -22,10 +22,11 @@ logger = logging.getLogger(__name__)
 @click.option("--variant", multiple=True, metavar="NAME", help="Only this one of the sweep's.")
 @click.option("--no-test", is_flag=True, help="Leave the test split unscored.")
 @click.option("--out", type=cli.PATH, metavar="DIR", help="Give the same folder again to go on.")
+@click.option("--jobs", default=1, type=click.IntRange(1), metavar="N", help="Runs at once (1).")
 @click.option("--dry-run", is_flag=True, help="List the runs, and stop.")
 @cli.run_flags
 @cli.json_flag
-def command(out: Path | None, dry_run: bool, as_json: bool, **flags: Any) -> None:
+def command(out: Path | None, jobs: int, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Make many runs, and rank them on validation data.
 
     SWEEP is a TOML file, or a name from `czsl plugins sweep`. The flags of `czsl run` apply to
@@ -51,7 +52,7 @@ def command(out: Path | None, dry_run: bool, as_json: bool, **flags: Any) -> Non
     if out is None:
         raise UserError("Add --out DIR, the folder for the sweep's runs.")
     try:
-        entries = run_sweep(planned, out)
+        entries = run_sweep(planned, out, jobs=jobs)
     except KeyboardInterrupt:
         logger.info("The same `czsl sweep` command goes on with the whole sweep.")
         raise

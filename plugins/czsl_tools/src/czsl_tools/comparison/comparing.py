@@ -83,6 +83,11 @@ def compare(
         raise UserError("bootstrap must be from 0 to 100,000, and photos 0 or more.")
     add_plugins(plugins)
     found, notes = find_runs(map(Path, [runs] if isinstance(runs, str | Path) else runs))
+    refits = [one for one in found if not one.folder.metrics]
+    for one in refits if len(refits) == len(found) or len(found) == 2 else ():
+        one.folder.refuse_refit("be compared on, unless you give others with --data")
+    notes += [f"'{one.name}' is left out: it is a refit, and has no figures." for one in refits]
+    found = [one for one in found if one not in refits]
     options = CompareOptions(
         split=split, rank=rank, against=against, bootstrap=bootstrap, photos=photos, flops=flops
     )
@@ -94,7 +99,10 @@ def compare_rows(
 ) -> dict[str, Any]:
     why_not, notes = why_not_comparable(rows), list(notes)
     if why_not and (options.rank or options.against or options.photos):
-        raise UserError(f"{why_not} To list their metrics only, add --no-rank.")
+        raise UserError(
+            f"{why_not} To list their metrics only, add --no-rank. To score them on the same "
+            "photos, add --data."
+        )
     if options.rank:
         rows = sorted(rows, key=lambda row: -row.validation_auc["mean"])
     reference, split = _reference(rows, options.against), _split(rows, options.split, notes)

@@ -17,6 +17,7 @@ _WORLDS = {
 _SPLITS = {"val": "validation", "test": "test"}
 _HEADLINE = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
 _MISSING = "–"
+TARGETS = ("pair", "attribute", "object")
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,50 @@ class Table:
 
 
 def tables_of(document: Document) -> list[Table]:
-    tables = [
-        overview(document),
-        *(_world(document, world) for world in _WORLDS),
-        _cost(document),
-        *(_differences(document, world) for world in _WORLDS),
-        _disagreements(document),
-        photo_table(document),
-        _settings(document),
-    ]
+    tables = (
+        _on_data(document)
+        if "photos" in document
+        else [
+            overview(document),
+            *(_world(document, world) for world in _WORLDS),
+            _cost(document),
+            *(_differences(document, world) for world in _WORLDS),
+            _disagreements(document),
+            photo_table(document),
+            _settings(document),
+        ]
+    )
     return [table for table in tables if table.rows]
+
+
+def _on_data(document: Document) -> list[Table]:
+    accuracies = [
+        [row["name"], *(f"{row[each]:.1f}" for each in TARGETS), f"{row['unknown_labels']:,}"]
+        for row in document["rows"]
+    ]
+    differences = [
+        [
+            *(row["name"], row["against"], target, "beyond" if own["beyond_noise"] else "within"),
+            "{:+.1f} ({:+.1f} to {:+.1f})".format(own["difference"], *own["interval"]),
+            *(f"{own[key]:,}" for key in ("gained", "lost")),
+        ]
+        for row in document["differences"]
+        for target in TARGETS
+        for own in [row[target]]
+    ]
+    return [
+        Table(
+            f"Accuracy in % on the {document['photos']:,} photos that no run trained on",
+            ["Run", "Pair", "Attribute", "Object", "Photos with a label that it lacks"],
+            accuracies,
+        ),
+        Table(
+            "Differences on the same photos, with 95% intervals",
+            ["Run", "Against", "Answer", "Noise", "Difference", "Gained", "Lost"],
+            differences,
+            texts=4,
+        ),
+    ]
 
 
 def overview(document: Document) -> Table:

@@ -39,6 +39,9 @@ def format_comparison(comparison: Mapping[str, Any], form: str = "markdown") -> 
         comparison: What `compare` returned.
         form: "markdown", "latex", or "csv" for one line per row.
     """
+    if form == "csv" and "photos" in comparison:
+        rows = comparison["rows"]
+        return utils.csv_text(list(rows[0]), (list(row.values()) for row in rows))
     if form == "csv":
         return summary_csv(comparison)
     if form not in ("markdown", "latex"):

@@ -37,6 +37,8 @@ class PlannedRun:
     settings: Settings | None
     reason: str = ""
     """The reason why the run is skipped, if it has no settings."""
+    plugin_files: tuple[Path, ...] = ()
+    """The files of parts that another process needs to make the run."""
 
     @property
     def seed(self) -> int | None:
@@ -80,11 +82,13 @@ def plan_sweep(
     Returns:
         The runs, seed by seed. One whose settings are incompatible has a `reason` instead.
     """
-    add_plugins(plugins)
+    add_plugins(plugins := [plugins] if isinstance(plugins, str | Path | type) else list(plugins))
+    files = tuple(Path(e).expanduser().absolute() for e in plugins if not isinstance(e, type))
     settings = {k: v for k, v in {"recipe": recipe, **flags}.items() if v not in (None, ())}
     arguments = argument_table(settings | dict(overrides or {}), grid or {}, seeds)
     only = [variants] if isinstance(variants, str) else list(variants)
-    return _plan(read_sweep(sweep) if sweep else Description(), arguments, only, test)
+    runs = _plan(read_sweep(sweep) if sweep else Description(), arguments, only, test)
+    return [replace(run, plugin_files=files) for run in runs]
 
 
 def _plan(

@@ -1,10 +1,11 @@
-"""Execution of a sweep's runs in sequence, resuming where an earlier attempt stopped."""
+"""Execution of a sweep's runs, resuming where an earlier attempt stopped."""
 
 import gc
 import logging
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -20,6 +21,7 @@ from czsl_core import (
     utils,
 )
 from czsl_core import run as train
+from czsl_tools.sweeps.jobs import in_parallel, refuse_classes
 from czsl_tools.sweeps.plan import PlannedRun, without_duplicates
 from czsl_tools.sweeps.record import FILE, SweepRun, write_record
 
@@ -51,12 +53,13 @@ def run_states(runs: Sequence[PlannedRun], out: Path | None) -> list[SweepRun]:
     return entries
 
 
-def run_sweep(runs: Sequence[PlannedRun], out: str | Path) -> list[SweepRun]:
-    """Make a sweep's runs one after another, as `czsl sweep` does.
+def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> list[SweepRun]:
+    """Make a sweep's runs, as `czsl sweep` does.
 
     Args:
         runs: What `plan_sweep` returned.
         out: The sweep's folder. Given again, finished runs are kept and the others go on.
+        jobs: How many to make at once. Several share the cores, and take the GPUs in turn.
 
     Returns:
         The state of each run. One that fails raises nothing, and is tried again the next time.
@@ -64,8 +67,12 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path) -> list[SweepRun]:
     out = Path(out).expanduser()
     runs = without_duplicates(runs, out)
     refuse_hopeless(runs)
+    if jobs < 1:
+        raise UserError(f"--jobs is 1 or more, not {jobs}.")
+    if jobs > 1:
+        refuse_classes(runs)
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise UserError("A sweep runs in one process. Start it without torchrun.")
+        raise UserError("A sweep starts its own processes. Leave out torchrun, and use --jobs.")
     entries = run_states(runs, out)
     _check_data(runs, out)
     if not (out / FILE).exists() and any(out.glob("[!.]*")):
@@ -75,17 +82,29 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path) -> list[SweepRun]:
         waiting = [pair for pair in zip(runs, entries, strict=True) if pair[1].status == "waiting"]
         if done := sum(entry.status == "finished" for entry in entries):
             logger.info(f"Finished before: {done} of {done + len(waiting)} runs.")
-        for number, (run, entry) in enumerate(waiting, done + 1):
-            assert run.settings is not None
-            logger.info(f"Run {number} of {done + len(waiting)}: {run.name}, seed {run.seed}")
-            entry.reason = _attempt(run.settings, out / run.folder)
-            entry.status = "failed" if entry.reason else "finished"
-            if entry.reason:
-                logger.warning(f"It failed: {entry.reason}")
-            write_record(out, entries)
-            gc.collect()
-            torch.cuda.empty_cache()
+        chosen = [run for run, _ in waiting]
+        ended = in_parallel(chosen, out, jobs) if jobs > 1 else _in_turn(chosen, out, done)
+        with closing(ended):
+            for index, reason in ended:
+                run, entry = waiting[index]
+                entry.status, entry.reason = "failed" if reason else "finished", reason
+                if reason:
+                    logger.warning(f"{run.name}, seed {run.seed}, failed: {reason}")
+                elif jobs > 1:
+                    logger.info(f"Finished: {run.name}, seed {run.seed}")
+                write_record(out, entries)
     return entries
+
+
+def _in_turn(
+    runs: Sequence[PlannedRun], out: Path, done: int
+) -> Generator[tuple[int, str], None, None]:
+    for index, run in enumerate(runs):
+        assert run.settings is not None
+        logger.info(f"Run {done + index + 1} of {done + len(runs)}: {run.name}, seed {run.seed}")
+        yield index, _attempt(run.settings, out / run.folder)
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:

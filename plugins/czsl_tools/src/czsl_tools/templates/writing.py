@@ -15,6 +15,7 @@ _USES = {
     "data": "czsl run --data PHOTOS --data-format {name}",
     "command": "czsl run --out runs/first\nczsl {name} runs/first",
     "tracker": "czsl run --set runtime.trackers={name}",
+    "engine": "czsl run --set runtime.engine={name}",
     "sweep": "czsl sweep {name} --out runs/{name}",
     "section": "czsl run --out runs/first\nczsl report runs/first",
 }

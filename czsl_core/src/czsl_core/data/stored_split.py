@@ -1,0 +1,44 @@
+"""A dataset as the content of a run's split.json."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from czsl_core.data.dataset import SPLITS, Dataset
+
+
+def as_json(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "root": str(dataset.root),
+        "attributes": dataset.attributes,
+        "objects": dataset.objects,
+        "pairs": {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
+        "images": dataset.images,
+        "digests": dataset.digests,
+        "labels": dataset.labels.tolist(),
+        "splits": [SPLITS[index] for index in dataset.splits],
+        "left_out": dict(dataset.left_out),
+        "columns": dataset.columns,
+        "attribute_columns": dataset.attribute_columns,
+        "other_attributes": list(dataset.other_attributes.items()),
+        "former_photos": dict(dataset.former_photos),
+    }
+
+
+def from_json(split: dict[str, Any]) -> Dataset:
+    return Dataset(
+        root=Path(split["root"]),
+        attributes=tuple(split["attributes"]),
+        objects=tuple(split["objects"]),
+        images=tuple(split["images"]),
+        digests=tuple(split["digests"]),
+        labels=np.array(split["labels"], np.int64),
+        splits=np.array([SPLITS.index(name) for name in split["splits"]], np.int64),
+        pairs={k: np.array(v, np.int64).reshape(-1, 2) for k, v in split["pairs"].items()},
+        left_out=split["left_out"],
+        columns=tuple(split.get("columns", ())),
+        attribute_columns=tuple(split.get("attribute_columns", ())),
+        other_attributes={row: tuple(ids) for row, ids in split.get("other_attributes", ())},
+        former_photos=split.get("former_photos", {}),
+    )

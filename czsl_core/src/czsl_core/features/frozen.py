@@ -1,0 +1,139 @@
+"""The pass through the backbone's frozen part, by torch or by an engine."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from czsl_core.errors import UserError, first_line
+from czsl_core.features.pixels import drawn_pixels
+from czsl_core.model.extractor import FeatureExtractor, as_stored
+from czsl_core.parts.engine import Engine
+from czsl_core.parts.records import PIXELS, Activations
+from czsl_core.registry import registry
+from czsl_core.runtime import Runtime
+
+logger = logging.getLogger(__name__)
+
+Raw = dict[str, Tensor]
+"""A batch on the CPU: its "pixels", or else its activations in float16."""
+
+MANY_PHOTOS = 1000
+"""From this many photos on, an engine repays the seconds that it takes to start."""
+_BATCH = 16
+
+
+@torch.no_grad()
+def frozen_activations(
+    extractor: FeatureExtractor, pixels: Tensor, depth: int, runtime: Runtime
+) -> Activations:
+    """Map uint8 pixels [B, H, W, 3] to activations at `depth` in torch, rounded as in the cache."""
+    inputs = extractor.normalised(runtime.move(pixels))
+    if depth == PIXELS:
+        return inputs
+    with runtime.autocast():
+        return extractor.advance(inputs, depth).apply(
+            lambda each: as_stored(each).float().contiguous()
+        )
+
+
+def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
+    """Return the engine for this many photos, or None for torch."""
+    name, precision = runtime.settings.engine, runtime.settings.precision
+    if name == "auto":
+        plain = precision == "fp32" and runtime.device.type == "cpu"
+        pays = plain and photos >= MANY_PHOTOS and not runtime.settings.compile
+        wanted = precision == "int8" or (pays and registry().named("engine", "onnx"))
+        name = "onnx" if wanted else "torch"
+    if name == "torch":
+        if precision == "int8":
+            raise UserError("torch has no int8 here. Leave out runtime.engine.")
+        return None
+    spec = registry().as_meant_by("czsl_core", "engine", name)
+    engine: Engine = registry().find("engine", spec).load()()
+    if runtime.device.type != "cpu" or precision not in engine.precisions:
+        raise UserError(
+            f"The engine '{name}' runs on the CPU in {' or '.join(engine.precisions)}, and this "
+            f"is {precision} on {runtime.device}."
+        )
+    return engine
+
+
+class FrozenPass:
+    """Takes pixels to a frozen depth in two steps: `begin` on any thread, then `finish`.
+
+    An engine does its work in `begin`, so that each core decodes and encodes batches of its own.
+    """
+
+    def __init__(
+        self, extractor: FeatureExtractor, depth: int, runtime: Runtime, engine: Engine | None
+    ) -> None:
+        self.extractor, self.depth, self.runtime = extractor, depth, runtime
+        self.preprocessing = extractor.backbone.preprocessing
+        self.engine = None if depth == PIXELS else engine
+        self._compiled: Callable[[Tensor], Sequence[Tensor]] | None = None
+        self._keys: list[str] = []
+
+    @property
+    def workers(self) -> int:
+        if self._compiled is None:
+            return self.runtime.workers
+        return self.runtime.settings.workers or torch.get_num_threads()
+
+    def start_engine(self) -> None:
+        """Compile the backbone, once. If `auto` chose an engine that fails, torch does the work."""
+        if self.engine is None or self._keys:
+            return
+        settings, network = self.runtime.settings, FrozenNetwork(self.extractor, self.depth).eval()
+        pixels = drawn_pixels(self.preprocessing, _BATCH)
+        expected = frozen_activations(self.extractor, pixels[:1], self.depth, self.runtime).tensors
+        self._keys = list(expected)
+        try:
+            with torch.no_grad():
+                compiled = self.engine.compile(network, pixels, settings.precision)
+            pairs = zip(compiled(pixels), expected.values(), strict=True)
+            same = [(ours[:1] - its).norm() <= 1e-3 * its.norm() for ours, its in pairs]
+            if settings.precision == "fp32" and not all(same):
+                raise ValueError("its features differ from torch's")
+            self._compiled = compiled
+        except Exception as error:  # Exporters raise many kinds.
+            reason = f"The engine cannot run this backbone: {first_line(error)}"
+            if settings.engine != "auto" or settings.precision != "fp32":
+                raise UserError(f"{reason}. Use fp32, and runtime.engine=torch.") from error
+            logger.info(f"{reason}. Using torch.")
+
+    def begin(self, pixels: Tensor) -> Raw:
+        if self._compiled is None:
+            return {"pixels": self.runtime.pin(pixels)}
+        outputs = [self._compiled(padded(each, _BATCH)) for each in pixels.split(_BATCH)]
+        return {
+            key: as_stored(torch.cat(pieces)[: len(pixels)])
+            for key, pieces in zip(self._keys, zip(*outputs, strict=True), strict=True)
+        }
+
+    def finish(self, raw: Raw) -> Activations:
+        if "pixels" in raw:
+            return frozen_activations(self.extractor, raw["pixels"], self.depth, self.runtime)
+        return Activations(self.depth, {k: self.runtime.move(t).float() for k, t in raw.items()})
+
+
+def padded(pixels: Tensor, size: int) -> Tensor:
+    """Repeat a batch's photos up to `size`. The size picks the kernel, and so the rounding."""
+    return pixels if len(pixels) == size else pixels[torch.arange(size) % len(pixels)]
+
+
+class FrozenNetwork(nn.Module):
+    """Maps uint8 pixels [B, H, W, 3] to the tensors of the activations at a frozen depth."""
+
+    def __init__(self, extractor: FeatureExtractor, depth: int) -> None:
+        super().__init__()
+        self.depth, self.extractor = depth, extractor
+
+    def train(self, mode: bool = True) -> "FrozenNetwork":
+        self.training = mode  # Frozen layers are in eval mode always, and the rest is the run's.
+        return self
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        inputs = self.extractor.normalised(pixels)
+        return tuple(self.extractor.advance(inputs, self.depth).tensors.values())

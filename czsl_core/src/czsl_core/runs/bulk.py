@@ -1,0 +1,69 @@
+"""Predicting many photos into a file, in one process or in several."""
+
+import itertools
+import logging
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import xxhash
+from safetensors.torch import save
+
+from czsl_core.errors import UserError
+from czsl_core.runs.answer_file import AnswerFile, check_answer_file
+from czsl_core.runs.answer_formats import Sheet
+from czsl_core.runs.answers import unreadable
+from czsl_core.runs.photo_inputs import Photo, listed_photos
+from czsl_core.runs.predicting import Predictor
+from czsl_core.runs.ranking import BestPairs, Ranker
+
+logger = logging.getLogger(__name__)
+
+
+def predict_into(
+    out: Path,
+    resume: bool,
+    photos: Photo | Iterable[Photo],
+    predictor: Predictor,
+    ranker: Ranker,
+    choice: BestPairs,
+) -> None:
+    """Write every answer, and then raise `UserError` if any photo could not be read."""
+    runtime, listed = predictor.runtime, listed_photos(photos)
+    if len(paths := [photo for photo in listed if isinstance(photo, str)]) < len(listed):
+        raise UserError("A file of answers names each photo by its path, so give only paths.")
+    question = {
+        "run": xxhash.xxh3_128_hexdigest(save(predictor.model.state())),
+        "calibration": predictor.folder.calibrated,
+        "--precision": runtime.settings.precision,
+        "set of candidates": xxhash.xxh3_128_hexdigest(ranker.pairs.numpy().tobytes()),
+        "--bias": ranker.offsets.unique().tolist(),
+        "rows for a photo": min(choice.count, len(ranker.columns[0].members)),
+        "--accept": str(choice.thresholds),
+    }
+    file = AnswerFile(out, Sheet(ranker.dataset.columns, bool(choice.thresholds)), question)
+    with ExitStack() as stack:
+        # The main process alone touches the file. The others hear what it lacks, or its refusal.
+        lacking: list[bool] | UserError = []
+        if runtime.is_main:
+            try:
+                check_answer_file(out, resume)
+                lacking = stack.enter_context(file.opened()).lacking(paths)
+            except UserError as error:
+                lacking = error
+        predictor.check_same_photos(paths)
+        if isinstance(lacking := runtime.from_main(lacking), UserError):
+            raise lacking
+        if done := lacking.count(False):
+            logger.info(f"{out} has {done:,} of these {len(paths):,} photos already.")
+        waiting = list(itertools.compress(paths, lacking))
+        try:
+            for answer in predictor.stream(waiting, ranker, choice, shared=True):
+                if runtime.is_main:
+                    file.add(answer)
+        except KeyboardInterrupt:
+            logger.info("Stopped. The same command with --resume goes on.")
+            raise
+    logger.info(f"The answers for {len(paths):,} photos are in {out}")
+    if file.errors:
+        raise unreadable(file.first_error, file.errors)

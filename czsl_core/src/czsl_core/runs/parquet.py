@@ -1,0 +1,51 @@
+"""Answers as a Parquet file, with a row to a photo and the fields of `--json`."""
+
+import itertools
+import json
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from czsl_core.errors import UserError, first_line
+from czsl_core.files import atomic
+from czsl_core.names import printable
+from czsl_core.runs.answer_formats import ACCEPTED, Sheet
+
+_GROUP = 8192
+
+
+def lines_to_parquet(lines: Path, path: Path, sheet: Sheet) -> None:
+    text, number, flag = pa.string(), pa.float64(), pa.bool_()
+    label = pa.struct({"name": text, "probability": number})
+    pair = {"attribute": text, "object": text, "score": number, "seen": flag, "probability": number}
+    fields = {"image": text, "predictions": pa.list_(pa.struct(pair))}
+    fields |= {"attribute": label, "object": label, "familiar": flag, "error": text}
+    if sheet.attribute_columns:
+        fields["attributes"] = pa.struct(dict.fromkeys(sheet.attribute_columns, label))
+    if sheet.accepts:
+        fields["accepted"] = pa.struct(dict.fromkeys(ACCEPTED, flag))
+    schema = pa.schema(fields)
+    with (
+        lines.open("rb") as source,
+        atomic(path) as partial,
+        parquet.ParquetWriter(partial, schema) as writer,
+    ):
+        while records := [json.loads(line) for line in itertools.islice(source, _GROUP)]:
+            for record in records:  # A file's name may not be UTF-8.
+                for key in record.keys() & ("image", "error"):
+                    record[key] = record[key] and printable(record[key])
+            writer.write_table(pa.Table.from_pylist(records, schema))
+
+
+def parquet_to_lines(path: Path, lines: Path) -> None:
+    try:
+        with (
+            parquet.ParquetFile(path) as source,
+            atomic(lines) as partial,
+            partial.open("w", encoding="utf-8", newline="") as file,
+        ):
+            for batch in source.iter_batches(_GROUP):
+                file.writelines(json.dumps(record) + "\n" for record in batch.to_pylist())
+    except pa.ArrowException as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}") from error

@@ -1,0 +1,216 @@
+"""From embeddings to answers: ranked pairs, their probabilities, and what is sure enough."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.data.vocabulary import in_column
+from czsl_core.evaluation.calibration import Calibration
+from czsl_core.evaluation.sketch import marginals
+from czsl_core.model.model import Model
+from czsl_core.parts.records import Candidates, Embeddings
+from czsl_core.runs.answers import Accepted, Answer, LabelProbability, Prediction
+from czsl_core.runs.embedding import Embedded
+from czsl_core.runs.photo_inputs import name_of
+
+_CELLS = 2**25
+"""The most scores that exist at once."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    """The candidates that exclude each other. A run with one attribute column has one, unnamed."""
+
+    name: str
+    members: Tensor
+    """[c] their places among all candidates."""
+    temperature: float
+
+
+class Ranker:
+    """Scores photos against fixed candidates, each attribute column at its bias."""
+
+    def __init__(
+        self,
+        model: Model,
+        dataset: Dataset,
+        candidates: Candidates,
+        biases: Sequence[float],
+        calibration: Calibration | None,
+    ) -> None:
+        self.model, self.dataset, self.candidates = model, dataset, candidates
+        self.calibration, pairs = calibration, candidates.pairs
+        self.pairs, self.seen = pairs.cpu(), model.seen_index[pairs[:, 0], pairs[:, 1]].cpu() >= 0
+        column_of = torch.tensor(dataset.attribute_columns or [0] * len(dataset.attributes))
+        column_of = column_of[self.pairs[:, 0]]
+        self.offsets = (torch.tensor(biases, dtype=torch.float)[column_of] * ~self.seen).to(
+            pairs.device
+        )
+        temperatures = calibration.temperatures if calibration else [1.0] * len(biases)
+        self.columns = [
+            _Column(name, members.to(pairs.device), temperatures[index])
+            for index, name in enumerate(dataset.columns or [""])
+            if len(members := (column_of == index).nonzero()[:, 0])
+        ]
+
+    def scores(self, embeddings: Embeddings) -> Tensor:
+        """Return the scores [B, C], with the bias on unseen pairs."""
+        return self.model.score(embeddings, self.candidates) + self.offsets
+
+    def log_probabilities(self, scores: Tensor) -> Tensor:
+        """Return the log-probabilities [B, C] of scores, each within its attribute column."""
+        if not self.columns[1:]:
+            return (scores / self.columns[0].temperature).log_softmax(1)
+        logs = torch.zeros_like(scores)
+        for column in self.columns:
+            logs[:, column.members] = (scores[:, column.members] / column.temperature).log_softmax(
+                1
+            )
+        return logs
+
+    @torch.no_grad()
+    def answers(self, batch: Embedded, choose: "Choice") -> list[Answer]:
+        """Return the answer for each photo of a batch, in their order."""
+        answers = [Answer(image=name_of(p), error=error, index=i) for i, p, error in batch.bad]
+        step = max(_CELLS // len(self.pairs), 1)
+        for start in range(0, len(batch.good), step):
+            assert batch.embeddings is not None
+            rows = slice(start, start + step)
+            fields = choose.fields(self, batch.embeddings.apply(itemgetter(rows)))
+            answers += [
+                Answer(image=name_of(photo), index=index, **each)
+                for (index, photo), each in zip(batch.good[rows], fields, strict=True)
+            ]
+        return sorted(answers, key=lambda answer: answer.index)
+
+    def predictions(
+        self, places: Tensor, scores: Tensor, probabilities: Tensor | None
+    ) -> list[list[Prediction]]:
+        """Return each photo's predictions of the candidates `places` [B, K], with their scores."""
+        names, chosen = (self.dataset.attributes, self.dataset.objects), places.cpu()
+        chances: Any = [[None] * places.shape[1]] * len(places)
+        if probabilities is not None and self.calibration:
+            chances = probabilities.gather(1, places).tolist()
+        columns = self.pairs[chosen].tolist(), scores.tolist(), self.seen[chosen].tolist(), chances
+        return [
+            [
+                Prediction(
+                    attribute=names[0][a], object=names[1][o], score=s, seen=seen, probability=p
+                )
+                for (a, o), s, seen, p in zip(*row, strict=True)
+            ]
+            for row in zip(*columns, strict=True)
+        ]
+
+    def labels(self, embeddings: Embeddings, probabilities: Tensor | None) -> list[dict[str, Any]]:
+        """Return each photo's likeliest attributes and object, and whether it is familiar."""
+        pooled = embeddings.extras["pooled"]
+        if self.calibration is None:
+            return [{} for _ in pooled]
+        familiarity = self.calibration.familiarity
+        fields = {"familiar": (familiarity.distances(pooled) <= familiarity.limit).tolist()}
+        if probabilities is not None:
+            by_column = {c.name: self._likeliest(probabilities, c, 0) for c in self.columns}
+            fields["attribute"] = by_column[self.columns[0].name]
+            fields["object"] = self._likeliest(probabilities, self.columns[0], 1)
+            fields |= {"attributes": _by_photo(by_column)} if self.dataset.columns else {}
+        return _by_photo(fields)
+
+    def _likeliest(self, probabilities: Tensor, own: _Column, side: int) -> list[LabelProbability]:
+        names = self.dataset.objects if side else self.dataset.attributes
+        members = own.members if self.columns[1:] else slice(None)
+        ids, suffix = self.candidates.pairs[members, side], in_column("", own.name)
+        best = marginals(probabilities[:, members], ids, len(names)).max(1)
+        return [
+            LabelProbability(name=names[label].removesuffix(suffix), probability=probability)
+            for probability, label in zip(best.values.tolist(), best.indices.tolist(), strict=True)
+        ]
+
+
+class Network(nn.Module):
+    """Maps uint8 pixels [N, H, W, 3] to the probabilities [N, C] of a ranker's candidates."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        super().__init__()
+        self.ranker, self.model = ranker, ranker.model
+        self.eval()
+
+    def forward(self, photos: Tensor) -> Tensor:
+        embeddings = self.model.embed(self.model.extractor.normalised(photos))
+        return self.ranker.log_probabilities(self.ranker.scores(embeddings)).exp()
+
+
+class Choice(Protocol):
+    """What to say of each photo."""
+
+    def fields(self, ranker: Ranker, embeddings: Embeddings) -> list[dict[str, Any]]:
+        """Return the fields of each photo's `Answer`."""
+
+
+@dataclass(frozen=True)
+class BestPairs:
+    """Each photo's best pairs of the first attribute column."""
+
+    count: int
+    thresholds: Mapping[str, float] | None = None
+    """The least probability to accept for the pair, the attribute and the object."""
+
+    def fields(self, ranker: Ranker, embeddings: Embeddings) -> list[dict[str, Any]]:
+        scores, first = ranker.scores(embeddings), ranker.columns[0].members
+        probabilities = ranker.log_probabilities(scores).exp() if ranker.calibration else None
+        own = scores[:, first] if ranker.columns[1:] else scores
+        values, places = own.topk(min(self.count, len(first)))
+        found = ranker.labels(embeddings, probabilities)
+        predictions = ranker.predictions(first[places], values, probabilities)
+        for each, best in zip(found, predictions, strict=True):
+            each["predictions"] = best
+            if self.thresholds:
+                answers = {
+                    "pair": best[0],
+                    "attribute": each["attribute"],
+                    "object": each["object"],
+                }
+                sure = {k: v.probability >= self.thresholds[k] for k, v in answers.items()}
+                each["accepted"] = Accepted(**{k: v and each["familiar"] for k, v in sure.items()})
+        return found
+
+
+@dataclass(frozen=True)
+class EveryCandidate:
+    """The scores of a few candidates, which are too few to give probabilities."""
+
+    def fields(self, ranker: Ranker, embeddings: Embeddings) -> list[dict[str, Any]]:
+        scores = ranker.scores(embeddings)
+        places = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
+        predictions = ranker.predictions(places, scores, None)
+        found = zip(ranker.labels(embeddings, None), predictions, strict=True)
+        return [each | {"predictions": own} for each, own in found]
+
+
+@dataclass(frozen=True)
+class Matching:
+    """For each of some sets of candidates, its best pair, scored by the set's log-probability.
+
+    Without a calibration, it keeps the pair's own score.
+    """
+
+    sets: Sequence[Tensor]
+
+    def fields(self, ranker: Ranker, embeddings: Embeddings) -> list[dict[str, Any]]:
+        scores = ranker.scores(embeddings)
+        logs = ranker.log_probabilities(scores)
+        best = torch.stack([each[scores[:, each].argmax(1)] for each in self.sets], 1)
+        totals = torch.stack([logs[:, each].logsumexp(1) for each in self.sets], 1)
+        values, probabilities = totals if ranker.calibration else scores.gather(1, best), logs.exp()
+        predictions = ranker.predictions(best, values, probabilities)
+        found = zip(ranker.labels(embeddings, probabilities), predictions, strict=True)
+        return [each | {"predictions": own} for each, own in found]
+
+
+def _by_photo(fields: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]

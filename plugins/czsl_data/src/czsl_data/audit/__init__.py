@@ -1,0 +1,1 @@
+"""Finding wrong labels: `czsl audit`, its sheet and its report section."""

@@ -1,0 +1,126 @@
+"""Judging every label by a model that did not train on its photo."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_core import Dataset, Run, UserError, load_run
+from czsl_data.audit.noise import Judged, fit_noise
+from czsl_data.audit.record import Audit, read_audit, write_audit
+from czsl_data.audit.sheet import check_sheet, write_sheet
+
+logger = logging.getLogger(__name__)
+
+_BATCH, _SAMPLE = 128, 2048
+
+
+def audit_labels(
+    run: str | Path,
+    *,
+    csv: str | Path | None = None,
+    folds: int = 3,
+    data: str | Path | Any = None,
+    backbone: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Iterable[str | Path | type] = (),
+) -> list[dict[str, Any]]:
+    """List the photos whose labels are most likely wrong, as `czsl audit` does.
+
+    The run's settings are trained once for each fold, on the photos of the other folds. The
+    verdicts are kept in the run's audit.json, for the report and for the next call.
+
+    Args:
+        run: The run's folder.
+        csv: A new file for a sheet of all labels, the doubtful ones first.
+        folds: From 2 to 10.
+        data: Where the run's photos are now, if they have moved.
+        backbone, device, precision, overrides, plugins: As in `czsl_core.load_run`.
+
+    Returns:
+        The photos that a model took for another pair, the likeliest mistake first.
+    """
+    if not 2 <= folds <= 10:
+        raise UserError(f"--folds is from 2 to 10, not {folds}.")
+    if csv is not None:
+        check_sheet(csv := Path(csv).expanduser())
+    loaded = load_run(
+        run,
+        backbone=backbone,
+        device=device,
+        precision=precision,
+        overrides=overrides,
+        plugins=plugins,
+    )
+    dataset, found = loaded.dataset(data), read_audit(loaded.path)
+    if found is None or (found.folds, len(found.wrong)) != (folds, len(dataset.images)):
+        write_audit(loaded.path, found := _judge(loaded, dataset, folds))
+    if csv is not None:
+        write_sheet(csv, found, dataset, loaded)
+    return [
+        {
+            "image": str(dataset.path(row)),
+            "given": _named(dataset, dataset.labels[row].tolist()),
+            "suggested": _named(dataset, found.suggested[row]),
+            "probability": found.wrong[row],
+        }
+        for row in found.suspects()
+    ]
+
+
+def _named(dataset: Dataset, pair: list[int]) -> dict[str, str]:
+    return {"attribute": dataset.attributes[pair[0]], "object": dataset.objects[pair[1]]}
+
+
+def _judge(run: Run, dataset: Dataset, folds: int) -> Audit:
+    rows, fold_of = len(dataset.images), _folds(dataset, folds)
+    wrong, disputed = torch.zeros(rows, dtype=torch.float64), torch.zeros(rows, dtype=torch.bool)
+    pairs, suggested = torch.from_numpy(dataset.labels).unique(dim=0), torch.zeros(rows).long()
+    for fold in range(folds):
+        logger.info(f"Fold {fold + 1} of {folds}.")
+        model = run.trained_on(dataset, (fold_of != fold).nonzero()[:, 0])
+        ids = (fold_of == fold).nonzero()[:, 0]
+        sample = [*_judged(model, dataset, ids[:: len(ids) // _SAMPLE + 1], pairs)]
+        columns = zip(*((e.scores, e.slips, e.chances) for e in sample), strict=True)
+        noise = fit_noise(Judged(*map(torch.cat, columns)))
+        for batch, photos in zip(
+            ids.split(_BATCH), _judged(model, dataset, ids, pairs), strict=True
+        ):
+            wrong[batch], suggested[batch] = noise.verdicts(photos)
+            disputed[batch] = (
+                photos.slips.gather(1, photos.scores.argmax(1, keepdim=True))[:, 0] > 0
+            )
+    return Audit(folds, wrong.clamp(0, 1).tolist(), pairs[suggested].tolist(), disputed.tolist())
+
+
+def _folds(dataset: Dataset, count: int) -> Tensor:
+    """Deal each pair's photos out in turn. A photo's rows, and identical files, stay together."""
+    dealt: dict[str, int] = {}
+    for row in np.lexsort((dataset.digests, *dataset.labels.T)).tolist():
+        dealt.setdefault(dataset.digests[row], len(dealt) % count)
+    return torch.tensor([dealt[digest] for digest in dataset.digests])
+
+
+def _judged(model: Run, dataset: Dataset, ids: Tensor, pairs: Tensor) -> Iterator[Judged]:
+    candidates, batches = model.candidates(pairs), ids.split(_BATCH)
+    columns = torch.tensor(dataset.attribute_columns or [0] * len(dataset.attributes))
+    for batch, features in zip(batches, model.cached_features(dataset, batches), strict=True):
+        labels = torch.from_numpy(dataset.labels)[batch]
+        differs = labels[:, None] != pairs
+        others = torch.from_numpy(dataset.others_of(batch.numpy()))
+        also_true = (others[:, None] == pairs[:, :1]).any(2) & ~differs[..., 1]
+        foreign = columns[labels[:, :1]] != columns[pairs[:, 0]]
+        scores = model.score(model.embed(features), candidates).cpu()
+        attribute = 1 / (columns.bincount()[columns[labels[:, 0]]] - 1).clamp_min(1)
+        object_ = torch.full_like(attribute, 1 / max(len(dataset.objects) - 1, 1))
+        yield Judged(
+            scores.masked_fill(also_true | foreign, -torch.inf),
+            differs[..., 0] + 2 * differs[..., 1],
+            torch.stack([torch.ones_like(attribute), attribute, object_, attribute * object_], 1),
+        )

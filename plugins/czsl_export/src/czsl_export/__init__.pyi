@@ -1,0 +1,1 @@
+from .exporting import export as export
