@@ -3,6 +3,8 @@
 import csv
 import functools
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -114,3 +116,14 @@ def start(*arguments, **options):
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
+
+
+def in_two_processes(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"--nproc_per_node 2 --master_addr 127.0.0.1 --master_port {port} -m czsl_core"
+    command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *arguments]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(list(map(str, command)), env=loopback, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done

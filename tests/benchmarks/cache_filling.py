@@ -1,70 +1,79 @@
-"""Filling the cache from JPEG files, against the bare ResNet-18 on tensors that are ready.
+"""Filling the cache from JPEG files, against the library's own model in a DataLoader loop.
 
-The decoding threads' time is counted too, as on a machine with no core to spare.
+Both use every core, and are timed by the clock. Ours includes starting the engine and writing.
 """
 
 import os
+import sys
 import tempfile
-from pathlib import Path
-from unittest.mock import patch
 
 import torch
-from PIL import Image
-from timing import peak_gb, side_by_side
+from photos import RANDOM, elapsed, jpeg_table, workplace
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
 
 import czsl_core as czsl
-from czsl_core.data import demo
-from czsl_core.data.loading import load_dataset
 from czsl_core.features.filling import feature_source
 from czsl_core.model.assembly import build_backbone
 from czsl_core.model.extractor import FeatureExtractor
-from czsl_core.runtime import Runtime
-
-PHOTOS, BATCH = 256, 16
+from czsl_core.runtime import Runtime, cores
 
 
-def jpeg_table(folder):
-    """Photos of 320 × 320, with the grain that makes a real one slow to decode."""
-    table = demo.draw(folder, PHOTOS, 320)
-    for path in list(folder.glob("images/*.png")):
-        grain = Image.effect_noise((320, 320), 64).convert("RGB")
-        Image.blend(Image.open(path), grain, 0.1).save(path.with_suffix(".jpg"), quality=90)
-    table.write_text(table.read_text().replace(".png", ".jpg"))
-    return table
+def plain_resnet():
+    import timm
+
+    model = timm.create_model("resnet18", num_classes=0).eval()
+    return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
 
 
-def measure(folder):
-    overrides = {"backbone.resnet18.random_weights": True}
-    settings = czsl.resolve(data=jpeg_table(folder), device="cpu", overrides=overrides)
-    dataset, runtime = load_dataset(settings.config.data), Runtime(settings.config.runtime)
-    backbone, ids = build_backbone(settings), torch.arange(PHOTOS)
-    tower = FeatureExtractor(
-        backbone, [czsl.Needs(depths=(1, 2, 3), grid=7)], settings.config
-    ).eval()
-    ready = torch.randn(BATCH, 224, 224, 3).permute(0, 3, 1, 2)
+def plain_siglip():
+    from transformers import SiglipVisionModel
+
+    model = SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224").eval()
+    steps = [
+        transforms.Resize((96, 128), transforms.InterpolationMode.BICUBIC),
+        transforms.ToTensor(),
+    ]
+    return (
+        lambda pixels: model(pixels, interpolate_pos_encoding=True).pooler_output,
+        transforms.Compose([*steps, transforms.Normalize(0.5, 0.5)]),
+    )
+
+
+CASES = {
+    "resnet18": (3000, plain_resnet, {"overrides": RANDOM}, (1, 2, 3)),
+    "siglip-b16": (1000, plain_siglip, {"image_size": "128x96"}, (3, 6, 9)),
+}
+
+
+def measure(name, folder):
+    count, build, flags, depths = CASES[name]
+    table = jpeg_table(folder / "photos", count, 320)
+    settings = czsl.resolve(data=table, backbone=name, device="cpu", **flags)
+    dataset, runtime = czsl.load_dataset(settings.config.data), Runtime(settings.config.runtime)
+    backbone, needs = build_backbone(settings), [czsl.Needs(depths=depths, grid=7)]
+    extractor, (model, transform) = (
+        FeatureExtractor(backbone, needs, settings.config).eval(),
+        build(),
+    )
 
     def fill():
         os.environ["CZSL_CACHE"] = tempfile.mkdtemp(dir=folder)
-        feature_source(dataset, ids, tower, tower.frozen_depth, runtime, "resnet18")
+        feature_source(dataset, torch.arange(count), extractor, extractor.finished, runtime, name)
 
-    @torch.no_grad()
-    def bare():
-        for _ in range(PHOTOS // BATCH):
-            state = backbone.stem(ready)
-            for index in range(len(backbone.blocks)):
-                state = backbone.run_block(index, state)
-            backbone.finish(state)
+    @torch.inference_mode()
+    def plain():
+        photos = datasets.ImageFolder(table.parent, transform)
+        return [model(pixels) for pixels, _ in DataLoader(photos, 32, num_workers=cores())]
 
-    return side_by_side(fill, bare, repeats=2)
+    theirs, ours = elapsed(plain), elapsed(fill)
+    print(f"{name}: {count / ours:.1f} photos/s against {count / theirs:.1f}, {theirs / ours:.2f}×")
 
 
 def main():
-    with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, CZSL_CACHE=name):
-        ours, bare = measure(Path(name))
-    print(
-        f"Filling the cache: {PHOTOS / ours:.1f} photos/s against {PHOTOS / bare:.1f}, "
-        f"{bare / ours:.0%} (target 80%), peak memory {peak_gb():.1f} GB"
-    )
+    for name in sys.argv[1:] or CASES:
+        with workplace() as folder:
+            measure(name, folder)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from czsl_clip import text_prompt
+from czsl_clip import prompt_cache, text_prompt
 
 PAIRS = torch.tensor([[1, 1], [0, 2], [3, 0], [1, 1]])
 
@@ -38,3 +38,21 @@ def test_with_many_pairs_the_seen_and_the_last_scored_are_kept(part, monkeypatch
         assert_close(labels.eval().pairs(PAIRS), expected)
     assert_close(labels.pairs(PAIRS.flip(0)), expected.flip(0))
     assert encoded == [2, 3, 4, 3, 4]
+
+
+def test_slow_prompts_are_kept_on_disk_until_the_tower_changes(part, monkeypatch, tmp_path):
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path))
+    monkeypatch.setattr(prompt_cache, "WORTH_SECONDS", 0)
+
+    def encoded(factor=1, **options):
+        labels, counts = part("labels", "text-prompt", **options), []
+        real = labels._encode
+        monkeypatch.setattr(
+            labels, "_encode", lambda v, p: counts.append(len(p)) or factor * real(v, p)
+        )
+        return labels.pairs(PAIRS), counts
+
+    (first, cold), (second, warm) = encoded(), encoded()
+    assert (cold, warm) == ([12], [1]) and first.equal(second)
+    assert encoded(template="a drawing of")[1] == [12]
+    assert_close(encoded(2)[0], 2 * first)

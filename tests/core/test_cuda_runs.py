@@ -7,6 +7,8 @@ from pytest import approx
 import czsl_core
 from czsl_core.evaluation.top_scores import top_scores
 from czsl_core.evaluation.world import world_of
+from czsl_core.runtime import Runtime
+from czsl_core.settings.schema import Runtime as RuntimeSettings
 from kit import TinyCnn, table, train
 
 pytestmark = [
@@ -51,3 +53,21 @@ def test_a_run_trained_on_cuda_learns_and_loads_on_the_cpu(tmp_path, precision, 
         for r in (run, on_cpu)
     ]
     assert scores[0] == approx(scores[1], abs=0.1 if precision == "bf16" else 0.02)
+
+
+def test_copies_beside_the_work_arrive_whole():
+    runtime, sums = Runtime(RuntimeSettings(device="cuda")), []
+    for value in range(40):
+        batch = runtime.move(runtime.pin(torch.full((2**22,), value, dtype=torch.uint8)))
+        torch.cuda._sleep(10**6)  # The next copy starts while this batch waits to be read.
+        sums.append(batch.sum())
+    assert torch.stack(sums).tolist() == [value * 2**22 for value in range(40)]
+
+
+def test_probabilities_and_searches_are_the_cpus(tmp_path):
+    run = train(tmp_path / "run", "cot", device="cuda", folds=2)
+    on_cpu = czsl_core.load_run(run.path, device="cpu", plugins=[TinyCnn])
+    photos = table().parent / "images"
+    for ask in (lambda r: r.predict(photos, accept=0.5), lambda r: r.search("red", photos)):
+        ours, theirs = ({a.image: a.object.probability for a in ask(r)} for r in (run, on_cpu))
+        assert ours == approx(theirs, abs=0.02)

@@ -4,6 +4,7 @@ Blocks marked `sh` or `python` run in their order, for one epoch, with tiny stan
 default downloads. Any other `czsl run` must at least resolve. The tutorial has a test of its own.
 """
 
+import csv
 import re
 import shlex
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from czsl_core import api
+from czsl_core.data import demo
 from czsl_core.registry import registry
 from czsl_core.settings.layers import Layer
 from kit import TinyCnn, czsl, rows, table
@@ -43,6 +45,11 @@ def newcomer(tmp_path, monkeypatch):
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(table().parent / row["image"], folder)
     shutil.copytree("photos/red star", "new-photos")
+    more = demo.draw(Path("drawn"), photos=240, size=32, seed=1)
+    for row in csv.DictReader(more.read_text().splitlines()):
+        folder = Path("more-photos", f"{row['attribute']} {row['object']}")
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(more.parent / row["image"], folder)
     stand_ins = {"resnet18": TinyCnn, "sentence": registry().find("words", "random").load()}
     entries = [
         replace(e, registration=replace(e.registration, target=stand_ins[e.name], defaults={}))

@@ -1,9 +1,6 @@
 """Two CPU processes on loopback against one."""
 
 import json
-import os
-import socket
-import subprocess
 import sys
 
 import pytest
@@ -11,18 +8,7 @@ from pytest import approx
 
 from czsl_core.data import demo
 from czsl_core.runs.folder import RunFolder, RunWriter
-from kit import TINY_PLUGIN, czsl_json, refused, small_flags
-
-
-def in_two_processes(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = f"--nproc_per_node 2 --master_addr 127.0.0.1 --master_port {port} -m czsl_core"
-    command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *arguments, "--json"]
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(list(map(str, command)), env=loopback, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout), done.stderr
+from kit import TINY_PLUGIN, czsl_json, in_two_processes, refused, small_flags
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -39,7 +25,8 @@ def test_two_processes_resume_train_and_score_as_one_does(tmp_path, monkeypatch)
         patch.setattr(RunWriter, "write_history", lambda *_: sys.exit(2))
         refused("run", *flags, "--out", tmp_path / "two")
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
-    both, said = in_two_processes("run", *flags, "--resume", "--out", tmp_path / "two")
+    done = in_two_processes("run", *flags, "--resume", "--out", tmp_path / "two", "--json")
+    both, said = json.loads(done.stdout), done.stderr
     assert said.count("Going on after epoch 1.") == 1 and "in 2 processes" in said
     assert both == czsl_json("evaluate", tmp_path / "two", "--plugin", TINY_PLUGIN)
 

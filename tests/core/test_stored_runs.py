@@ -40,6 +40,18 @@ def test_a_finished_run_gives_its_figures_and_its_answer(moved):
     assert len(RunFolder(Path("finished")).outcome("test").seen) == 12
 
 
+def test_a_finished_run_gives_probabilities_or_says_how_to_add_them(moved):
+    predict = ["predict", "finished", "photos/images/0000.png", "--top-k", 99, *moved]
+    if RunFolder(Path("finished")).info["format"] == 1:
+        assert "czsl calibrate finished" in czsl(*predict).stderr
+        czsl("calibrate", "finished", "--data", "photos/labels.csv", *moved)
+    [answer] = czsl_json(*predict)
+    assert sum(each["probability"] for each in answer["predictions"]) == approx(1, abs=1e-5)
+    for command in (["refit", "finished"], ["run", "--from", "finished"]):
+        czsl(*command, "--data", "photos/labels.csv", *moved, "--out", command[0])
+        assert RunFolder(Path(command[0])).calibrated
+
+
 def test_a_stopped_run_goes_on(moved):
     said = czsl("run", "--resume", "--out", "stopped", "--data", "photos/labels.csv", *moved).stderr
     assert "after epoch 1" in said

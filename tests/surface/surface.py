@@ -20,7 +20,7 @@ from czsl_core.registry import registry
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 MODULES = (
     *("czsl_core", "czsl_core.testing", "czsl_core.cli", "czsl_core.utils"),
-    *("czsl_data", "czsl_report", "czsl_tools"),
+    *("czsl_data", "czsl_export", "czsl_report", "czsl_tools"),
 )
 BUILT_BY_CZSL = ("Run", "Step", "Evidence")
 """Their constructors are not offered."""

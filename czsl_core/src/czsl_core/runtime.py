@@ -6,8 +6,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import broadcast_object_list, gather_object
 from torch.nn.parallel import DistributedDataParallel
 
 from czsl_core.devices import choose_device
@@ -41,6 +39,8 @@ class Runtime:
         self.rank, self.processes = 0, 1
         # Not an Accelerator, whose precision is fixed once per process, and may be the caller's.
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            from accelerate import PartialState
+
             self._group = PartialState(cpu=self.device.type == "cpu")
             self.rank, self.processes = self._group.process_index, self._group.num_processes
             if self.device.type == "cuda":
@@ -59,10 +59,18 @@ class Runtime:
 
     def gather(self, items: list[T]) -> list[T]:
         """Return the items of all processes, in the order of their ranks."""
-        return gather_object(items) if self.processes > 1 else items
+        if self.processes == 1:
+            return items
+        from accelerate.utils import gather_object
+
+        return gather_object(items)
 
     def from_main(self, item: T) -> T:
-        return broadcast_object_list([item])[0] if self.processes > 1 else item
+        if self.processes == 1:
+            return item
+        from accelerate.utils import broadcast_object_list
+
+        return broadcast_object_list([item])[0]
 
     def wait(self) -> None:
         if self.processes > 1:

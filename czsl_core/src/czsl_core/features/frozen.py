@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +24,9 @@ Raw = dict[str, Tensor]
 MANY_PHOTOS = 1000
 """From this many photos on, an engine repays the seconds that it takes to start."""
 _BATCH = 16
+
+Compiled = Callable[[Tensor], Sequence[Tensor]]
+_STARTED = WeakKeyDictionary[FeatureExtractor, dict[Any, tuple[Compiled | None, list[str]]]]()
 
 
 @torch.no_grad()
@@ -72,7 +77,7 @@ class FrozenPass:
         self.extractor, self.depth, self.runtime = extractor, depth, runtime
         self.preprocessing = extractor.backbone.preprocessing
         self.engine = None if depth == PIXELS else engine
-        self._compiled: Callable[[Tensor], Sequence[Tensor]] | None = None
+        self._compiled: Compiled | None = None
         self._keys: list[str] = []
 
     @property
@@ -82,26 +87,32 @@ class FrozenPass:
         return self.runtime.settings.workers or torch.get_num_threads()
 
     def start_engine(self) -> None:
-        """Compile the backbone, once. If `auto` chose an engine that fails, torch does the work."""
-        if self.engine is None or self._keys:
-            return
+        """Compile the backbone, unless that has been done for this extractor."""
+        if self.engine is not None:
+            started = _STARTED.setdefault(self.extractor, {})
+            if (key := (type(self.engine), self.depth)) not in started:
+                started[key] = self._compile(self.engine)
+            self._compiled, self._keys = started[key]
+
+    def _compile(self, engine: Engine) -> tuple[Compiled | None, list[str]]:
+        """Return the function and its outputs' names. If `auto`'s choice fails, torch works."""
         settings, network = self.runtime.settings, FrozenNetwork(self.extractor, self.depth).eval()
         pixels = drawn_pixels(self.preprocessing, _BATCH)
         expected = frozen_activations(self.extractor, pixels[:1], self.depth, self.runtime).tensors
-        self._keys = list(expected)
         try:
             with torch.no_grad():
-                compiled = self.engine.compile(network, pixels, settings.precision)
+                compiled = engine.compile(network, pixels, settings.precision)
             pairs = zip(compiled(pixels), expected.values(), strict=True)
             same = [(ours[:1] - its).norm() <= 1e-3 * its.norm() for ours, its in pairs]
             if settings.precision == "fp32" and not all(same):
                 raise ValueError("its features differ from torch's")
-            self._compiled = compiled
         except Exception as error:  # Exporters raise many kinds.
-            reason = f"The engine cannot run this backbone: {first_line(error)}"
+            reason = f"The engine cannot run this backbone: {first_line(error.__cause__ or error)}"
             if settings.engine != "auto" or settings.precision != "fp32":
                 raise UserError(f"{reason}. Use fp32, and runtime.engine=torch.") from error
             logger.info(f"{reason}. Using torch.")
+            return None, []
+        return compiled, list(expected)
 
     def begin(self, pixels: Tensor) -> Raw:
         if self._compiled is None:

@@ -123,7 +123,8 @@ class FeatureExtractor(nn.Module):
             pixels.device,
             non_blocking=pixels.is_cuda,  # MPS would read the source after it is freed.
         )
-        state = pixels.float().div_(255).sub_(mean).div_(std).permute(0, 3, 1, 2)
+        state = pixels.permute(0, 3, 1, 2).float().div_(255)
+        state = state.sub_(mean.view(-1, 1, 1)).div_(std.view(-1, 1, 1))
         return Activations(PIXELS, {"state": state})
 
     def _views_key(self, depth: int) -> str:

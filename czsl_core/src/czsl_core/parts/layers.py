@@ -32,10 +32,17 @@ def start_at_zero(layer: nn.Module) -> None:
 
 def pool_map(cells: Tensor, rows: int, columns: int) -> Tensor:
     """Average a map [B, C, H, W] to [B, C, rows, columns], on any device."""
-    if cells.is_mps and (cells.shape[2] % rows or cells.shape[3] % columns):
-        # MPS pools only to a grid that divides the map.
-        return F.adaptive_avg_pool2d(cells.cpu(), (rows, columns)).to(cells.device)
+    height, width = cells.shape[2:]
+    if (height % rows or width % columns) and (cells.is_mps or torch.compiler.is_exporting()):
+        # MPS and ONNX pool only to a grid that divides the map.
+        return _shares(height, rows, cells) @ cells @ _shares(width, columns, cells).T
     return F.adaptive_avg_pool2d(cells, (rows, columns))
+
+
+def _shares(size: int, count: int, like: Tensor) -> Tensor:
+    """Return [count, size], the weights with which adaptive pooling averages along one side."""
+    spans = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+    return like.new_tensor([[(cell in span) / len(span) for cell in range(size)] for span in spans])
 
 
 class Head(nn.Module):

@@ -37,14 +37,12 @@ class PhotoEmbedder:
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self.model, self.runtime = model, runtime
         self.batch_size = 32 if runtime.device.type == "cpu" else 128
-        self._passes: dict[type, FrozenPass] = {}
         self._loading = Lock()
 
     def frozen(self, photos: int) -> FrozenPass:
-        """Return the pass that suits this many photos. An engine is kept once it has started."""
+        """Return the pass that suits this many photos."""
         engine, extractor = choose_engine(self.runtime, photos), self.model.extractor
-        fresh = FrozenPass(extractor, extractor.frozen_depth, self.runtime, engine)
-        return self._passes.setdefault(type(engine), fresh)
+        return FrozenPass(extractor, extractor.frozen_depth, self.runtime, engine)
 
     def batched(self, photos: Iterable[tuple[int, Listed]]) -> Iterator[Numbered]:
         photos = iter(photos)

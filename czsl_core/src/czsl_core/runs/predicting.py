@@ -173,6 +173,7 @@ def _unconfirmed(target: str, threshold: Threshold, precision: float, count: int
     )
     cause = "The validation split is too small to promise"
     if threshold.least < math.inf:
-        return f"{cause} {100 * precision:g}% for the {target}, which is accepted on its own probability. {facts}"
+        rule = "which is accepted on its own probability"
+        return f"{cause} {100 * precision:g}% for the {target}, {rule}. {facts}"
     cause = cause if threshold.photos < fewest_photos(precision) else "The model does not reach"
     return f"No {target} is accepted. {cause} {100 * precision:g}%. {facts} Try a lower --accept."

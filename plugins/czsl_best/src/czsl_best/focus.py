@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_best.statistics import Depths, depths_of
+from czsl_best.statistics import Depths, depths_of, pooling_matrix, quadrants
 from czsl_core import (
     Context,
     Embeddings,
@@ -13,7 +13,6 @@ from czsl_core import (
     Needs,
     PrimitiveEncoder,
     mlp,
-    pool_map,
 )
 
 _PLACE_GAIN = 4
@@ -97,13 +96,13 @@ class Focus(PrimitiveEncoder):
     def forward(self, features: Features) -> Embeddings:
         thing = attribute = object_ = None
         if self.thing is not None:
-            quadrants = [_pooled(features.maps[d], 2).flatten(1) for d in self.object_depths]
-            thing = self.thing(torch.cat([features.pooled, *quadrants], 1))
+            corners = [quadrants(features.maps[d]).flatten(1) for d in self.object_depths]
+            thing = self.thing(torch.cat([features.pooled, *corners], 1))
         if self.object_head is not None:
             object_ = self.object_head(thing)
         if self.cells is not None:
-            maps = [_pooled(features.maps[d], self.options.grid) for d in self.attribute_depths]
-            rows = torch.cat([each.flatten(2).mT for each in maps], 2)
+            grid = self.options.grid
+            rows = torch.cat([_cells(features.maps[d], grid) for d in self.attribute_depths], 2)
             cells = self.cells(rows.flatten(0, 1)).unflatten(0, rows.shape[:2])
             means = cells.mean(1) if self.attention is None else self.attention(cells, thing)
             attribute = self.attribute_head(means)
@@ -147,6 +146,7 @@ class _Standard(nn.BatchNorm1d):
         return super().forward(input)
 
 
-def _pooled(cells: Tensor, side: int) -> Tensor:
-    """Pool a map [B, D, H, W] to [B, D, side, side]. A smaller map's cells are repeated."""
-    return cells if cells.shape[2:] == (side, side) else pool_map(cells, side, side)
+def _cells(cells: Tensor, side: int) -> Tensor:
+    """Pool a map [B, D, H, W] to rows [B, side², D]. A smaller map's cells are repeated."""
+    rows = cells.flatten(2).mT
+    return rows if cells.shape[2:] == (side, side) else pooling_matrix(cells, side).T @ rows

@@ -20,9 +20,6 @@ from czsl_core import (
 
 Depths = tuple[Annotated[int, Field(ge=0)], ...] | None
 
-_GRID = 8
-"""The grid that `focus` asks for too, so that the two share one cache."""
-
 
 class StatisticsOptions(Options):
     depths: Depths = Field(
@@ -34,6 +31,13 @@ class StatisticsOptions(Options):
         None,
         description="The depths at which the means of the four quadrants are read too. If unset, "
         "the blocks at a half and three quarters of the backbone.",
+    )
+    grid: int = Field(
+        8,
+        ge=2,
+        le=64,
+        description="The grid that those maps are cached on. With the grid of `focus`, the two "
+        "share one cache.",
     )
 
 
@@ -60,7 +64,7 @@ class Statistics(nn.Module):
         self.quadrant_depths = depths_of(
             backbone, options.quadrant_depths, (2, 3), f"{prefix}.quadrant_depths"
         )
-        channels = backbone.channels
+        channels, self.grid = backbone.channels, options.grid
         self.width = backbone.width + 2 * sum(channels[d] for d in self.depths)
         self.width += 4 * sum(channels[d] for d in self.quadrant_depths)
         self.mean = nn.Buffer(torch.zeros(self.width))
@@ -68,11 +72,11 @@ class Statistics(nn.Module):
         self.photos = nn.Buffer(torch.zeros(()))
 
     def needs(self) -> Needs:
-        return Needs(moments=tuple(self.depths), depths=tuple(self.quadrant_depths), grid=_GRID)
+        return Needs(moments=tuple(self.depths), depths=tuple(self.quadrant_depths), grid=self.grid)
 
     def forward(self, features: Features) -> Tensor:
         pieces = [features.pooled, *(features.moments[depth] for depth in self.depths)]
-        pieces += [_quadrants(features.maps[depth]) for depth in self.quadrant_depths]
+        pieces += [quadrants(features.maps[depth]) for depth in self.quadrant_depths]
         values = torch.cat([each.flatten(1).float() for each in pieces], 1)
         if self.training:
             self._observe(values.detach())
@@ -89,11 +93,16 @@ class Statistics(nn.Module):
         self.mean.add_(share * shift)
 
 
-def _quadrants(cells: Tensor) -> Tensor:
-    """Average a map [B, C, H, W] over each quadrant, as one product, which is the fastest way."""
+def quadrants(cells: Tensor) -> Tensor:
+    """Average a map [B, C, H, W] over each quadrant, to [B, C, 4]."""
+    return cells.flatten(2) @ pooling_matrix(cells, 2)
+
+
+def pooling_matrix(cells: Tensor, side: int) -> Tensor:
+    """Return [H·W, side²], with which pooling a map is a product. That is the fastest way."""
     height, width = cells.shape[2:]
     each_cell = torch.eye(height * width, device=cells.device).view(-1, 1, height, width)
-    return cells.flatten(2) @ pool_map(each_cell, 2, 2).flatten(1).to(cells.dtype)
+    return pool_map(each_cell, side, side).flatten(1).to(cells.dtype)
 
 
 class Intercept(nn.Module):

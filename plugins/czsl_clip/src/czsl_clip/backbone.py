@@ -4,19 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import open_clip
 import torch
 import torch.nn.functional as F
-from open_clip.transformer import ResidualAttentionBlock
 from pydantic import Field
 from torch import Tensor, nn
 
 from czsl_clip.attention import SplitAttention
-from czsl_clip.loading import load
 from czsl_clip.patches import asked_shape, patch_map
-from czsl_clip.text_tower import ClipText
 from czsl_clip.weight_options import WeightOptions
-from czsl_core import Backbone, BackboneContext, Preprocessing, UserError
+from czsl_core import Backbone, BackboneContext, Preprocessing, TextTower, UserError
 
 
 class Clip(Backbone):
@@ -34,6 +30,13 @@ class Clip(Backbone):
         pass
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
+        # These take seconds, which a dry run need not wait for.
+        import open_clip
+        from open_clip.transformer import ResidualAttentionBlock
+
+        from czsl_clip.loading import load
+        from czsl_clip.text_tower import ClipText
+
         super().__init__(options, context)
         model, source = load(
             getattr(options, "model", None) or self.model_name,
@@ -68,7 +71,7 @@ class Clip(Backbone):
         return self.visual.transformer.resblocks
 
     @property
-    def text(self) -> ClipText:
+    def text(self) -> TextTower:
         return self.text_tower
 
     def stem(self, pixels: Tensor) -> Tensor:

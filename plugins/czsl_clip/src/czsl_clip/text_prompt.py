@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from czsl_clip import wording
 from czsl_clip.prefix_tree import Ids
+from czsl_clip.prompt_cache import through_cache
 from czsl_clip.prompts import Prompts
 from czsl_core import Context
 
@@ -42,7 +43,7 @@ class TextPrompt(Prompts):
         )
 
     def pairs(self, pairs: Tensor) -> Tensor:
-        return self._of_pairs(pairs, self._encode, "embeddings")
+        return self._of_pairs(pairs, self._embeddings, "embeddings")
 
     def token_states(self, pairs: Tensor) -> Tensor:
         return self._of_pairs(pairs, self._states, "states")
@@ -71,7 +72,12 @@ class TextPrompt(Prompts):
         return self._once(f"scored {what}", lambda: encoded(pairs))
 
     def _prompts(self, *names: Ids) -> Tensor:
-        return self._encode(self.vectors, wording.after(self._template, *names))
+        return self._embeddings(self.vectors, wording.after(self._template, *names))
+
+    def _embeddings(self, vectors: Tensor, prompts: Ids) -> Tensor:
+        if len(self._attributes) * len(self._objects) > _FEW_PAIRS:  # Each step may ask anew.
+            return self._encode(vectors, prompts)
+        return through_cache(self.context.backbone, vectors, prompts, self._encode)
 
     def _once(self, key: str, encode: Callable[[], Tensor]) -> Tensor:
         if key not in self._kept:

@@ -9,7 +9,9 @@ from warnings import simplefilter
 
 import onnxruntime
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from czsl_core import utils
 
@@ -18,10 +20,23 @@ INPUT = "photos"
 
 def traced(network: nn.Module, pixels: Tensor, **options: Any) -> Any:
     """Return the `ONNXProgram` of a network that takes uint8 pixels [N, H, W, 3]."""
-    with quietly(), torch.no_grad():
+    with quietly(), torch.no_grad(), _AttentionWithHeads():
         return torch.onnx.export(
             network, (pixels,), input_names=[INPUT], opset_version=20, verbose=False, **options
         )
+
+
+class _AttentionWithHeads(TorchFunctionMode):
+    """Gives attention without heads a dimension for one, as the exporter takes no other."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not F.scaled_dot_product_attention or not args or args[0].dim() != 3:
+            return func(*args, **kwargs or {})
+
+        def headed(value: Any) -> Any:
+            return value[:, None] if isinstance(value, Tensor) and value.dim() == 3 else value
+
+        return func(*map(headed, args), **{k: headed(v) for k, v in (kwargs or {}).items()})[:, 0]
 
 
 def session_of(model: bytes | str, threads: int = 0) -> Any:

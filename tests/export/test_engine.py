@@ -1,0 +1,104 @@
+"""ONNX Runtime in place of torch, for the frozen backbone."""
+
+import onnxruntime
+import pytest
+import torch
+from pytest import approx
+
+import czsl_core
+from czsl_core.features import frozen
+from czsl_core.testing.tiny import TinyCnn, TinyVit
+from czsl_export.engine import OnnxRuntime
+from czsl_export.tracing import traced
+from czsl_export.winograd import use_winograd
+from kit import refused, small_flags, table, train
+
+
+@pytest.fixture
+def compiled(monkeypatch, tmp_path):
+    """The precision of each compilation. 200 photos are many, and the cache is empty."""
+    table()
+    calls, real = [], OnnxRuntime.compile
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(frozen, "MANY_PHOTOS", 200)
+    monkeypatch.setattr(OnnxRuntime, "compile", lambda *a: calls.append(a[-1]) or real(*a))
+    return calls
+
+
+def features_of(run):
+    dataset = run.dataset()
+    [found] = run.cached_features(dataset, [torch.arange(len(dataset.images))])
+    return torch.cat([each.flatten(1) for each in (found.pooled, *found.maps.values())], 1)
+
+
+def distance(ours, theirs):
+    return float(((ours - theirs).norm(dim=1) / theirs.norm(dim=1)).max())
+
+
+def test_many_photos_take_the_engine_once_and_get_torchs_features(compiled, tmp_path):
+    plain = train(tmp_path / "plain", "cot", {"runtime.engine": "torch"})
+    assert not compiled
+    cold, warm = (train(tmp_path / name, "cot") for name in ("cold", "warm"))
+    assert compiled == ["fp32"] and cold.metrics == warm.metrics
+    assert distance(features_of(cold), features_of(plain)) < 2e-4
+    photos = sorted(table().parent.glob("images/*"))
+    few = warm.predict(photos[:9])
+    assert len(compiled) == 1
+    many = warm.predict(photos)
+    assert len(compiled) == 2
+    for ours, theirs in zip(many, few, strict=False):
+        assert ours.object.probability == approx(theirs.object.probability, abs=1e-3)
+
+
+def test_without_the_cache_the_engine_gives_the_same_features(compiled, tmp_path):
+    run = train(tmp_path / "run", "cot", epochs=0)
+    uncached = czsl_core.load_run(run.path, overrides={"runtime.cache": False})
+    assert features_of(run).equal(features_of(uncached))
+
+
+@pytest.mark.parametrize("backbone", [TinyCnn, TinyVit])
+def test_int8_is_near_fp32_and_has_its_own_cache(backbone, compiled, tmp_path):
+    run = train(tmp_path / "run", "cot", {"runtime.engine": "torch"}, backbone=backbone, epochs=0)
+    rough = czsl_core.load_run(run.path, precision="int8", overrides={"runtime.engine": "auto"})
+    assert 1e-3 < distance(features_of(rough), features_of(run)) < 0.2 and compiled == ["int8"]
+
+
+def test_an_engine_that_is_wrong_gives_way_unless_it_was_asked_for(compiled, monkeypatch, tmp_path):
+    wrong = lambda _, network, *rest: lambda pixels: network(255 - pixels)  # noqa: E731
+    plain = train(tmp_path / "plain", overrides={"runtime.engine": "torch"})
+    monkeypatch.setattr(OnnxRuntime, "compile", wrong)
+    said = refused("run", *small_flags(), "--set", "runtime.engine=onnx", "--out", tmp_path / "no")
+    assert "differ from torch's" in said
+    assert train(tmp_path / "auto").metrics == plain.metrics
+
+
+def test_an_engine_refuses_a_precision_that_it_lacks(tmp_path):
+    flags = ["--set", "runtime.engine=onnx", "--precision", "bf16", "--out", tmp_path / "run"]
+    assert "fp32 or int8" in refused("run", *small_flags(), *flags)
+
+
+def test_winograds_convolutions_are_the_plain_ones():
+    torch.manual_seed(0)
+    layers = [
+        torch.nn.Conv2d(3, 64, 3, padding=1),
+        *(torch.nn.Conv2d(64, 70, 3, padding=1), torch.nn.BatchNorm2d(70), torch.nn.ReLU()),
+        torch.nn.Conv2d(70, 64, 3, padding=1, stride=2),
+        *[torch.nn.Conv2d(64, 64, 3, padding=1, bias=False)] * 2,
+        torch.nn.Conv2d(64, 64, 3, padding=2, dilation=2),
+        torch.nn.Conv2d(64, 64, 3),
+    ]
+    network, maps = torch.nn.Sequential(*layers).eval(), torch.randn(3, 3, 13, 10)
+    program = traced(network, maps)
+    use_winograd(program.model)
+    assert sum(node.op_type == "Conv" for node in program.model.graph) == 4
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    [found] = session.run(None, {"photos": maps.numpy()})
+    assert found == approx(network(maps).detach().numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(8, 8), (3, 2), (5, 14)])
+def test_an_exported_pooling_is_torchs(rows, columns, monkeypatch):
+    cells = torch.randn(2, 3, 14, 6)
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    expected = torch.nn.functional.adaptive_avg_pool2d(cells, (rows, columns))
+    torch.testing.assert_close(czsl_core.pool_map(cells, rows, columns), expected)
