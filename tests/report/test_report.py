@@ -117,7 +117,7 @@ def moved(run, tmp_path):
 def test_every_section_is_there_and_nothing_is_fetched_or_run(page):
     shipped = {entry.name for entry in registry().of_kind("section") if entry.version != "file"}
     assert NEED_PHOTOS | {"synthesis"} < set(page.text) - {"top"} <= shipped
-    assert len(page.text) - 1 == 13
+    assert len(page.text) - 1 == 14
     addresses = [a[key] for _, a in page.tags for key in ("src", "href") if key in a]
     assert addresses and all(each.startswith(("data:image/", "#")) for each in addresses)
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}

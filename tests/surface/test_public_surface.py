@@ -45,6 +45,6 @@ def test_every_type_in_a_public_signature_can_be_imported():
 
 
 def test_flags_lists_every_flag_of_the_run_command():
-    own = {"recipe", "out", "resume", "overrides", "plugins", "dry_run", "as_json"}
+    own = {"recipe", "out", "resume", "overrides", "plugins", "dry_run", "as_json", "start_from"}
     flags = {each.name for each in cli.get_command(None, "run").params} - own
     assert flags == set(czsl_core.Flags.__annotations__)

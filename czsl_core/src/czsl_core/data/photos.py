@@ -60,16 +60,28 @@ def open_photo(
     source: Path | str | bytes, *, draft: bool = False, true_colour: bool = True
 ) -> Image.Image:
     """Open a file or its bytes, upright and in sRGB. With `draft`, a JPEG is decoded small."""
-    photo_formats()
-    with _reading(source), warnings.catch_warnings():
+    with without_pillows_warnings():
+        return decode_photo(source, draft, true_colour)
+
+
+@contextmanager
+def without_pillows_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # About odd EXIF tags.
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if draft:
-                image.draft(None, (96, 96))
-            return as_rgb(image, true_colour)
+        yield
+
+
+def decode_photo(source: Path | str | bytes, draft: bool, true_colour: bool) -> Image.Image:
+    """Do `open_photo`'s work without touching the warning filters, which all threads share."""
+    photo_formats()
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    with _reading(source), Image.open(file) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if draft:
+            image.draft(None, (96, 96))
+        return as_rgb(image, true_colour)
 
 
 def as_rgb(image: Image.Image, true_colour: bool = True) -> Image.Image:

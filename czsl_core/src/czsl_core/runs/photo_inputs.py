@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core.data.finding import each_photo
-from czsl_core.data.photos import as_rgb, open_photo
+from czsl_core.data.photos import as_rgb, decode_photo
 from czsl_core.errors import UserError, listed
 
 Photo = Image.Image | Path | str | bytes | np.ndarray | Tensor
@@ -59,7 +59,7 @@ def name_of(photo: Listed) -> str | None:
 def opened(photo: Listed, true_colour: bool) -> Image.Image:
     if isinstance(photo, Image.Image):
         return as_rgb(photo, true_colour)
-    return open_photo(photo, true_colour=true_colour)
+    return decode_photo(photo, False, true_colour)
 
 
 def _arrays(values: NDArray[Any] | Tensor) -> list[NDArray[Any]]:

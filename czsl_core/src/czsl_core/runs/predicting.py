@@ -12,6 +12,7 @@ import xxhash
 from torch import Tensor
 
 from czsl_core.data.pair_list import ANY
+from czsl_core.data.photos import without_pillows_warnings
 from czsl_core.errors import UserError
 from czsl_core.evaluation.acceptance import Threshold, fewest_photos
 from czsl_core.evaluation.calibration import Calibration
@@ -95,7 +96,8 @@ class Predictor:
         bar = nullcontext(lambda _: None) if total is None else progress_bar("Photos", total)
         with closing(batches), bar as advance:
             while True:
-                with self.runtime.working():  # Never across a yield, where the caller's code runs.
+                # Never across a yield, where the caller's code runs.
+                with self.runtime.working(), without_pillows_warnings():
                     answers = next(batches, [])
                 if shared:
                     answers = self.runtime.gather(answers)
@@ -137,7 +139,11 @@ class Predictor:
         self, photos: Sequence[Listed], ranker: Ranker, choice: Choice
     ) -> list[Answer]:
         answers, backbone = [], self.folder.info["settings"]["parts.backbone"]
-        with self.runtime.working(), progress_bar("Photos", len(photos)) as advance:
+        with (
+            self.runtime.working(),
+            without_pillows_warnings(),
+            progress_bar("Photos", len(photos)) as advance,
+        ):
             for batch in embedded_through_cache(self.embedder, photos, backbone):
                 answers += ranker.answers(batch, choice)
                 advance(len(batch.good) + len(batch.bad))

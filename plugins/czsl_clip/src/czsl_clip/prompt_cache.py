@@ -11,24 +11,22 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from czsl_clip.prefix_tree import Ids
-from czsl_core import Backbone, UserError, utils
+from czsl_core import UserError, utils
 
 WORTH_SECONDS = 2.0
 
 
-def through_cache(
-    backbone: Backbone, vectors: Tensor, prompts: Ids, encode: Callable[[Tensor, Ids], Tensor]
-) -> Tensor:
+def through_cache(vectors: Tensor, prompts: Ids, encode: Callable[[Tensor, Ids], Tensor]) -> Tensor:
     """Return `encode(vectors, prompts)` [N, W]. It is kept on disk if it took long."""
     device = vectors.device.type
     precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else "fp32"
-    key = hashlib.sha256(f"{backbone.digest} {precision} {device} {prompts.shape}".encode())
+    key = hashlib.sha256(f"{precision} {device} {prompts.shape}".encode())
     key.update(prompts.tobytes() + vectors.float().cpu().numpy().tobytes())
     folder = utils.cache_folder() / "features" / key.hexdigest()[:24]
     path = folder / "prompts" / "embeddings.safetensors"
     with suppress(OSError, SafetensorError, KeyError):
         stored = load(path.read_bytes())
-        # One prompt is encoded again, which shows a change in the code or the libraries.
+        # One prompt is encoded again, which shows a change in the tower or the libraries.
         kept, probe = stored["rows"].to(vectors.device), encode(vectors, prompts[-1:])[0]
         intact = stored["rows"].double().sum().isclose(stored["sum"], 1e-9)
         if (

@@ -77,7 +77,7 @@ class TextPrompt(Prompts):
     def _embeddings(self, vectors: Tensor, prompts: Ids) -> Tensor:
         if len(self._attributes) * len(self._objects) > _FEW_PAIRS:  # Each step may ask anew.
             return self._encode(vectors, prompts)
-        return through_cache(self.context.backbone, vectors, prompts, self._encode)
+        return through_cache(vectors, prompts, self._encode)
 
     def _once(self, key: str, encode: Callable[[], Tensor]) -> Tensor:
         if key not in self._kept:
