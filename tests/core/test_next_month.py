@@ -136,6 +136,10 @@ def test_a_refit_trains_on_everything_and_keeps_what_the_run_chose(place, tmp_pa
         np.unique(old.dataset.labels, axis=0)
     )
     assert "accepted" in answers[0]
+    again = [
+        czsl_core.resolve(refit.path, data=data).config.train for data in (None, place / "all")
+    ]
+    assert [each.refit_of for each in again] == [old.path, None]
     for command in (["evaluate"], ["report"], ["refit"], ["compare", old.path]):
         assert f"refit of {old.path}" in refused(*command, refit.path, *PLUGIN)
     assert czsl_json("evaluate", refit.path, "--data", place / "added", *PLUGIN)["test"]["open"]

@@ -10,6 +10,7 @@ from czsl_core.progress import restored_reporting
 from czsl_core.settings.layers import Flags, Layer, Override, flag_layers, nest
 from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe
 from czsl_core.settings.resolve import resolve_layers
+from czsl_core.settings.schema import EARLIER_RUNS
 from czsl_core.settings.settings import Settings
 
 if TYPE_CHECKING:
@@ -224,7 +225,7 @@ def _on_this_machine(
     resolved_device = choose_device(validated(Runtime, {"device": device or "auto"}, "runtime."))
     runtime: dict[str, Any] = {"device": str(resolved_device), "compile": False}
     if resolved_device.type != folder.info["device"].partition(":")[0]:
-        runtime["precision"] = "fp32"
+        runtime |= {"precision": "fp32", "engine": "auto"}
     user_layers = flag_layers({"backbone": backbone, "precision": precision}, overrides)
     return [stored_layer(folder), Layer({"runtime": runtime}), *user_layers]
 
@@ -240,7 +241,11 @@ def _layers(
     if isinstance(recipe, Settings):
         layers = [_layer_of(recipe)]
     else:
-        layers = [] if recipe is None else [*map(Layer, read_recipe(find_file("recipe", recipe)))]
+        file = None if recipe is None else find_file("recipe", recipe)
+        layers = [*map(Layer, read_recipe(file))] if file else []
+        if file and flags.get("data") is not None and file.with_name("run.json").exists():
+            # A run's settings on other data have nothing to do with the runs that it followed.
+            layers.append(Layer(nest(dict.fromkeys(EARLIER_RUNS))))
     if start_from is not None:
         from czsl_core.runs.following import following_layers
 

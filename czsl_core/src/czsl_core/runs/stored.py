@@ -10,6 +10,7 @@ from czsl_core.runs.provenance import own_names
 from czsl_core.settings.layers import Layer, merge, nest
 from czsl_core.settings.recipes import read_recipe
 from czsl_core.settings.resolve import resolve_layers
+from czsl_core.settings.schema import EARLIER_RUNS
 from czsl_core.settings.settings import Settings, flatten
 
 logger = logging.getLogger(__name__)
@@ -20,8 +21,6 @@ _FORMAT_1 = {
     "evaluation": {"bias": "best-hm"},
 }
 """How runs behaved whose recipes lack these settings."""
-EARLIER_RUNS = ("data.split_of", "train.start_from", "train.refit_of")
-"""The settings that name another run."""
 _ARITHMETIC = ("runtime.precision", "train.accumulate")
 _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 

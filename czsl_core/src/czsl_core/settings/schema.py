@@ -269,3 +269,5 @@ class RunConfig(Options):
 
 
 PART_KINDS = tuple(Parts.model_fields)
+EARLIER_RUNS = ("data.split_of", "train.start_from", "train.refit_of")
+"""The settings that name another run."""

@@ -10,6 +10,7 @@ from warnings import simplefilter
 import onnxruntime
 import torch
 import torch.nn.functional as F
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -21,9 +22,11 @@ INPUT = "photos"
 def traced(network: nn.Module, pixels: Tensor, **options: Any) -> Any:
     """Return the `ONNXProgram` of a network that takes uint8 pixels [N, H, W, 3]."""
     with quietly(), torch.no_grad(), _AttentionWithHeads():
-        return torch.onnx.export(
+        program: Any = torch.onnx.export(
             network, (pixels,), input_names=[INPUT], opset_version=20, verbose=False, **options
         )
+    ClearMetadataAndDocStringPass()(program.model)  # It has the paths of the source files.
+    return program
 
 
 class _AttentionWithHeads(TorchFunctionMode):
