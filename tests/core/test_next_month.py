@@ -104,6 +104,20 @@ def test_untrained_the_new_model_scores_known_labels_as_the_old_did(place, recip
     torch.testing.assert_close(*scores, atol=1e-4, rtol=1e-4)
 
 
+def test_training_starts_from_a_share_of_the_old_weights(place, tmp_path):
+    def first_loss(share):
+        overrides = {"train.start_share": share, "train.learning_rate": 1e-9}
+        flags = {"epochs": 1, "plugins": [TINY_PLUGIN], "out": tmp_path / str(share)}
+        run = czsl_core.run(start_from=place / "old", overrides=overrides, **flags)
+        return run.history[0]["loss"]["total"], RunFolder(run.path).weights()
+
+    losses, (fresh, mixed, whole) = zip(*map(first_loss, (0, 0.4, 1)), strict=True)
+    key = next(key for key in whole if key.startswith("composer/"))
+    torch.testing.assert_close(whole[key], RunFolder(place / "old").weights()[key])
+    torch.testing.assert_close(mixed[key], 0.6 * fresh[key] + 0.4 * whole[key])
+    assert losses[0] > losses[1] > losses[2]
+
+
 def test_another_backbone_takes_only_the_split(place, tmp_path):
     flags = ["--backbone", "small-vit", "--epochs", 0, *PLUGIN, "--out", tmp_path]
     said = czsl("run", "--from", place / "old", "--data", place / "all", *flags).stderr

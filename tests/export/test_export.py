@@ -46,7 +46,7 @@ def exported(run, out):
     for count in (1, 5):
         [found] = session.run(None, {"photos": pixels[:count]})
         assert found == approx(probabilities_of(run, photos)[:count], abs=1e-3)
-    assert b".py\"" not in (out / "model.onnx").read_bytes()
+    assert b'.py"' not in (out / "model.onnx").read_bytes()
     return onnx.load(out / "model.onnx").graph
 
 

@@ -44,9 +44,14 @@ def warm_start(
     both = torch.cat([attributes, objects + counts[0] * (objects >= 0)])
     axes = {1: (attributes, counts[0]), 2: (objects, counts[1]), 3: (both, sum(counts))}
     learnt, taken = _learnt(earlier, settings), 0
+    # Shrink and perturb (Ash and Adams). A backbone's weights and running statistics stay whole.
+    modules = {"heads": model.heads, **model.parts}.items()
+    shrunk = {f"{key}/{name}" for key, each in modules for name, _ in each.named_parameters()}
+    share = settings.config.train.start_share if settings.config.train.epochs else 1.0
     for key in learnt.keys() & state.keys() & larger.keys():
         if (filled := _filled(state[key], learnt[key], larger[key].shape, axes)) is not None:
-            state[key], taken = filled, taken + 1
+            state[key] = state[key].lerp(filled, share) if key in shrunk else filled
+            taken += 1
     model.load_state(state, {})
     logger.info(
         f"Starting from {earlier.path}, with {taken:,} of the {len(learnt):,} tensors that it "

@@ -188,6 +188,11 @@ class Train(Options):
     start_from: LocalPath | None = Field(
         None, description="A run whose weights training starts from. `--from` sets it."
     )
+    start_share: Fraction = Field(
+        0.4,
+        description="The share of those weights in the start, where the rest is a fresh draw. "
+        "Training on from whole ones generalises worse. With 0 epochs it is 1.",
+    )
     refit_of: LocalPath | None = Field(
         None,
         description="A run whose photos are all trained on, and whose epoch, biases and "
