@@ -56,7 +56,9 @@ def test_the_manuals_program_gives_predicts_answer_without_torch(tmp_path):
         "best",
         {"tuning.image_size": "40x24", "tuning.resize": "crop", "train.min_steps": 60},
     )
-    assert "Scan" not in {node.op_type for node in exported(run, tmp_path / "my-model").node}
+    assert not {"Scan", "Loop"} & {
+        node.op_type for node in exported(run, tmp_path / "my-model").node
+    }
     labels = json.loads((tmp_path / "my-model/labels.json").read_text())
     assert (labels["width"], labels["height"], labels["resize"]) == (40, 24, "crop")
     Image.open(table().parent / "images/0003.png").resize((91, 67)).save(tmp_path / "photo.jpg")

@@ -65,7 +65,10 @@ class Similarity(Scorer):
             candidates.pairs[:, 1] + first_object if path == "object" else candidates.pairs[:, 0]
             for path in queries
         ]
-        scores = F.embedding_bag(torch.stack(rows, 1), table, mode="sum")
+        if torch.compiler.is_exporting():  # In ONNX, the bag would be a loop over the candidates.
+            scores = table[torch.stack(rows)].sum(0)
+        else:
+            scores = F.embedding_bag(torch.stack(rows, 1), table, mode="sum")
         return (scores if query is None else scores.addmm_(labels["direct"], query.T)).T
 
     @property
