@@ -96,6 +96,17 @@ def test_winograds_convolutions_are_the_plain_ones():
     assert found == approx(network(maps).detach().numpy(), abs=1e-5)
 
 
+def test_a_small_term_that_guards_a_division_or_a_root_is_kept():
+    class Guarded(torch.nn.Module):
+        def forward(self, values):
+            return (values + 1e-8).sqrt(), values / (values + 1e-12)
+
+    zero = torch.zeros(1)
+    session = onnxruntime.InferenceSession(traced(Guarded(), zero).model_proto.SerializeToString())
+    root, share = session.run(None, {"photos": zero.numpy()})
+    assert root == approx([1e-4]) and share == [0]
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(8, 8), (3, 2), (5, 14)])
 def test_an_exported_pooling_is_torchs(rows, columns, monkeypatch):
     cells = torch.randn(2, 3, 14, 6)

@@ -10,7 +10,9 @@ from warnings import simplefilter
 import onnxruntime
 import torch
 import torch.nn.functional as F
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer, rewriter
+from onnxscript.rewriter.rules.common import fuse_batchnorm_into_conv_rule
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -21,12 +23,28 @@ INPUT = "photos"
 
 def traced(network: nn.Module, pixels: Tensor, **options: Any) -> Any:
     """Return the `ONNXProgram` of a network that takes uint8 pixels [N, H, W, 3]."""
-    with quietly(), torch.no_grad(), _AttentionWithHeads():
-        program: Any = torch.onnx.export(
-            network, (pixels,), input_names=[INPUT], opset_version=20, verbose=False, **options
-        )
-    ClearMetadataAndDocStringPass()(program.model)  # It has the paths of the source files.
+    options |= {"input_names": [INPUT], "opset_version": 20, "optimize": False}
+    with quietly(), torch.no_grad():
+        with _AttentionWithHeads():
+            program: Any = torch.onnx.export(network, (pixels,), verbose=False, **options)
+        _simplify(program.model)
     return program
+
+
+def _simplify(model: Any) -> None:
+    """Fold constants and batch norms. The exporter's own optimiser would take x + 1e-8 for x."""
+    optimizer.inline(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    rewriter.rewrite(model, [fuse_batchnorm_into_conv_rule])
+    for each in (
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+        passes.ClearMetadataAndDocStringPass(),  # It has the paths of the source files.
+    ):
+        each(model)
 
 
 class _AttentionWithHeads(TorchFunctionMode):
