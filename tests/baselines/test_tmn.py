@@ -88,6 +88,15 @@ def test_gates_start_even_on_frozen_words(small):
     assert not any(weight.requires_grad for weight in model.labels.parameters())
 
 
+def test_the_words_can_learn_so_that_equal_vectors_part(small):
+    model, _ = kit.build(
+        **small("tmn", NARROW | {"labels.word-pair.train_words": True}, labels="word-pair")
+    )
+    model.labels.pairs(torch.tensor([[0, 1]])).sum().backward()
+    assert model.labels.words.attributes.grad.any(1).nonzero().tolist() == [[0]]
+    assert model.labels.words.objects.grad.any(1).nonzero().tolist() == [[1]]
+
+
 @torch.no_grad()
 def test_the_loss_is_cross_entropy_against_the_drawn_pairs(tmn):
     model, piece, objective = tmn

@@ -1,4 +1,4 @@
-"""Runs czsl, and prints the test split's exact AUC after each epoch.
+"""Runs czsl, and prints the test split's exact AUC after each epoch, in the validation's world.
 
 It shows how much of a result is the choice of epoch. Nothing may be chosen on what it prints.
 
@@ -14,7 +14,7 @@ from czsl_core.evaluation.top_scores import outcome_of
 
 
 def validate(loop, name="closed", real=EvaluationLoop.validate):
-    world = loop._closed("test")
+    world = loop._closed("test") if name == "closed" else loop._validation_world(name)
     rows = loop._observe("test", {"": (world, loop._candidates(world))}, {})
     print(f"test AUC {exact_metrics(outcome_of(rows['', ''], world))['auc']:.1f}", flush=True)
     return real(loop, name)
