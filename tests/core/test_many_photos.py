@@ -194,3 +194,15 @@ def test_two_processes_finish_one_file(folder, photos, tmp_path):
     out.write_bytes(out.read_bytes()[:9000])
     said = in_two_processes(*command, "--out", out, "--resume").stderr
     assert read(out) == same(expected) and said.count("photos already") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_the_processes_leave_their_group_before_python_exits(folder, tmp_path):
+    (watch := tmp_path / "watch.py").write_text(
+        "import atexit, torch, czsl_core\n"
+        "atexit.register(lambda: print(f'joined={torch.distributed.is_initialized()}'))\n"
+        "class Unused(czsl_core.Loss): ...\n"
+    )
+    photo = next((table().parent / "images").iterdir())
+    said = in_two_processes("predict", folder, photo, *PLUGIN, "--plugin", watch).stdout
+    assert said.count("joined=False") == 2

@@ -1,5 +1,6 @@
 """The device, the precision and the processes of a run."""
 
+import atexit
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -32,6 +33,12 @@ def _local_processes() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
+def _leave_group() -> None:
+    """End the group's threads. One that frees a tensor while Python exits aborts the process."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
 class Runtime:
     def __init__(self, settings: RuntimeSettings) -> None:
         self.settings = settings
@@ -41,7 +48,10 @@ class Runtime:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from accelerate import PartialState
 
+            joined = torch.distributed.is_initialized()
             self._group = PartialState(cpu=self.device.type == "cpu")
+            if not joined:
+                atexit.register(_leave_group)
             self.rank, self.processes = self._group.process_index, self._group.num_processes
             if self.device.type == "cuda":
                 self.device = self._group.device
