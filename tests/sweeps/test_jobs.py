@@ -12,17 +12,24 @@ from kit import czsl, czsl_json, small, small_flags
 FAULTY = """
 import czsl_core
 
-class Faulty(czsl_core.Composer):
+class FailingJob(czsl_core.Composer):
     def forward(self, attributes, objects):
         raise czsl_core.UserError("It cannot.")
 """
 
 
 def test_jobs_give_the_figures_of_one_and_a_failure_stops_no_other(tmp_path):
-    (tmp_path / "faulty.py").write_text(FAULTY)
-    command = ["sweep", *small_flags(), "--epochs", 1, "--plugin", tmp_path / "faulty.py"]
+    (tmp_path / "failing_job.py").write_text(FAULTY)
+    command = ["sweep", *small_flags(), "--epochs", 1, "--plugin", tmp_path / "failing_job.py"]
     done = czsl(
-        *command, "--grid", "composer=faulty,sum", "--jobs", 2, "--out", tmp_path / "two", status=1
+        *command,
+        "--grid",
+        "composer=failing-job,sum",
+        "--jobs",
+        2,
+        "--out",
+        tmp_path / "two",
+        status=1,
     )
     assert done.stderr.count("Starting") == 2 and "failed: It cannot." in done.stderr
     assert done.stderr.rindex("Starting") < done.stderr.index("failed")
