@@ -10,15 +10,15 @@ from czsl_data.formats.field_layout import METADATA, SPLIT_FOLDER
 from czsl_data.loading.reading import read_records
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=[True, False], ids=["zip", "before torch 1.6"])
+def read(tmp_path, request):
     def lay_out(records, train, val="", test="", **extra):
         (tmp_path / SPLIT_FOLDER).mkdir()
         for split, text in {"train": train, "val": val, "test": test}.items():
             (tmp_path / SPLIT_FOLDER / f"{split}_pairs.txt").write_bytes(text.encode())
         keys = ("image", "attr", "obj", "set")
         entries = [dict(zip(keys, record, strict=True), **extra) for record in records]
-        torch.save(entries, tmp_path / METADATA)
+        torch.save(entries, tmp_path / METADATA, _use_new_zipfile_serialization=request.param)
         return read_records(DataSettings(path=tmp_path))
 
     return lay_out

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from czsl_core import SPLITS, DataFormat, DataSettings, Records, UserError
 from czsl_core.utils import listed, read_text
 from czsl_data.finding import is_junk
 from czsl_data.formats.folder_names import split_named
+from czsl_data.formats.torch_records import load_records
 
 SPLIT_FOLDER = "compositional-split-natural"
 METADATA = f"metadata_{SPLIT_FOLDER}.t7"
@@ -91,16 +89,8 @@ def _choose_metadata(folder: Path) -> Path:
 
 
 def _load_metadata(path: Path) -> list[dict[str, str]]:
-    import torch
-
-    # pandas and NumPy leave their own strings and numbers in the records. NumPy 1 had another name.
-    scalar = np.int64().__reduce__()[0]
-    kinds = [type(np.dtype(code)) for code in "U?ilqfd"]
-    plain: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *kinds]
     try:
-        allowed = torch.serialization.get_safe_globals()
-        with torch.serialization.safe_globals([each for each in plain if each not in allowed]):
-            content: Any = torch.load(path, map_location="cpu", weights_only=True)
+        content = load_records(path)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # The unpickler raises many kinds on a damaged file.
