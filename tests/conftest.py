@@ -1,6 +1,7 @@
 import gc
 import importlib
 import os
+import platform
 import runpy
 import sys
 import zipfile
@@ -16,6 +17,9 @@ from czsl_core.plugins.registry import Registry, registry
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core to itself.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The tests' tolerances are those of fp32. Held to AVX2, a processor with bf16 takes that too.
+if platform.machine().lower() in ("x86_64", "amd64"):
+    os.environ.setdefault("ATEN_CPU_CAPABILITY", "avx2")
 # The workers inherit these. With them, glibc keeps freed memory and need not fault it in again.
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))

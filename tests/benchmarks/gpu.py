@@ -128,11 +128,17 @@ class Case:
                     total.backward()
                 yield self.batch
 
+    def _loader_workers(self):
+        """Up to 8. Each keeps batches in shared memory, of which a container may have little."""
+        shape = self.batch, 3, *self.extractor.backbone.preprocessing.shape
+        free = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else math.inf
+        return int(min(cores(), 8, free / (3 * 4 * math.prod(shape))))
+
     def plain(self):
         device, objective = self.runtime.device, Objective(self.model.train(self.trains))
         weights = [each for each in self.model.parameters() if each.requires_grad]
         optimizer = torch.optim.Adam(weights, 1e-5) if self.trains else None
-        workers = min(cores(), 8) if device.type == "cuda" else 0
+        workers = self._loader_workers() if device.type == "cuda" else 0
         endless = torch.utils.data.RandomSampler(self.photos, True, 10**7)
         loader = DataLoader(
             self.photos, self.batch, sampler=endless, num_workers=workers, pin_memory=bool(workers)
@@ -187,12 +193,17 @@ def measure(title, table, overrides, seconds):
         torch.cuda.reset_peak_memory_stats()
     ours = rate(case.ours(), seconds)
     peak = torch.cuda.max_memory_allocated() / 1e9 if on_card else peak_gb()
-    bare, plain = rate(case.bare(), seconds), rate(case.plain(), seconds)
+    bare = rate(case.bare(), seconds)
     line = (
         f"{title}, {case.runtime.settings.precision}, {case.batch} photos a pass: {ours:,.0f} "
         f"photos/s, peak memory {peak:.1f} GB, {ours / bare:.2f}× the bare backbone (target 0.8), "
-        f"{ours / plain:.2f}× the plain loop (target 2)"
     )
+    try:
+        plain = rate(case.plain(), seconds)
+        line += f"{ours / plain:.2f}× the plain loop (target 2)"
+    except RuntimeError as error:  # Its workers or its memory may fail where ours do not.
+        plain = math.nan
+        line += f"and the plain loop failed: {czsl.utils.first_line(error)}"
     return line, (ours, bare, plain)
 
 

@@ -1,12 +1,12 @@
 """How the benchmarks measure: processor seconds on one thread, which other work moves little."""
 
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import psutil
 import torch
 
 
@@ -24,6 +24,10 @@ def seconds_of(function):
 
 
 def peak_gb():
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e9
+    import resource
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 

@@ -90,10 +90,10 @@ def test_a_fill_holds_up_no_run_on_other_photos(tmp_path, monkeypatch):
     other = shutil.copytree(table().parent, tmp_path / "other")
     for photo in other.glob("images/*"):
         photo.write_bytes(photo.read_bytes() + b"\0")
-    fill, finished = filling._fill, []
+    fill, finished = filling._add_activations, []
 
     def meanwhile(*arguments):
-        monkeypatch.setattr(filling, "_fill", fill)
+        monkeypatch.setattr(filling, "_add_activations", fill)
         flags = {"data": other / "labels.csv", "epochs": 0}
         second = threading.Thread(target=lambda: finished.append(train(tmp_path / "b", **flags)))
         second.start()
@@ -101,7 +101,7 @@ def test_a_fill_holds_up_no_run_on_other_photos(tmp_path, monkeypatch):
         assert finished
         fill(*arguments)
 
-    monkeypatch.setattr(filling, "_fill", meanwhile)
+    monkeypatch.setattr(filling, "_add_activations", meanwhile)
     train(tmp_path / "a", epochs=0)
 
 

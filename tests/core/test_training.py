@@ -114,7 +114,8 @@ def test_a_fine_tuned_backbone_is_stored_from_its_first_tuned_block(tmp_path, ex
     tuning = {"tuning.mode": "full", "tuning.blocks": 2, "runtime.checkpointing": True}
     run = train(tmp_path, "cot", tuning | extra)
     assert {key.split(".")[1] for key in weights(run) if key.startswith("backbone/")} == {"2", "3"}
-    assert czsl_core.load_run(tmp_path, device="cpu").evaluate() == run.metrics
+    again = czsl_core.load_run(tmp_path, device="cpu", precision=extra.get("runtime.precision"))
+    assert again.evaluate() == run.metrics
 
 
 class Unstable(Loss):

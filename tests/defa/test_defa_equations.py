@@ -12,7 +12,7 @@ from pytest import approx
 
 import czsl_core
 from czsl_core.testing.tiny import TinyCnn, TinyVit
-from czsl_defa.projectors import _Attention
+from czsl_defa.projectors import AttentionProjectors
 from kit import build
 from literal import cos, cross_entropy, one_step, pair_label
 
@@ -220,11 +220,15 @@ def test_eq_8s_target_takes_a_gradient_unless_it_is_stopped(stop):
 @pytest.mark.parametrize("token_width", [12, 7])
 def test_the_attention_projector_is_torchs_attention(token_width):
     backbone = SimpleNamespace(width=12, token_width=token_width)
-    block = _Attention(SimpleNamespace(backbone=backbone, aligned=False), heads=3)
-    for weight in block.parameters():
+    context = SimpleNamespace(
+        backbone=backbone, aligned=False, width=5, embeddings={"attribute", "object"}
+    )
+    encoder = AttentionProjectors(AttentionProjectors.Options(heads=3), context).eval()
+    for weight in encoder.parameters():
         weight.add_(0.3 * torch.randn_like(weight))
     pooled, tokens = torch.randn(4, 12), 3 * torch.randn(4, 5, token_width) + 1
-    keys = block.token_norm(tokens)
-    expected = pooled + block.attention(block.query_norm(pooled)[:, None], keys, keys)[0][:, 0]
-    found = block(pooled, torch.nn.functional.layer_norm(tokens, [token_width]))
-    torch.testing.assert_close(found, expected)
+    found = encoder(czsl_core.Features(pooled=pooled, tokens=tokens))
+    for path, block in encoder.blocks.items():
+        keys = block.token_norm(tokens)
+        attended = block.attention(block.query_norm(pooled)[:, None], keys, keys)[0][:, 0]
+        torch.testing.assert_close(found[path], encoder.heads[path](pooled + attended))

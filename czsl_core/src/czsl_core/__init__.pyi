@@ -108,6 +108,7 @@ from .runs.folder import RunFolder as RunFolder
 from .runs.job import Job as Job
 from .runs.job import Selection as Selection
 from .runs.run import Run as Run
+from .runs.shared_pass import fill_cache as fill_cache
 from .runs.stored_settings import stored_settings as stored_settings
 from .runtime.runtime import Runtime as Runtime
 from .settings.layers import Override as Override

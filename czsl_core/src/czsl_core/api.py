@@ -74,7 +74,7 @@ def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = Non
     from czsl_core.runs.stored_settings import resumed_settings
 
     if (folder := RunFolder(path)).holds_work:
-        resumed_settings(folder, [_layer_of(settings)])
+        resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
         if dataset is not None:
             check_data(folder.dataset, dataset)
 
@@ -158,7 +158,8 @@ def refit(
     changes = registry().function("refit_settings", "A refit")(
         source, settings, None if data is None else data_path(data), overrides or {}
     )
-    return run(resolve_layers([_layer_of(settings), Layer(nest(changes))]), out=out, resume=resume)
+    changed = resolve_layers([_layer_of(settings), Layer(nest(changes))])
+    return run(changed, out=out, resume=resume, precision=precision)
 
 
 def _open_finished(
@@ -195,7 +196,7 @@ def load_run(
         path: The run's folder.
         backbone: Where the same pretrained weights are now, if they have moved.
         device: As `--device`. By default, `auto`.
-        precision: By default, the run's own, or fp32 on another type of device.
+        precision: By default, the run's own if the device has it, and else the device's.
         overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys.
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
@@ -226,7 +227,7 @@ def _on_this_machine(
     )
     runtime: dict[str, Any] = {"device": str(resolved_device), "compile": False}
     if resolved_device.type != folder.info["device"].partition(":")[0]:
-        runtime |= {"precision": "fp32", "engine": "auto"}
+        runtime["engine"] = "auto"
     user_layers = flag_layers({"backbone": backbone, "precision": precision}, overrides)
     return [stored_layer(folder), Layer({"runtime": runtime}), *user_layers]
 
@@ -244,6 +245,8 @@ def _layers(
     elif recipe is not None:
         tables = read_recipe(find_file("recipe", recipe))
     own = flag_layers(flags, overrides)
+    if isinstance(recipe, Settings):
+        own = [*_asked_precision(recipe), *own]
     given = {key: value for layer in own for key, value in flatten(layer.values).items()}
     named = {name: value for name, value in flags.items() if value is not None}
     run = _run_of(recipe)
@@ -279,3 +282,10 @@ def _run_of(recipe: Recipe | None) -> "RunFolder | None":
 
 def _layer_of(settings: Settings) -> Layer:
     return Layer(settings.to_dict())
+
+
+def _asked_precision(settings: Settings) -> list[Layer]:
+    """Return the precision as a flag if it was one, so that it does not give way as a recipe's."""
+    if "runtime.precision" not in settings.explicit:
+        return []
+    return flag_layers({"precision": settings["runtime.precision"]}, None)

@@ -1,6 +1,7 @@
 """The three projectors that give v^c, v^a and v^o, the inputs of Eq. 1."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -53,6 +54,13 @@ class AttentionProjectors(MlpProjectors):
             description="The number of attention heads. Its greatest common divisor with the "
             "backbone's width is used.",
         )
+        pair_share: float = Field(
+            0.0,
+            ge=0,
+            lt=1,
+            description="The share of the backbone's own embedding in the direct path, where the "
+            "labels lie in the backbone's space.",
+        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -64,11 +72,32 @@ class AttentionProjectors(MlpProjectors):
     def forward(self, features: Features) -> Embeddings:
         assert features.tokens is not None
         tokens = F.layer_norm(features.tokens, features.tokens.shape[-1:])
-        attended = {path: block(features.pooled, tokens) for path, block in self.blocks.items()}
-        return Embeddings(**{path: head(attended[path]) for path, head in self.heads.items()})
+        # All blocks' heads read the tokens together, as those are far larger than the rest.
+        probes = torch.cat([block.probes(features.pooled) for block in self._blocks], 1)
+        tokens = tokens.to(probes.dtype)
+        weights = (tokens @ probes.mT).softmax(1)
+        means = (weights.mT @ tokens).chunk(len(self.blocks), 1)
+        embeddings = {}
+        for path, block, own_means in zip(self.heads, self._blocks, means, strict=True):
+            embeddings[path] = self.heads[path](features.pooled + block(own_means))
+        if self.options.pair_share and self.context.aligned and "direct" in embeddings:
+            own = self.context.backbone.project(features.pooled)
+            embeddings["direct"] = embeddings["direct"].lerp(own, self.options.pair_share)
+        return Embeddings(**embeddings)
+
+    @property
+    def _blocks(self) -> list["_Attention"]:
+        return cast(list[_Attention], list(self.blocks.values()))
 
 
 class _Attention(nn.Module):
+    """Multi-head attention from the global feature to the tokens, in two halves.
+
+    With one query, the key projection can be applied to the query, and the value projection to the
+    attention-weighted means, so neither runs on all T tokens. The same holds for `token_norm`'s
+    scale and shift. H is the number of heads.
+    """
+
     def __init__(self, context: Context, heads: int) -> None:
         super().__init__()
         width, token_width = context.backbone.width, context.backbone.token_width
@@ -79,22 +108,30 @@ class _Attention(nn.Module):
         if context.aligned:
             start_at_zero(self.attention.out_proj)
 
-    def forward(self, pooled: Tensor, tokens: Tensor) -> Tensor:
-        """Return `pooled` [B, D] plus its attention to standardised `tokens` [B, T, D'].
+    def probes(self, pooled: Tensor) -> Tensor:
+        """Map `pooled` [B, D] to [B, H, D']: times a standardised token, each gives its logit."""
+        to_query, to_key, _ = self._projections()
+        query_bias, _, _ = self._biases()
+        queries = torch.einsum("bd,hkd->bhk", self.query_norm(pooled), to_query) + query_bias
+        queries = queries * self.attention.head_dim**-0.5
+        return torch.einsum("bhk,hkd->bhd", queries, to_key * self.token_norm.weight)
 
-        With one query, the key projection can be applied to the query, and the value projection to
-        the attention-weighted means, so neither runs on all T tokens. The same holds for
-        `token_norm`'s scale and shift.
-        """
-        layer, norm, heads = self.attention, self.token_norm, self.attention.num_heads
+    def forward(self, means: Tensor) -> Tensor:
+        """Map each head's weighted mean of the standardised tokens [B, H, D'] to [B, D]."""
+        _, _, to_value = self._projections()
+        _, _, value_bias = self._biases()
+        means = means * self.token_norm.weight + self.token_norm.bias
+        values = torch.einsum("bhd,hkd->bhk", means, to_value) + value_bias
+        return self.attention.out_proj(values.flatten(1))
+
+    def _projections(self) -> list[Tensor]:
+        """Return the query, key and value matrices, each as [H, head width, inputs]."""
+        layer = self.attention
         if layer.in_proj_weight is None:
             matrices = layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight
         else:
             matrices = layer.in_proj_weight.chunk(3)
-        to_query, to_key, to_value = (each.unflatten(0, (heads, -1)) for each in matrices)
-        query_bias, _, value_bias = layer.in_proj_bias.reshape(3, heads, -1)
-        queries = torch.einsum("bd,hkd->bhk", self.query_norm(pooled), to_query) + query_bias
-        probes = torch.einsum("bhk,hkd->bhd", queries * layer.head_dim**-0.5, to_key) * norm.weight
-        means = (probes @ tokens.mT).softmax(2) @ tokens * norm.weight + norm.bias
-        values = torch.einsum("bhd,hkd->bhk", means, to_value) + value_bias
-        return pooled + layer.out_proj(values.flatten(1))
+        return [each.unflatten(0, (layer.num_heads, -1)) for each in matrices]
+
+    def _biases(self) -> Tensor:
+        return self.attention.in_proj_bias.reshape(3, self.attention.num_heads, -1)

@@ -1,18 +1,23 @@
 """A folder of the cache, which holds some named tensors for each photo."""
 
+import logging
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Self
 
 import torch
 from rich.filesize import decimal
 from torch import Tensor
 
+from czsl_core.common.errors import UserError
 from czsl_core.common.files import write_json
 from czsl_core.features.frozen import FrozenPass, Raw, frozen_activations
 from czsl_core.features.identity import cache_identity, pixel_identity
 from czsl_core.features.pixels import drawn_pixels
 from czsl_core.features.store import FeatureStore, store_folder
+
+logger = logging.getLogger(__name__)
 
 _SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
 _SPARE_BYTES = 2**29
@@ -28,12 +33,13 @@ class FeatureCache:
         runtime = frozen.runtime
         # TF32 and 16-bit kernels round differently on each card.
         is_exact = runtime.settings.precision == "fp32" and runtime.device.type != "cuda"
-        self.stores = {
-            key: FeatureStore(self.folder / name, each[0], tolerance)
-            for key, each in probe.items()
-            for name in [f"state{frozen.depth}" if key == "state" else key]
-            for tolerance in [(1e-3 if is_exact else 3e-2) * each.is_floating_point()]
-        }
+        tolerance = 1e-3 if is_exact else 3e-2
+        self.stores: dict[str, FeatureStore] = {}
+        for key, each in probe.items():
+            folder = self.folder / (f"state{frozen.depth}" if key == "state" else key)
+            self.stores[key] = FeatureStore(folder, each[0], tolerance * each.is_floating_point())
+        self.has_failed = False
+        """Whether a write has failed. Nothing more is then added."""
         self.row_bytes = sum(store.row_bytes for store in self.stores.values())
         self.shard_photos = min(_SHARD_PHOTOS, _SHARD_BYTES // self.row_bytes)
         """How many photos to collect for each call of `add`."""
@@ -71,11 +77,18 @@ class FeatureCache:
         return {key: store.read(digests) for key, store in self.stores.items()}
 
     def add(self, digests: Sequence[str], batches: Sequence[Mapping[str, Tensor]]) -> None:
-        """Store the tensors of `batches`, whose rows belong to `digests` in turn."""
+        """Store the tensors of `batches`, whose rows belong to `digests` in turn, or warn."""
         for key, store in self.stores.items():
-            if new := [row for row, digest in enumerate(digests) if digest not in store]:
-                values = torch.cat([each[key] for each in batches]).cpu()
+            new = [row for row, digest in enumerate(digests) if digest not in store]
+            if not new or self.has_failed:
+                continue
+            values = torch.cat([each[key] for each in batches]).cpu()
+            try:
                 store.add([digests[row] for row in new], values[new])
+            except (UserError, OSError) as error:
+                self.has_failed = True
+                reason = getattr(error.__cause__ or error, "strerror", error)
+                warn_of_no_cache(f"cannot write {self.folder} ({reason})")
 
     def obstacle(self, digests: Collection[str]) -> str | None:
         """Return why these photos cannot be added, or None if they can."""
@@ -96,4 +109,9 @@ class FeatureCache:
         (height, width), runtime = self.frozen.preprocessing.shape, self.frozen.runtime
         about = {"backbone": title, "image_size": width if width == height else f"{width}x{height}"}
         arithmetic = {"precision": runtime.settings.precision, "device": runtime.device.type}
-        write_json(self.folder / "about.json", about | arithmetic)
+        with suppress(UserError):  # `add` warns of a cache that cannot be written.
+            write_json(self.folder / "about.json", about | arithmetic)
+
+
+def warn_of_no_cache(reason: str) -> None:
+    logger.warning(f"Going without the cache: {reason}. CZSL_CACHE can name another folder.")

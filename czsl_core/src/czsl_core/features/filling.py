@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -14,20 +14,21 @@ from czsl_core.common.locks import locked
 from czsl_core.common.progress import progress_bar
 from czsl_core.data.dataset import Dataset
 from czsl_core.extensions.photo_transform import PhotoTransform
-from czsl_core.features.cache import FeatureCache
+from czsl_core.features.cache import FeatureCache, warn_of_no_cache
 from czsl_core.features.frozen import Raw
 from czsl_core.features.prefetch import prefetch
+from czsl_core.features.resuming import CachedStart, cached_starts
 from czsl_core.features.sources import CachedSource, FeatureSource, PhotoSource
 from czsl_core.model.extractor import FeatureExtractor
+from czsl_core.model.frozen_linear import speed_up_frozen_layers
 from czsl_core.parts.records import PIXELS
 from czsl_core.runtime.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
 
-Made = Generator[Raw, None, None]
-Maker = Callable[[PhotoSource, Sequence[Tensor], int], Made]
-"""Yields the tensors to store for each batch of photo ids. The last argument is a full batch."""
+Adder = Callable[[PhotoSource, FeatureCache, Tensor], None]
+"""Adds to the cache those of the given photos that it lacks."""
 
 
 def feature_source(
@@ -49,11 +50,11 @@ def feature_source(
         return files.started()
     if augment or depth == PIXELS:
         resized = FeatureCache.of_pixels(files.frozen)
-        if _filled(files, resized, ids, _resized, "resized photos"):
+        if _filled(files, resized, ids, _add_resized, "resized photos"):
             files.resized = resized.stores["pixels"]
         return files.started()
-    features = FeatureCache.of_activations(files.frozen)
-    if not _filled(files, features, ids, _activations, name):
+    features = cache_activations(files, ids, name)
+    if features is None:
         return files.started()
     cached, total = CachedSource(files, features.stores), len(ids) * features.row_bytes
     if runtime.device.type == "cuda" and total < torch.cuda.mem_get_info(runtime.device)[0] / 4:
@@ -61,25 +62,31 @@ def feature_source(
     return cached
 
 
-def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, make: Maker, title: str) -> bool:
-    """Add to the cache the photos `ids` that it lacks. Return False if there is no room."""
+def cache_activations(files: PhotoSource, ids: Tensor, name: str) -> FeatureCache | None:
+    """Return the cache with the activations of the photos `ids`, or None if it cannot take them."""
+    cache = FeatureCache.of_activations(files.frozen)
+    is_filled = _filled(files, cache, ids, _add_activations, name)
+    speed_up_frozen_layers(files.extractor)  # The layers below the cache need no 16-bit copies now.
+    return cache if is_filled else None
+
+
+def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, add: Adder, title: str) -> bool:
+    """Add to the cache the photos `ids` that it lacks. Return False if it cannot take them."""
     runtime, digests = files.runtime, {files.dataset.digests[index] for index in ids.tolist()}
     missing = cache.missing(digests)
     obstacle = cache.obstacle(missing) if missing else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
-        logger.warning(
-            f"Going without the cache: {obstacles[0]}. CZSL_CACHE can name another folder."
-        )
+        warn_of_no_cache(obstacles[0])
         return False
     if missing:
         cache.describe(title)
     if runtime.processes > 1:
-        _fill(files, cache, ids[runtime.rank :: runtime.processes], make)
+        add(files, cache, ids[runtime.rank :: runtime.processes])
         runtime.wait()
     if missing:  # With many processes, this is what other machines' disks hold and ours does not.
         with _fill_lock(cache.folder, digests):
-            _fill(files, cache, ids, make)
-    return True
+            add(files, cache, ids)
+    return not any(runtime.gather([cache.has_failed]))
 
 
 @contextmanager
@@ -97,48 +104,95 @@ def _fill_lock(folder: Path, digests: set[str]) -> Iterator[None]:
         yield
 
 
-def _fill(files: PhotoSource, cache: FeatureCache, ids: Tensor, make: Maker) -> None:
-    digests = files.dataset.digests
-    lacking = cache.missing(digests[index] for index in ids.tolist())
-    missing = {digests[i]: i for i in ids.tolist() if digests[i] in lacking}
-    if not missing:
+def _add_resized(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> None:
+    batches = _batches(files, _lacking(files, cache, ids))
+    if batches:
+        logger.info(f"Decoding and resizing {sum(map(len, batches)):,} photos, once.")
+        resized = prefetch(files.pixels, batches, files.workers)
+        _store(files, cache, batches, ({"pixels": each} for each in resized), "Photos")
+
+
+def _add_activations(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> None:
+    lacking = _lacking(files, cache, ids)
+    for start in cached_starts(cache) if lacking else ():
+        with suppress(OSError):  # The cache has been cleared meanwhile.
+            _add_from_state(files, cache, lacking, start)
+        lacking = _lacking(files, cache, ids)
+        if not lacking:
+            break
+    if not lacking:
         return
-    size = 16 if files.runtime.device.type == "cpu" else 128
-    batches = torch.tensor(list(missing.values())).split(size)
-    keys: list[str] = []
-    done: list[Raw] = []
-    with closing(make(files, batches, size)) as made:
+    logger.info(f"Passing {len(lacking):,} photos through the backbone, once.")
+    batches = _batches(files, lacking)
+
+    def read(batch: Tensor) -> Raw:
+        return files.frozen.begin(_padded(files, files.pixels(batch)))
+
+    raws = prefetch(read, batches, files.started().workers)
+    made = (files.ready(raw).apply(Tensor.half).tensors for raw in raws)
+    _store(files, cache, batches, made, "Features")
+
+
+def _add_from_state(
+    files: PhotoSource, cache: FeatureCache, lacking: Mapping[str, int], start: CachedStart
+) -> None:
+    absent = start.cache.missing(lacking)
+    held = {digest: index for digest, index in lacking.items() if digest not in absent}
+    if not held:
+        return
+    logger.info(f"Going on from the cached state at depth {start.depth} for {len(held):,} photos.")
+    batches = _batches(files, held)
+
+    def read(batch: Tensor) -> Raw:
+        rows = _padded(files, batch).tolist()
+        return start.cache.read([files.dataset.digests[index] for index in rows])
+
+    raws = prefetch(read, batches, files.workers)
+    made = (start.finish(raw).apply(Tensor.half).tensors for raw in raws)
+    _store(files, cache, batches, made, "Features")
+
+
+def _store(
+    files: PhotoSource,
+    cache: FeatureCache,
+    batches: Sequence[Tensor],
+    made: Generator[Mapping[str, Tensor], None, None],
+    title: str,
+) -> None:
+    """Add what is `made` of each batch to the cache, a shard at a time, without any padding."""
+    digests: list[str] = []
+    shard: list[Raw] = []
+    with closing(made), progress_bar(title, sum(map(len, batches))) as advance:
         for batch, tensors in zip(batches, made, strict=True):
             # These stay on the device until a shard is full, so that a GPU is never waited for.
-            done.append(tensors)
-            keys += [digests[index] for index in batch.tolist()]
-            if len(keys) >= cache.shard_photos or batch is batches[-1]:
-                cache.add(keys, done)
-                keys, done = [], []
-
-
-def _activations(files: PhotoSource, batches: Sequence[Tensor], size: int) -> Made:
-    def read(batch: Tensor) -> Raw:
-        return files.frozen.begin(_padded(files.pixels(batch), size))
-
-    count = sum(map(len, batches))
-    logger.info(f"Passing {count:,} photos through the backbone, once.")
-    raws = prefetch(read, batches, files.started().workers)
-    with progress_bar("Features", count) as advance:
-        for batch, raw in zip(batches, raws, strict=True):
-            yield {key: each[: len(batch)].half() for key, each in files.ready(raw).tensors.items()}
+            shard.append({key: each[: len(batch)] for key, each in tensors.items()})
+            digests += [files.dataset.digests[index] for index in batch.tolist()]
+            if len(digests) >= cache.shard_photos or batch is batches[-1]:
+                cache.add(digests, shard)
+                digests, shard = [], []
+            if cache.has_failed:
+                return
             advance(len(batch))
 
 
-def _resized(files: PhotoSource, batches: Sequence[Tensor], size: int) -> Made:
-    count = sum(map(len, batches))
-    logger.info(f"Decoding and resizing {count:,} photos, once.")
-    with progress_bar("Photos", count) as advance:
-        for pixels in prefetch(files.pixels, batches, files.workers):
-            yield {"pixels": pixels}
-            advance(len(pixels))
+def _lacking(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> dict[str, int]:
+    """Return by digest the id of each photo that is still to be added."""
+    if cache.has_failed:
+        return {}
+    by_digest = {files.dataset.digests[index]: index for index in ids.tolist()}
+    missing = cache.missing(by_digest)
+    return {digest: index for digest, index in by_digest.items() if digest in missing}
 
 
-def _padded(pixels: Tensor, size: int) -> Tensor:
-    """Repeat a batch's photos up to `size`. The size picks the kernel, and so the rounding."""
-    return pixels if len(pixels) == size else pixels[torch.arange(size) % len(pixels)]
+def _batch_size(files: PhotoSource) -> int:
+    return 16 if files.runtime.device.type == "cpu" else 128
+
+
+def _batches(files: PhotoSource, photos: Mapping[str, int]) -> Sequence[Tensor]:
+    return torch.tensor(list(photos.values())).split(_batch_size(files)) if photos else ()
+
+
+def _padded(files: PhotoSource, rows: Tensor) -> Tensor:
+    """Repeat a batch's rows up to a full batch. The size picks the kernel, and so the rounding."""
+    size = _batch_size(files)
+    return rows if len(rows) == size else rows[torch.arange(size) % len(rows)]

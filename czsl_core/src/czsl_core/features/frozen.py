@@ -22,10 +22,11 @@ Raw = dict[str, Tensor]
 
 @torch.no_grad()
 def frozen_activations(
-    extractor: FeatureExtractor, pixels: Tensor, depth: int, runtime: Runtime
+    extractor: FeatureExtractor, inputs: Tensor | Activations, depth: int, runtime: Runtime
 ) -> Activations:
-    """Map uint8 pixels [B, H, W, 3] to activations at `depth` in torch, rounded as in the cache."""
-    inputs = extractor.normalised(runtime.move(pixels))
+    """Take uint8 pixels [B, H, W, 3], or activations, to `depth`, rounded as in the cache."""
+    if isinstance(inputs, Tensor):
+        inputs = extractor.normalised(runtime.move(inputs))
     if depth == PIXELS:
         return inputs
     with runtime.autocast():

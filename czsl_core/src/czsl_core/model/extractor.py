@@ -1,6 +1,8 @@
 """The feature extractor: it runs the backbone between any two depths and collects feature maps."""
 
+import math
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Self
 
 import torch
@@ -9,12 +11,16 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from czsl_core.common.errors import UserError
+from czsl_core.model.frozen_linear import speed_up_frozen_layers
 from czsl_core.model.stored_names import stored_names
 from czsl_core.model.tuning import tune
 from czsl_core.parts.backbone import Backbone
 from czsl_core.parts.layers import pool_map
 from czsl_core.parts.records import PIXELS, Activations, Features, Needs
 from czsl_core.settings.schema import RunConfig
+
+_SLICE_VALUES = 5 * 2**18
+"""On a CPU, the most values in the state of the photos that pass the blocks together."""
 
 
 def as_stored(tensor: Tensor) -> Tensor:
@@ -60,6 +66,8 @@ class FeatureExtractor(nn.Module):
         attached = self.finished if backbone.attached_at is None else backbone.attached_at
         self.frozen_depth = min(tuned_from, attached)
         """The greatest depth whose activations training does not change."""
+        self._tunes_photos_apart = config.tuning.mode == "lora" and backbone.attached_at is None
+        speed_up_frozen_layers(backbone)
         self.checkpointing = config.runtime.checkpointing
         if config.runtime.compile:
             for block in backbone.blocks:
@@ -82,8 +90,48 @@ class FeatureExtractor(nn.Module):
                 state.setdefault(id(tensor), (key, tensor.detach()))
         return dict(state.values())
 
+    def needs_up_to(self, depth: int) -> list[Needs]:
+        """Return what a pass to `depth` collects, as the needs of another extractor."""
+        is_whole = depth == self.finished
+        whole = Needs(
+            tokens=self.tokens and is_whole,
+            views=self.views if is_whole else 0,
+            states=tuple(each for each in self.states if each <= depth),
+            moments=tuple(each for each in self.moments if each <= depth),
+        )
+        maps = [
+            Needs(depths=(each,), grid=grid)
+            for each, grids in self.grids.items()
+            for grid in grids
+            if each <= depth
+        ]
+        return [whole, *maps]
+
     def advance(self, inputs: Activations, depth: int) -> Activations:
         """Run the backbone from `inputs.depth` to `depth`, collecting the requested maps."""
+        size = self._slice_size(inputs, depth)
+        if size is None or size >= len(inputs.state):
+            return self._advance(inputs, depth)
+        slices = [
+            self._advance(inputs.apply(itemgetter(slice(start, start + size))), depth).tensors
+            for start in range(0, len(inputs.state), size)
+        ]
+        return Activations(depth, {k: torch.cat([each[k] for each in slices]) for k in slices[0]})
+
+    def _slice_size(self, inputs: Activations, depth: int) -> int | None:
+        """Return how many photos to pass at a time, or None for all.
+
+        A few photos' temporaries stay in a CPU's cache. A layer that learns may need the whole
+        batch, as BatchNorm does; LoRA does not. A power of two divides a full batch evenly.
+        """
+        if depth <= inputs.depth or torch.compiler.is_compiling() or not inputs.state.is_cpu:
+            return None
+        if depth > self.frozen_depth and not self._tunes_photos_apart:
+            return None
+        fitting = _SLICE_VALUES // math.prod(inputs.state.shape[1:])
+        return 2 ** max(fitting.bit_length() - 1, 0)
+
+    def _advance(self, inputs: Activations, depth: int) -> Activations:
         tensors = dict(inputs.tensors)
         for reached in range(inputs.depth + 1, depth + 1):
             state = tensors.pop("state")

@@ -1,6 +1,7 @@
 """Freezing, LoRA and full fine-tuning of the backbone."""
 
 import re
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,21 +12,29 @@ from czsl_core.parts.records import PIXELS
 from czsl_core.settings.schema import Tuning
 
 
-def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
-    """Unfreeze the weights to tune. Return the last frozen depth, and the modules to train."""
+def last_frozen_depth(backbone: Backbone, tuning: Tuning) -> int:
+    """Return the greatest depth whose activations the tuning leaves as they are."""
     count = len(backbone.blocks)
-    backbone.eval().requires_grad_(False)
     if tuning.mode == "frozen":
-        return count + 1, []
+        return count + 1
     if tuning.blocks is not None and tuning.blocks > count:
         raise UserError(
             f"tuning.blocks is {tuning.blocks}, and the backbone has {count} blocks. "
             f"Use --set tuning.blocks={count}, or fewer."
         )
     if tuning.mode == "lora":
-        depth = max(count - (tuning.blocks or 2), 0)
-        return depth, _add_lora(backbone, tuning, range(depth, count))
-    depth = PIXELS if tuning.blocks is None else count - tuning.blocks
+        return max(count - (tuning.blocks or 2), 0)
+    return PIXELS if tuning.blocks is None else count - tuning.blocks
+
+
+def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
+    """Unfreeze the weights to tune. Return the last frozen depth, and the modules to train."""
+    depth = last_frozen_depth(backbone, tuning)
+    backbone.eval().requires_grad_(False)
+    if tuning.mode == "frozen":
+        return depth, []
+    if tuning.mode == "lora":
+        return depth, _add_lora(backbone, tuning, range(depth, len(backbone.blocks)))
     _unfreeze_above(backbone, depth)
     owners = [m for m in backbone.modules() if any(p.requires_grad for p in m.parameters(False))]
     return depth, [*list(backbone.blocks)[max(depth, 0) :], *owners]
@@ -66,4 +75,7 @@ def _add_lora(backbone: Backbone, tuning: Tuning, blocks: range) -> list[nn.Modu
         target_modules="|".join(map(re.escape, names)),
     )
     inject_adapter_in_model(config, backbone).eval()
-    return [backbone.get_submodule(name) for name in names]
+    adapted: list[Any] = [backbone.get_submodule(name) for name in names]
+    for layer in adapted:
+        layer.cast_input_dtype_enabled = False  # Under autocast, it would only be cast back.
+    return adapted

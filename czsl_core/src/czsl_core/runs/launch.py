@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -57,9 +56,9 @@ def launch(
         plugin_files: The packages of the `--plugin` files that were given.
         repeated: The run that was given as the recipe.
     """
-    runtime = Runtime(settings.config.runtime)
-    config = settings.config.model_copy(update={"runtime": runtime.settings})
-    callbacks = build_callbacks(settings := replace(settings, config=config))
+    runtime = Runtime.of_run(settings)
+    settings = runtime.applied_to(settings)
+    callbacks = build_callbacks(settings)
     with runtime.working(), claim_together(settings, out, resume, runtime) as path:
         folder = RunWriter(path)
         dataset = _load(settings, folder, callbacks, repeated)
@@ -157,12 +156,13 @@ def _begin(
         kept = folder.info["plugin_files"] if begun else {}
         info["plugin_files"] = kept or store_plugin_files(folder.path, settings, plugin_files)
         folder.begin(info, dataset, job.words)
-    processes = f" in {runtime.processes} processes" if runtime.processes > 1 else ""
+    processes = f", in {runtime.processes} processes" if runtime.processes > 1 else ""
     logger.info(
         f"{dataset.count_photos(dataset.ids('train')):,} training photos of "
         f"{len(dataset.pairs['train']):,} pairs, "
         f"{len(dataset.attributes):,} attributes × {len(dataset.objects):,} objects; "
-        f"{_parameters(job.model)['trained']:,} weights that learn; on {runtime.device}{processes}."
+        f"{_parameters(job.model)['trained']:,} weights that learn; "
+        f"on {runtime.device} in {runtime.settings.precision}{processes}."
     )
 
 

@@ -175,7 +175,8 @@ class Run:
 
 def load_job(folder: RunFolder, settings: Settings) -> Job:
     """Build a finished run's model, and load its weights."""
-    runtime = Runtime(settings.config.runtime)
+    runtime = Runtime.of_run(settings)
+    settings = runtime.applied_to(settings)
     with runtime.working():
         check_plugin_files(folder)
         check_backbone(folder, backbone := build_backbone(settings))

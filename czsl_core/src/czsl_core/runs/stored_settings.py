@@ -89,6 +89,8 @@ def resumed_settings(folder: RunFolder, layers: list[Layer]) -> Settings:
         settings = resolve_layers([stored, *layers, kept])
     before, now = resolve_layers([stored]).flat(), settings.flat()
     free = set() if folder.finished else _free_while_training(settings)
+    if "runtime.precision" not in settings.explicit:  # A recipe's may have given way.
+        free.add("runtime.precision")
     changes = [
         f"{key} was {before[key]}, not {now[key]}"
         for key in before

@@ -4,8 +4,9 @@ import atexit
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -13,8 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 from czsl_core.common.errors import UserError
 from czsl_core.common.process_state import deterministic, matmul_precision, restored_generators
 from czsl_core.common.progress import restored_reporting
-from czsl_core.runtime.devices import choose_device, choose_precision
+from czsl_core.runtime.allocator import reused_memory
+from czsl_core.runtime.devices import choose_device
+from czsl_core.runtime.precision import choose_precision, fastest_precision
 from czsl_core.settings.schema import RuntimeSettings
+from czsl_core.settings.settings import Settings
 
 T = TypeVar("T")
 
@@ -40,7 +44,8 @@ def _leave_group() -> None:
 
 
 class Runtime:
-    def __init__(self, settings: RuntimeSettings) -> None:
+    def __init__(self, settings: RuntimeSettings, is_explicit: bool = True) -> None:
+        """Choose the device. A precision that it lacks gives way, unless that `is_explicit`."""
         self.device = choose_device(settings)
         self.rank, self.processes = 0, 1
         # Not an Accelerator, whose precision is fixed once per process, and may be the caller's.
@@ -54,10 +59,22 @@ class Runtime:
             self.rank, self.processes = self._group.process_index, self._group.num_processes
             if self.device.type == "cuda":
                 self.device = self._group.device
-        precision = self.from_main(choose_precision(settings, self.device))
+        wanted = settings.precision
+        if wanted == "auto" and settings.engine not in ("auto", "torch"):
+            wanted = "fp32"  # Which every engine has.
+        precision = self.from_main(choose_precision(wanted, self.device, is_explicit))
         self.settings = settings.model_copy(update={"precision": precision})
         self.workers = settings.workers or min(max(cores() // _local_processes(), 1), 32)
         self._copies = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
+
+    @classmethod
+    def of_run(cls, settings: Settings) -> Self:
+        return cls(settings.config.runtime, "runtime.precision" in settings.explicit)
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """Return a run's settings with the precision that was chosen here."""
+        config = settings.config.model_copy(update={"runtime": self.settings})
+        return replace(settings, config=config)
 
     @property
     def is_main(self) -> bool:
@@ -119,6 +136,7 @@ class Runtime:
             with (
                 restored_generators(self.device),
                 restored_reporting(),
+                reused_memory(),
                 matmul_precision("high" if self.device.type == "cuda" else "highest"),
                 deterministic() if self.device.type == "cpu" else nullcontext(),
             ):
@@ -128,9 +146,17 @@ class Runtime:
             words = ("out of memory", "can't allocate memory")
             if isinstance(error, RuntimeError) and not any(w in str(error) for w in words):
                 raise
-            raise UserError(
-                f"Out of memory on {self.device}. These help, and --resume takes them: --set "
-                "train.accumulate=4, --set runtime.checkpointing=true and --precision bf16. A new "
-                "run can also have a smaller --image-size or train.batch_size, or fewer "
-                "tuning.blocks."
-            ) from error
+            raise UserError(self._memory_advice()) from error
+
+    def _memory_advice(self) -> str:
+        flags = ["--set train.accumulate=4", "--set runtime.checkpointing=true"]
+        if self.device.type == "cuda":  # The card may be holding cached features.
+            flags.append("--set runtime.cache=false")
+        fastest = fastest_precision(self.device)
+        if self.settings.precision == "fp32" and fastest != "fp32":
+            flags.append(f"--precision {fastest}")
+        return (
+            f"Out of memory on {self.device}. These help, and --resume takes them: "
+            f"{', '.join(flags)}. A new run can also have a smaller --image-size or "
+            "train.batch_size, or fewer tuning.blocks."
+        )

@@ -135,6 +135,11 @@ class Train(Options):
         (), description="With `steps`, the fractions of the run at which the rate falls."
     )
     decay: Fraction = Field(0.1, description="What the rate is multiplied by at a milestone.")
+    average: Fraction = Field(
+        0.0,
+        description="Validate and keep a running average of the weights, over about this fraction "
+        "of the run's steps. 0 turns it off.",
+    )
     clip_gradients: float | None = Field(
         None, gt=0, description="Clip the gradients' total norm to this value."
     )
@@ -214,8 +219,9 @@ class RuntimeSettings(Options):
     )
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = Field(
         "auto",
-        description="`auto` is `bf16` on a CUDA device that has it in hardware, and `fp32` on any "
-        "other. `int8` is for the frozen backbone on a CPU, and leaves the rest in fp32.",
+        description="`auto` is `bf16` where the hardware has it, `fp16` on an older card such as "
+        "the T4, and otherwise `fp32`. `int8` is for the frozen backbone on a CPU, and leaves the "
+        "rest in fp32.",
     )
     workers: int | None = Field(None, ge=1, description="Threads that decode photos.")
     cache: bool = Field(True, description="Keep frozen features and resized photos on disk.")

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from czsl_core.common.errors import UserError
 from czsl_core.data.dataset import Dataset
+from czsl_core.extensions.photo_transform import PhotoTransform
 from czsl_core.features.filling import feature_source
 from czsl_core.features.frozen import Raw
 from czsl_core.features.prefetch import prefetch
@@ -69,9 +70,7 @@ class Batches:
         self.steps = self.per_pass * max(passes, 1)
         if len(self.rows) // self.per_pass < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
-        extractor, augment = model.extractor, None
-        if registry().named("function", "photo_transform"):
-            augment = registry().function("photo_transform", "Augmentation")(config)
+        extractor, augment = model.extractor, photo_transform(config)
 
         def source(depth: int) -> FeatureSource:
             name = str(config.parts.backbone)
@@ -198,6 +197,13 @@ class Batches:
             weight=plan.weight,
             ends_step=plan.ends_step,
         )
+
+
+def photo_transform(config: RunConfig) -> PhotoTransform | None:
+    """Return what changes the run's training photos at random, if anything does."""
+    if not registry().named("function", "photo_transform"):
+        return None
+    return registry().function("photo_transform", "Augmentation")(config)
 
 
 def _rows_by_photo(photo_of: Tensor) -> Tensor:

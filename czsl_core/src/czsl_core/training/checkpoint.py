@@ -20,6 +20,8 @@ class Checkpoint:
     weights: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
     """The weights of the epoch that is kept so far."""
+    unaveraged: dict[str, Tensor] = field(default_factory=dict)
+    """Where `weights` are a running average, those that training goes on from."""
     optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     scaler: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, int] = field(default_factory=dict)
@@ -35,6 +37,7 @@ class Checkpoint:
         tensors = {f"weights:{key}": each for key, each in self.weights.items()}
         if self.best is not self.weights:
             tensors |= {f"best:{key}": each for key, each in self.best.items()}
+        tensors |= {f"unaveraged:{key}": each.contiguous() for key, each in self.unaveraged.items()}
         for index, state in self.optimizer.items():
             tensors |= {f"{index}:{key}": each.cpu().contiguous() for key, each in state.items()}
         rest = {name: json.dumps(getattr(self, name)) for name in ("history", "scaler", "versions")}
@@ -49,7 +52,8 @@ class Checkpoint:
             groups.setdefault(group, {})[key] = tensor
         weights = groups.pop("weights", {})
         best = groups.pop("best", weights)
+        unaveraged = groups.pop("unaveraged", {})
         optimizer = {int(index): state for index, state in groups.items()}
         parsed = {name: json.loads(text) for name, text in rest.items()}
         parsed["history"] = migration.history(parsed["history"])
-        return cls(weights=weights, best=best, optimizer=optimizer, **parsed)
+        return cls(weights=weights, best=best, unaveraged=unaveraged, optimizer=optimizer, **parsed)

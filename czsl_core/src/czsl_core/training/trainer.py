@@ -13,9 +13,11 @@ from czsl_core.common.process_state import restored_generators, seed_generators
 from czsl_core.common.progress import progress_bar
 from czsl_core.data.dataset import Dataset
 from czsl_core.model.model import Model
+from czsl_core.parts.records import Progress
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.schema import RunConfig
-from czsl_core.training.batches import Batches, epoch_seed
+from czsl_core.training.averaging import WeightAverage
+from czsl_core.training.batches import Batches, MicroBatch, epoch_seed
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.objective import Objective
 from czsl_core.training.optimizer import lr_multiplier, make_optimizer, parameter_groups
@@ -31,7 +33,9 @@ class Trainer:
         groups = parameter_groups(self.model, config)
         if not groups:
             raise UserError("No part of this run has weights that learn. Add --epochs 0.")
+        self.weights = [weight for group in groups for weight in group["params"]]
         self.optimizer = make_optimizer(groups, self.settings)
+        self.average: WeightAverage | None = None
         self.scaler = torch.GradScaler(
             self.runtime.device.type, enabled=config.runtime.precision == "fp16"
         )
@@ -63,6 +67,11 @@ class Trainer:
         else:
             for part in self.model.all_parts():
                 part.on_train_start()
+        if self.settings.average:
+            span = self.settings.average * self.settings.epochs * self.batches.steps
+            self.average = WeightAverage(self.weights, span)
+            if state.history:
+                self.average.load_state(state.unaveraged)
         while len(state.history) < (stop_at or self.settings.epochs):
             if not stop_at and self._out_of_patience(state):
                 break
@@ -79,6 +88,7 @@ class Trainer:
             )
             state.weights = self.model.state()
             state.best = state.weights if stop_at or state.best_epoch == epoch + 1 else state.best
+            state.unaveraged = self.average.state() if self.average else {}
             state.optimizer = self.optimizer.state_dict()["state"]
             state.scaler = self.scaler.state_dict()
             after_epoch(state)
@@ -90,31 +100,46 @@ class Trainer:
         epochs, steps = self.settings.epochs, self.batches.steps
         seed = epoch_seed(self.settings.seed, epoch, self.runtime.rank)
         seed_generators(seed, self.runtime.device)
+        steps_done = epoch * steps
+        if self.average:
+            self.average.swap()
         parts, log = self.model.train().all_parts(), TermLog(epoch, self.runtime)
         for part in parts:
             part.on_epoch_start(self.batches.progress(epoch * steps, phase))
         with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
             for micro_batch in self.batches.epoch(epoch, phase):
-                syncs = micro_batch.ends_step or self.runtime.processes == 1
-                with nullcontext() if syncs else self.shared.no_sync():
-                    with self.runtime.autocast():
-                        loss = self.shared(micro_batch)
-                    log.add(self.objective.terms, loss)
-                    self.scaler.scale(loss * micro_batch.weight).backward()
+                self._backward(micro_batch, log)
                 if micro_batch.ends_step:
-                    self._optimizer_step(
-                        lr_multiplier(self.settings, micro_batch.progress.fraction, epochs * steps)
-                    )
-                    with torch.no_grad():
-                        for part in parts:
-                            part.after_step(self.objective.step._view_for(part))
-                    self.optimizer.zero_grad()
+                    steps_done += 1
+                    self._finish_step(micro_batch.progress, steps_done)
                     advance(1)
-                    if not self._rehearsed:
-                        self._rehearse_peak()
+                # The graph's nodes lie between its freed activations, and keep them from reuse.
+                del self.objective.step
+                if micro_batch.ends_step and not self._rehearsed:
+                    self._rehearse_peak()
+        if self.average:
+            self.average.swap()
         if self.runtime.processes > 1:  # Running statistics differ until the next forward pass.
             self.model.load_state(self.runtime.from_main(self.model.state()), {})
         return log.means()
+
+    def _backward(self, micro_batch: MicroBatch, log: TermLog) -> None:
+        syncs = micro_batch.ends_step or self.runtime.processes == 1
+        with nullcontext() if syncs else self.shared.no_sync():
+            with self.runtime.autocast():
+                loss = self.shared(micro_batch)
+            log.add(self.objective.terms, loss)
+            self.scaler.scale(loss * micro_batch.weight).backward()
+
+    def _finish_step(self, progress: Progress, steps_done: int) -> None:
+        total = self.settings.epochs * self.batches.steps
+        self._optimizer_step(lr_multiplier(self.settings, progress.fraction, total))
+        with torch.no_grad():
+            for part in self.model.all_parts():
+                part.after_step(self.objective.step._view_for(part))
+        self.optimizer.zero_grad()
+        if self.average:
+            self.average.update(steps_done)
 
     def _rehearse_peak(self) -> None:
         """Run one forward and backward pass with every augmenter active, and discard it.
@@ -125,22 +150,19 @@ class Trainer:
         if not self.batches.augmenters:
             return
         state = self.model.state()
-        weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
         with restored_generators(self.runtime.device):
             with self.runtime.autocast():
                 loss = Objective(self.model)(self.batches.heaviest())
-            torch.autograd.grad(loss, weights, allow_unused=True)
+            torch.autograd.grad(loss, self.weights, allow_unused=True)
         self.model.load_state(state, {})
 
     def _optimizer_step(self, factor: float) -> None:
         """Take one optimiser step, with the peak learning rates multiplied by `factor`."""
-        groups = self.optimizer.param_groups
-        for group in groups:
+        for group in self.optimizer.param_groups:
             group["lr"] = factor * group["peak"]
         if self.settings.clip_gradients:
             self.scaler.unscale_(self.optimizer)
-            weights = [weight for group in groups for weight in group["params"]]
-            torch.nn.utils.clip_grad_norm_(weights, self.settings.clip_gradients)
+            torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_gradients)
         self.scaler.step(self.optimizer)
         self.scaler.update()
 

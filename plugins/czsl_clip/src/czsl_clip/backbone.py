@@ -32,8 +32,8 @@ class Clip(Backbone):
     def __init__(self, options: Any, context: BackboneContext) -> None:
         # These take seconds, which a dry run need not wait for.
         import open_clip
-        from open_clip.transformer import ResidualAttentionBlock
 
+        from czsl_clip.blocks import adapt_blocks
         from czsl_clip.loading import load
         from czsl_clip.text_tower import ClipText
 
@@ -52,9 +52,7 @@ class Clip(Backbone):
 
         if context.image_size is not None:
             _resample_positions(model, asked_shape(context, self.visual.patch_size[0]))
-        for block in self.visual.transformer.resblocks:
-            if isinstance(block, ResidualAttentionBlock):
-                block.attn = SplitAttention(block.attn)
+        adapt_blocks([*self.blocks, *self.text_tower.blocks])
         given = source.preprocessing
         self.preprocessing = Preprocessing(
             size=self.visual.image_size[1],
@@ -78,7 +76,10 @@ class Clip(Backbone):
         return self.visual._embeds(pixels)
 
     def finish(self, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self.visual._pool(state)[0], self.visual.ln_post(state)
+        tokens = self.visual.ln_post(state)
+        if self.visual.pool_type == "tok":
+            return tokens[:, 0], tokens
+        return self.visual._pool(state)[0], tokens
 
     def to_map(self, state: Tensor) -> Tensor:
         return patch_map(state, self.visual.grid_size)

@@ -4,8 +4,12 @@ from abc import abstractmethod
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from czsl_core import TextTower
+
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""cuDNN's attention builds a plan for each new shape, and the prompts' shape follows the batch."""
 
 
 class CausalText(TextTower):
@@ -29,7 +33,8 @@ class CausalText(TextTower):
         `visible` [(N, 1,) T, T] says which tokens (columns) each token (row) attends to.
         """
         mask = torch.zeros_like(visible, dtype=tokens.dtype).masked_fill_(~visible, -torch.inf)
-        return self.transform(tokens, positions, mask)
+        with sdpa_kernel(_WITHOUT_CUDNN):
+            return self.transform(tokens, positions, mask)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.finish(self.token_states(vectors)[:, -1])

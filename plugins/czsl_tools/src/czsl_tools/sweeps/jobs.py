@@ -40,14 +40,12 @@ def in_parallel(
             for slot, (index, process) in list(working.items()):
                 if (status := process.poll()) is not None:
                     del working[slot]
-                    process.communicate()  # This closes the pipe.
                     yield index, _reason(status, out / runs[index].folder)
     finally:
         for _, process in working.values():
             process.terminate()
         for _, process in working.values():
             process.wait()
-            process.communicate()
 
 
 def environment(slot: int, jobs: int, run: PlannedRun) -> dict[str, str]:
@@ -65,12 +63,14 @@ def _start(run: PlannedRun, folder: Path, variables: dict[str, str]) -> subproce
     logger.info(f"Starting: {run.name}, seed {run.seed}. Its output is in {_beside(folder, 'log')}")
     recipe = _beside(folder.absolute(), "toml")
     utils.write_text(recipe, run.settings.to_toml())
-    command = [sys.executable, "-P", "-m", "czsl_tools.sweeps.job", "run", "--resume"]
-    command += [f"--recipe={recipe}"]
-    command += [f"--out={folder}", *(f"--plugin={file}" for file in run.plugin_files)]
+    command = [sys.executable, "-P", "-m", "czsl_tools.sweeps.job", str(os.getpid())]
+    command += ["run", "--resume", f"--recipe={recipe}", f"--out={folder}"]
+    command += [f"--plugin={file}" for file in run.plugin_files]
+    if "runtime.precision" in run.settings.explicit:  # In the recipe alone, it could give way.
+        command.append(f"--precision={run.settings['runtime.precision']}")
     with _beside(folder, "log").open("wb") as log:
         return subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | variables
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | variables
         )
 
 

@@ -17,6 +17,7 @@ from czsl_core import (
     Settings,
     UserError,
     check_resume,
+    fill_cache,
     load_dataset,
     utils,
 )
@@ -74,7 +75,7 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> 
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise UserError("A sweep starts its own processes. Leave out torchrun, and use --jobs.")
     entries = run_states(runs, out)
-    _check_data(runs, out)
+    datasets = _checked_data(runs, out)
     if not (out / FILE).exists() and any(out.glob("[!.]*")):
         raise UserError(f"{out} is not empty, and holds no sweep. Choose another --out.")
     with utils.locked_folder(out):
@@ -83,6 +84,9 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> 
         if done := sum(entry.status == "finished" for entry in entries):
             logger.info(f"Finished before: {done} of {done + len(waiting)} runs.")
         chosen = [run for run, _ in waiting]
+        settings = [run.settings for run in chosen if run.settings]
+        fill_cache([(each, datasets[each.config.data]) for each in settings])
+        _free_memory()
         ended = in_parallel(chosen, out, jobs) if jobs > 1 else _in_turn(chosen, out, done)
         with closing(ended):
             for index, reason in ended:
@@ -103,11 +107,15 @@ def _in_turn(
         assert run.settings is not None
         logger.info(f"Run {done + index + 1} of {done + len(runs)}: {run.name}, seed {run.seed}")
         yield index, _attempt(run.settings, out / run.folder)
-        gc.collect()
-        torch.cuda.empty_cache()
+        _free_memory()
 
 
-def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def _checked_data(runs: Sequence[PlannedRun], out: Path) -> dict[DataSettings, Dataset]:
     """Load each dataset first, to report bad data once and refuse runs begun on other data."""
     datasets: dict[DataSettings, Dataset] = {}
     for run in runs:
@@ -120,6 +128,7 @@ def _check_data(runs: Sequence[PlannedRun], out: Path) -> None:
             check_resume(folder.path, run.settings, datasets[data])
         except UserError as error:
             raise UserError(f"{folder.path}: {error} Choose another --out.") from error
+    return datasets
 
 
 def _attempt(settings: Settings, path: Path) -> str:

@@ -1,0 +1,128 @@
+"""One pass through the backbone that caches what several runs need."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.features.filling import cache_activations
+from czsl_core.features.sources import PhotoSource
+from czsl_core.model.assembly import assemble, build_backbone
+from czsl_core.model.extractor import FeatureExtractor
+from czsl_core.model.tuning import last_frozen_depth
+from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.records import PIXELS, Needs, WordVectors
+from czsl_core.runtime.runtime import Runtime
+from czsl_core.settings.settings import Settings
+from czsl_core.training.batches import photo_transform
+
+logger = logging.getLogger(__name__)
+
+RunOnData = tuple[Settings, Dataset]
+
+_STAND_IN_WORD_WIDTH = 300
+
+
+def fill_cache(runs: Sequence[RunOnData]) -> None:
+    """Cache the features that these runs will read, with one pass for those that share a backbone.
+
+    A run that augments its photos, or that cannot be built, is left to itself.
+
+    Args:
+        runs: The settings of each run, with its dataset.
+    """
+    groups: dict[str, list[RunOnData]] = {}
+    for settings, dataset in runs:
+        if settings.config.runtime.cache and photo_transform(settings.config) is None:
+            groups.setdefault(_pass_key(settings), []).append((settings, dataset))
+    for group in groups.values():
+        models = {_model_key(settings): (settings, dataset) for settings, dataset in group}
+        if len(models) < 2:
+            continue
+        try:
+            _fill_for(group, list(models.values()))
+        except Exception:  # Each run meets its own fault again, and reports it.
+            logger.debug("The runs cannot share a pass.", exc_info=True)
+
+
+def _pass_key(settings: Settings) -> str:
+    """Return what is the same in runs whose photos take the same way through the frozen layers."""
+    config, backbone = settings.config, settings.of_kind("backbone")[0]
+    photos = config.data.path, config.data.version, config.tuning.image_size, config.tuning.resize
+    arithmetic = config.runtime.device, config.runtime.precision, config.runtime.engine
+    return repr((backbone.entry.spec, backbone.options, photos, arithmetic))
+
+
+def _model_key(settings: Settings) -> str:
+    parts = [(choice.entry.spec, choice.options) for choice in settings.choices]
+    return repr((parts, sorted(settings.embeddings), settings.config.tuning))
+
+
+def _fill_for(group: Sequence[RunOnData], models: Sequence[RunOnData]) -> None:
+    settings = _frozen(group[0][0])
+    runtime = Runtime.of_run(settings)
+    with runtime.working():
+        backbone = build_backbone(settings)
+        needs: list[Needs] = []
+        depths: set[int] = set()
+        for run in models:
+            try:
+                own_needs, own_depths = _cached_by(run, backbone)
+            except Exception:
+                logger.debug("A run cannot be built.", exc_info=True)
+            else:
+                needs += own_needs
+                depths |= own_depths
+            if any(tower.attached_at is not None for tower in backbone._towers):
+                backbone = build_backbone(settings)
+        if not depths:
+            return
+        *lower, deepest = sorted(depths)
+        needs.append(Needs(states=tuple(lower)))
+        extractor = FeatureExtractor(backbone, needs, settings.config).to(runtime.device).eval()
+        for dataset, ids in _photos_of(group):
+            files = PhotoSource(dataset, extractor, deepest, runtime)
+            cache_activations(files, ids, str(settings.config.parts.backbone))
+
+
+def _cached_by(run: RunOnData, backbone: Backbone) -> tuple[list[Needs], set[int]]:
+    """Return what a run reads from its frozen layers, and the depths at which it loads photos."""
+    settings, dataset = run
+    words = WordVectors(
+        attributes=torch.randn(len(dataset.attributes), _STAND_IN_WORD_WIDTH),
+        objects=torch.randn(len(dataset.objects), _STAND_IN_WORD_WIDTH),
+    )
+    model = assemble(_frozen(settings), dataset, backbone, words)
+    depth = min(model.extractor.frozen_depth, last_frozen_depth(backbone, settings.config.tuning))
+    levels = [augmenter.level() for augmenter in model.of_kind("augmenter").values()]
+    depths = {depth, *(level for level in levels if level is not None and level < depth)}
+    return model.extractor.needs_up_to(depth), depths - {PIXELS}
+
+
+def _frozen(settings: Settings) -> Settings:
+    """Return the settings without the tuning, which would change the shared backbone."""
+    config = settings.config
+    changes = {
+        "tuning": config.tuning.model_copy(update={"mode": "frozen"}),
+        "runtime": config.runtime.model_copy(update={"compile": False}),
+    }
+    return replace(settings, config=config.model_copy(update=changes))
+
+
+def _photos_of(group: Sequence[RunOnData]) -> list[tuple[Dataset, torch.Tensor]]:
+    """Return each dataset once, with the photos that some run on it reads."""
+    datasets = {id(dataset): dataset for _, dataset in group}
+    splits: dict[int, set[str]] = {key: {"val"} for key in datasets}
+    for settings, dataset in group:
+        if settings.config.train.epochs:
+            splits[id(dataset)].add("train")
+        if settings.config.evaluation.test:
+            splits[id(dataset)].add("test")
+    photos = []
+    for key, dataset in datasets.items():
+        ids = np.concatenate([dataset.ids(split) for split in SPLITS if split in splits[key]])
+        photos.append((dataset, torch.from_numpy(ids)))
+    return photos
