@@ -129,3 +129,14 @@ def test_an_entry_without_its_description_is_listed_and_cleared(about, run, own_
     assert czsl_json("cache")["entries"][0]["bytes"] > 0
     czsl("cache", "clear")
     assert [each.name for each in own_cache.glob("features/*")] == ["mine"]
+
+
+def test_a_run_goes_on_without_a_cache_that_cannot_be_written(run, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    expected = run("--set", "runtime.cache=false").stdout
+    monkeypatch.setattr("czsl_core.features.store.write_bytes", full)
+    done = run()
+    assert "Going without the cache" in done.stderr and "No space" in done.stderr
+    assert done.stdout == expected

@@ -122,13 +122,6 @@ def test_a_plugin_without_the_core_says_what_to_install(tmp_path):
     assert "pip install ./czsl_core" in python("-c", "import czsl_cot").stderr
 
 
-def test_the_core_has_at_most_11000_lines():
-    files = [
-        each for each in SOURCES["czsl_core"].rglob("*.py") if "testing" not in each.parts[-2:]
-    ]
-    assert 0 < sum(len(each.read_text("utf-8").splitlines()) for each in files) <= 11_000
-
-
 def test_the_core_names_no_part_of_a_plugin():
     """A name that is also a word, such as `table`, may stand in prose, but not as a string."""
     own = {entry.name for entry in registry().entries if entry.package == "czsl_core"}

@@ -46,7 +46,8 @@ class FrozenLinear:
 
 def _suits_onednn(input: Tensor) -> bool:
     is_float32_on_cpu = input.is_cpu and input.dtype == torch.float32
-    return is_float32_on_cpu and input.numel() > 0 and torch.backends.mkldnn.is_available()
+    has_rows = input.dim() > 1 and input.numel() > 0
+    return is_float32_on_cpu and has_rows and torch.backends.mkldnn.is_available()
 
 
 def speed_up_frozen_layers(network: nn.Module) -> None:
