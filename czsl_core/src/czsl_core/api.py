@@ -62,21 +62,22 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
 
 
 def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = None) -> None:
-    """Raise `UserError` if the work stored in `path` was done with other settings or data.
+    """Raise `UserError` if the work stored in `path` was done with other settings, data or code.
 
     Args:
         path: A run's folder, which need not exist.
         settings: The settings that the run would resume with.
-        dataset: The data as it is now. Without it, the data is not compared.
+        dataset: The data as it is now. Without it, only the settings are compared.
     """
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.provenance import check_data
     from czsl_core.runs.stored_settings import resumed_settings
 
     if (folder := RunFolder(path)).holds_work:
-        resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
+        resumed = resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
         if dataset is not None:
             check_data(folder.dataset, dataset)
+            _check_code(folder, resumed)
 
 
 @restored_reporting()
@@ -155,11 +156,21 @@ def refit(
     source = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
     settings = resolve_layers(_on_this_machine(source, backbone, device, precision, overrides))
+    _check_code(source, settings)
     changes = registry().function("refit_settings", "A refit")(
         source, settings, None if data is None else data_path(data), overrides or {}
     )
     changed = resolve_layers([_layer_of(settings), Layer(nest(changes))])
     return run(changed, out=out, resume=resume, precision=precision)
+
+
+def _check_code(folder: "RunFolder", settings: Settings) -> None:
+    """Open a finished run whose parts have been edited, which refuses it if its scores differ."""
+    from czsl_core.runs.provenance import changed_parts
+    from czsl_core.runs.run import open_run
+
+    if folder.finished and changed_parts(folder, settings):
+        open_run(folder, settings)
 
 
 def _open_finished(
@@ -201,7 +212,7 @@ def load_run(
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
     from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.run import Run, load_job
+    from czsl_core.runs.run import open_run
 
     refuse_other_keys(overrides or {}, ("backbone", "runtime"))
     for key in (overrides or {}).keys() & registry().settings:
@@ -209,7 +220,7 @@ def load_run(
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
     layers = _on_this_machine(folder, backbone, device, precision, overrides)
-    return Run(load_job(folder, resolve_layers(layers)))
+    return open_run(folder, resolve_layers(layers))
 
 
 def _on_this_machine(

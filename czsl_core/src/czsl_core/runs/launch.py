@@ -24,6 +24,7 @@ from czsl_core.runs.folder import RunFolder, RunWriter
 from czsl_core.runs.job import Job
 from czsl_core.runs.locking import claim_together
 from czsl_core.runs.plugin_files import check_plugin_files, store_plugin_files
+from czsl_core.runs.probe import PROBE_FILE, Probe
 from czsl_core.runs.provenance import (
     check_backbone,
     check_data,
@@ -64,18 +65,21 @@ def launch(
         dataset = _load(settings, folder, callbacks, repeated)
         source = next(filter(None, (callback.source_run() for callback in callbacks)), None)
         job = _build(settings, dataset, folder, runtime, callbacks, source)
-        evaluation = FinalEvaluation(
-            job
-        )  # Its parts are built now, so that they fail before training.
+        evaluation = FinalEvaluation(job)  # Its parts are built now, to fail before training.
+        probe = Probe(job)
+        if job.checkpoint.probe:
+            job.model.set_score_weights(job.checkpoint.score_weights)
+            probe.check(job.checkpoint.probe)
         _begin(job, folder, plugin_files, source)
         with ExitStack() as stack:
             for callback in callbacks:
                 stack.enter_context(callback.running(job))
-            _fit(job, callbacks)
+            _fit(job, callbacks, probe)
             chosen = job.selection
             results = Results(biases=dict(chosen.biases), threshold=chosen.threshold)
             evaluation.run(callbacks, results)
         if runtime.is_main:
+            job.store(PROBE_FILE, probe.measure())
             _store(job, folder, results)
     runtime.wait()
     return Job(settings, (done := RunFolder(path)).dataset, job.model, runtime, done, job.words)
@@ -166,9 +170,11 @@ def _begin(
     )
 
 
-def _fit(job: Job, callbacks: Sequence[Callback]) -> None:
+def _fit(job: Job, callbacks: Sequence[Callback], probe: Probe) -> None:
     def end_epoch() -> None:
         if job.runtime.is_main:
+            job.checkpoint.probe = probe.measure()
+            job.checkpoint.score_weights = job.selection.score_weights
             job.checkpoint.write(job.folder.checkpoint)
             job.folder.write("history.json", job.checkpoint.history)
         _call(callbacks, "on_epoch_end", job, job.checkpoint.history[-1])

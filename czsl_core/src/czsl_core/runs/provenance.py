@@ -5,6 +5,7 @@ import sys
 from importlib import metadata
 from typing import Any
 
+from czsl_core.common.code_digest import code_digest
 from czsl_core.common.errors import UserError
 from czsl_core.data.dataset import Dataset
 from czsl_core.model.assembly import part_key
@@ -12,7 +13,7 @@ from czsl_core.parts.backbone import Backbone
 from czsl_core.plugins.local import FILE, PYTHON
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.folder import RunFolder
-from czsl_core.settings.settings import Settings
+from czsl_core.settings.settings import Choice, Settings
 
 _LIBRARIES = ("torch", "pillow", "accelerate", "safetensors", "numpy")
 _MODEL_LIBRARIES = ("torchvision", "transformers", "timm", "open_clip", "peft")
@@ -26,6 +27,7 @@ def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
             "package": choice.entry.package,
             "version": choice.entry.version,
             "key": part_key(choice),
+            "code": _code_of(choice),
             "state_version": choice.cls.state_version,
             "uses_held_out_pairs": choice.cls.uses_held_out_pairs and choice.active,
         }
@@ -41,6 +43,20 @@ def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
         "backbone_digest": backbone.digest,
         "versions": {"python": platform.python_version(), **versions},
     }
+
+
+def changed_parts(folder: RunFolder, settings: Settings) -> list[str]:
+    """Name the parts whose code is not what the run recorded. It may still compute the same."""
+    recorded = {part["key"]: part.get("code") for part in folder.info["parts"]}
+    return [
+        f"the {choice.kind} '{choice.entry.name}'"
+        for choice in settings.choices
+        if recorded.get(part_key(choice)) not in (None, _code_of(choice))
+    ]
+
+
+def _code_of(choice: Choice) -> str:
+    return code_digest(choice.cls, outside=("torch", "czsl_core"))
 
 
 def state_versions(info: dict[str, Any]) -> dict[str, int]:

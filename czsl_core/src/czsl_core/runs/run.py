@@ -25,6 +25,7 @@ from czsl_core.runs.evaluation import evaluate_again
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.job import Job
 from czsl_core.runs.plugin_files import check_plugin_files
+from czsl_core.runs.probe import PROBE_FILE, Probe
 from czsl_core.runs.provenance import check_backbone, state_versions
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.layers import Layer, Named, data_path, flag_layers, refuse_other_keys
@@ -171,6 +172,15 @@ class Run:
     def score(self, embeddings: Embeddings, candidates: Candidates) -> Tensor:
         """Return the scores [B, C] of a batch, without the bias on unseen pairs."""
         return self.job.model.score(embeddings, candidates)
+
+
+def open_run(folder: RunFolder, settings: Settings) -> Run:
+    """Load a finished run. Refuse it if the installed code gives other scores than its own did."""
+    run = Run(load_job(folder, settings))
+    if folder.has(PROBE_FILE):
+        with run.job.runtime.working():
+            Probe(run.job).check(folder.read(PROBE_FILE))
+    return run
 
 
 def load_job(folder: RunFolder, settings: Settings) -> Job:

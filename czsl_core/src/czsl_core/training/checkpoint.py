@@ -12,6 +12,9 @@ from czsl_core import migration
 from czsl_core.common.files import write_bytes
 from czsl_core.common.tensor_files import read_tensors
 
+_JSON_FIELDS = ("history", "scaler", "versions", "score_weights")
+_OPTIONAL_GROUPS = ("unaveraged", "probe")
+
 
 @dataclass
 class Checkpoint:
@@ -22,6 +25,10 @@ class Checkpoint:
     """The weights of the epoch that is kept so far."""
     unaveraged: dict[str, Tensor] = field(default_factory=dict)
     """Where `weights` are a running average, those that training goes on from."""
+    probe: dict[str, Tensor] = field(default_factory=dict)
+    """What `weights` computed for a drawn image, by which a resume notices changed code."""
+    score_weights: dict[str, float] = field(default_factory=dict)
+    """The weights of the score's terms that `probe` had, where they are not the recipe's."""
     optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     scaler: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, int] = field(default_factory=dict)
@@ -37,10 +44,11 @@ class Checkpoint:
         tensors = {f"weights:{key}": each for key, each in self.weights.items()}
         if self.best is not self.weights:
             tensors |= {f"best:{key}": each for key, each in self.best.items()}
-        tensors |= {f"unaveraged:{key}": each.contiguous() for key, each in self.unaveraged.items()}
+        for group in _OPTIONAL_GROUPS:
+            tensors |= {f"{group}:{k}": t.contiguous() for k, t in getattr(self, group).items()}
         for index, state in self.optimizer.items():
             tensors |= {f"{index}:{key}": each.cpu().contiguous() for key, each in state.items()}
-        rest = {name: json.dumps(getattr(self, name)) for name in ("history", "scaler", "versions")}
+        rest = {name: json.dumps(getattr(self, name)) for name in _JSON_FIELDS}
         write_bytes(path, save(tensors, rest))
 
     @classmethod
@@ -52,8 +60,8 @@ class Checkpoint:
             groups.setdefault(group, {})[key] = tensor
         weights = groups.pop("weights", {})
         best = groups.pop("best", weights)
-        unaveraged = groups.pop("unaveraged", {})
+        optional = {group: groups.pop(group, {}) for group in _OPTIONAL_GROUPS}
         optimizer = {int(index): state for index, state in groups.items()}
         parsed = {name: json.loads(text) for name, text in rest.items()}
         parsed["history"] = migration.history(parsed["history"])
-        return cls(weights=weights, best=best, unaveraged=unaveraged, optimizer=optimizer, **parsed)
+        return cls(weights=weights, best=best, optimizer=optimizer, **optional, **parsed)

@@ -72,7 +72,8 @@ class TextPrompt(Prompts):
             return table.index_select(0, pairs[:, 0] * counts[1] + pairs[:, 1])
         pairs = on_host(pairs)
         rows = self._seen_rows[pairs[:, 0], pairs[:, 1]]
-        if (rows >= 0).all() and (self.training or len(pairs) == len(self.context.seen_pairs)):
+        wants_all = self.training or len(pairs) == len(self.context.seen_pairs)
+        if (rows >= 0).all() and (wants_all or f"seen {what}" in self._kept):
             table = self._once(f"seen {what}", lambda: encoded(self.context.seen_pairs))
             return table.index_select(0, to_device(rows, table.device))
         if self.training:
