@@ -43,7 +43,12 @@ FILL = "filling the cache"
 RUNS = {
     "defa-fusion with maa": (
         None,
-        {"parts.composer": "defa-fusion", "parts.augmenter": "maa", "augmenter.maa.start": 0},
+        {
+            "parts.composer": "defa-fusion",
+            "parts.augmenter": "maa",
+            "augmenter.maa.start": 0,
+            "train.min_steps": 0,
+        },
     ),
     "defa-ut-zappos": ("defa-ut-zappos", {"evaluation.feasibility": False}),
     "troika-ut-zappos": ("troika-ut-zappos", {}),

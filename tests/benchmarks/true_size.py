@@ -34,8 +34,9 @@ CARD_GB = 24
 BACKBONE = {"parts.backbone": "clip-vitl14", "backbone.clip-vitl14.random_weights": True}
 RUNS = {
     "The headline command": (
-        None,
+        "default",
         {
+            "train.min_steps": 0,
             "parts.composer": "defa-fusion",
             "parts.augmenter": "maa",
             "augmenter.maa.start": 0,

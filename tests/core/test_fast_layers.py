@@ -35,6 +35,18 @@ def test_a_frozen_layer_is_the_plain_one(shape, in_bf16):
     assert_close(*(both_passes(layer, inputs, in_bf16) for layer in twins()))
 
 
+@pytest.mark.parametrize("in_bf16", [False, True])
+def test_a_packed_layer_is_the_plain_one_and_can_be_copied(in_bf16, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    fast, plain = twins()
+    inputs = torch.randn(200, 3, 300).transpose(0, 1)
+    with torch.autocast("cpu", enabled=in_bf16):
+        assert_close(
+            fast(inputs).float(), plain(inputs).float(), atol=0.02 if in_bf16 else 1e-5, rtol=0
+        )
+        assert_close(copy.deepcopy(fast)(inputs), fast(inputs))
+
+
 @pytest.mark.parametrize("change", ["in place", "replaced", "unfrozen"])
 def test_a_frozen_layer_follows_its_weights(change):
     layers, inputs = twins(), torch.randn(5, 300, requires_grad=True)

@@ -48,15 +48,18 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
     """
     named = [each for each in overrides if each.key == "recipe"][-1:]
     files = [find_file("recipe", str(each.value), each.folder) for each in named]
-    layers = _configured([table for file in files for table in read_recipe(file)])
+    tables = [table for file in files for table in read_recipe(file)]
     for each in (each for each in overrides if each.key in registry().flags()):
         if not registry().flags()[each.key].in_sweeps:
             raise UserError(f"'{each.key}' is for a single run, and cannot be set in a sweep.")
+    own = []
     for each in (each for each in overrides if each.key != "recipe"):
         one = {each.key: each.value}
         for layer in flag_layers({}, one) if "." in each.key else flag_layers(one, None):
-            anchor_paths(values := dict(layer.values), each.folder)
-            layers.append(Layer(values, each.strict, layer.adds))
+            values = dict(layer.values)
+            anchor_paths(values, each.folder)
+            own.append(Layer(values, each.strict, layer.adds))
+    layers = [*_configured(tables, given=_values_of(own)), *own]
     # After a layer with this table, options that are not strict may be of a part that has left.
     return _resolved([*layers, Layer({"evaluation": {}})])
 
@@ -258,10 +261,14 @@ def _layers(
     own = flag_layers(flags, overrides)
     if isinstance(recipe, Settings):
         own = [*_asked_precision(recipe), *own]
-    given = {key: value for layer in own for key, value in flatten(layer.values).items()}
+    given = _values_of(own)
     named = {name: value for name, value in flags.items() if value is not None}
     run = _run_of(recipe)
     return [*_configured(tables, run=run, flags=named, given=given, resumes=resumes), *own]
+
+
+def _values_of(layers: Sequence[Layer]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in flatten(layer.values).items()}
 
 
 def _configured(tables: Sequence[Mapping[str, Any]], **request: Any) -> list[Layer]:

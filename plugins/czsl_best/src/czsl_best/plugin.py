@@ -18,6 +18,7 @@ _PARTS = (
     ("loss", "ridge", "ridge:Ridge", "An L2 penalty on the encoder, stronger with fewer photos."),
     ("loss", "joint-softmax", "pair_prior:JointSoftmax", "Primitives' logits, summed per pair."),
     ("score_term", "scarce-labels", "scarce_labels:ScarceLabels", "Lifts labels with few photos."),
+    ("callback", "default-recipe", "default_recipe:DefaultRecipe", "Gives a run `default`."),
     ("loss", "probes", "probes:Probes", "A linear probe and an MLP that add to the score."),
 )
 

@@ -12,10 +12,10 @@ _SLOPE = 1.702
 
 
 class QuickGelu(nn.Module):
-    """x · sigmoid(1.702 x), through SiLU: the backward pass then keeps one tensor, not two."""
+    """x · sigmoid(1.702 x), in place. Through SiLU, the backward pass keeps one tensor, not two."""
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = values * _SLOPE
+        scaled = values.mul_(_SLOPE)
         return F.silu(scaled, inplace=not scaled.requires_grad).mul_(1 / _SLOPE)
 
 
