@@ -41,6 +41,22 @@ def cache(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def plain_by_default():
+    """In this process, a run with no recipe has only its named parts, and takes few steps."""
+    from czsl_best.default_recipe import DefaultRecipe  # Not above: it imports torch.
+
+    real = DefaultRecipe.__dict__["configure"]
+    DefaultRecipe.configure = classmethod(lambda _, request: request.recipe)
+    return real
+
+
+@pytest.fixture
+def default_recipe(plain_by_default, monkeypatch):
+    """Gives a run with no recipe what a user's gets."""
+    monkeypatch.setattr("czsl_best.default_recipe.DefaultRecipe.configure", plain_by_default)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real data that the repository cannot hold."""

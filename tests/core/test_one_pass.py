@@ -44,7 +44,10 @@ def test_a_sweep_passes_each_photo_once(passed, tmp_path):
 
 
 def test_a_shared_pass_gives_a_run_the_features_of_its_own(passed, tmp_path):
-    runs = [czsl_core.resolve(**small(backbone=TinyVit, encoder=e)) for e in ("mlp", "cot-experts")]
+    runs = [
+        czsl_core.resolve("plain", **small(backbone=TinyVit)),
+        czsl_core.resolve("cot", **small(backbone=TinyVit, image_size=32)),  # Its own size.
+    ]
     dataset = czsl_core.load_dataset(runs[0].config.data)
     czsl_core.fill_cache([(each, dataset) for each in runs])
     assert passed[0] == PHOTOS

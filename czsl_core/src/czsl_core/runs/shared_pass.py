@@ -1,19 +1,20 @@
 """One pass through the backbone that caches what several runs need."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
+from czsl_core.common.process_state import restored_generators
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.features.filling import cache_activations
 from czsl_core.features.sources import PhotoSource
 from czsl_core.model.assembly import assemble, build_backbone
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.tuning import last_frozen_depth
-from czsl_core.parts.backbone import Backbone
+from czsl_core.parts.backbone import Backbone, Preprocessing
 from czsl_core.parts.records import PIXELS, Needs, WordVectors
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.settings import Settings
@@ -34,26 +35,48 @@ def fill_cache(runs: Sequence[RunOnData]) -> None:
     Args:
         runs: The settings of each run, with its dataset.
     """
-    groups: dict[str, list[RunOnData]] = {}
-    for settings, dataset in runs:
-        if settings.config.runtime.cache and photo_transform(settings.config) is None:
-            groups.setdefault(_pass_key(settings), []).append((settings, dataset))
-    for group in groups.values():
-        models = {_model_key(settings): (settings, dataset) for settings, dataset in group}
-        if len(models) < 2:
-            continue
+    cached = [run for run in runs if run[0].config.runtime.cache]
+    cached = [run for run in cached if photo_transform(run[0].config) is None]
+    for on_backbone in _grouped(cached, _backbone_key):
         try:
-            _fill_for(group, list(models.values()))
+            for group in _by_preprocessing(on_backbone):
+                models = [alike[0] for alike in _grouped(group, _model_key)]
+                if len(models) > 1:
+                    _fill_for(group, models)
         except Exception:  # Each run meets its own fault again, and reports it.
             logger.debug("The runs cannot share a pass.", exc_info=True)
 
 
-def _pass_key(settings: Settings) -> str:
-    """Return what is the same in runs whose photos take the same way through the frozen layers."""
+def _grouped(runs: Sequence[RunOnData], key: Callable[[Settings], str]) -> list[list[RunOnData]]:
+    groups: dict[str, list[RunOnData]] = {}
+    for run in runs:
+        groups.setdefault(key(run[0]), []).append(run)
+    return list(groups.values())
+
+
+def _backbone_key(settings: Settings) -> str:
+    """Return what is the same in runs that put the same photos through the same layers."""
     config, backbone = settings.config, settings.of_kind("backbone")[0]
-    photos = config.data.path, config.data.version, config.tuning.image_size, config.tuning.resize
+    photos = config.data.path, config.data.version
     arithmetic = config.runtime.device, config.runtime.precision, config.runtime.engine
     return repr((backbone.entry.spec, backbone.options, photos, arithmetic))
+
+
+def _by_preprocessing(runs: Sequence[RunOnData]) -> list[list[RunOnData]]:
+    """Group runs by how they resize photos. Only the backbone knows which settings are alike."""
+    as_written = _grouped(runs, _size_key)
+    if len(as_written) == 1:
+        return as_written
+    groups: dict[Preprocessing, list[RunOnData]] = {}
+    for group in as_written:
+        with restored_generators():
+            preprocessing = build_backbone(group[0][0]).preprocessing
+        groups.setdefault(preprocessing, []).extend(group)
+    return list(groups.values())
+
+
+def _size_key(settings: Settings) -> str:
+    return repr((settings.config.tuning.image_size, settings.config.tuning.resize))
 
 
 def _model_key(settings: Settings) -> str:

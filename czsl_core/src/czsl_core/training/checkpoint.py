@@ -60,7 +60,7 @@ class Checkpoint:
             groups.setdefault(group, {})[key] = tensor
         weights = groups.pop("weights", {})
         best = groups.pop("best", weights)
-        optional = {group: groups.pop(group, {}) for group in _OPTIONAL_GROUPS}
+        optional: dict[str, Any] = {group: groups.pop(group, {}) for group in _OPTIONAL_GROUPS}
         optimizer = {int(index): state for index, state in groups.items()}
         parsed = {name: json.loads(text) for name, text in rest.items()}
         parsed["history"] = migration.history(parsed["history"])
