@@ -74,7 +74,7 @@ def test_every_photo_is_judged_by_a_model_that_did_not_train_on_it(noisy):
 def test_the_corrected_sheet_trains_the_next_run(noisy, tmp_path):
     run, changed, _ = noisy
     said = czsl("audit", run, "--csv", sheet := tmp_path / "to correct.csv", *PLUGIN).stderr
-    assert "Fold" not in said and "may hold corrections" in refused("audit", run, "--csv", sheet)
+    assert "Fold" not in said
     with sheet.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 600 and "'=red" in {row["Tint"] for row in rows}
@@ -82,6 +82,7 @@ def test_the_corrected_sheet_trains_the_next_run(noisy, tmp_path):
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(r | {"Tint": changed.get(r["file"], r["Tint"])} for r in rows)
+    assert "is not overwritten" in refused("audit", run, "--csv", sheet)
     czsl(*shlex.split(said.partition("then: czsl")[2]), *PLUGIN, "--out", tmp_path / "next")
     before, now = RunFolder(run).dataset, RunFolder(tmp_path / "next").dataset
     assert (

@@ -181,6 +181,8 @@ def test_written_scores_give_the_same_metrics_and_answers_the_same_accuracy(runs
         ]
         assert right == [row[f"{prefix}right"] == "True" for row in rows]
         assert 100 * statistics.mean(right) == approx(worlds[world]["calibrated"]["accuracy"])
+    with (tmp_path / "a.csv").open("a") as file:
+        file.write("my note\n")
     assert "is not overwritten" in kit.refused("evaluate", run, *PLUGIN, *files)
 
 

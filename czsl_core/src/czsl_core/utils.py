@@ -26,6 +26,10 @@ from czsl_core.common.options import validated as validated
 from czsl_core.common.progress import progress_bar as progress_bar
 from czsl_core.common.progress import restored_reporting as restored_reporting
 from czsl_core.common.spreadsheet import csv_text as csv_text
+from czsl_core.common.targets import atomic_target as atomic_target
+from czsl_core.common.targets import check_target as check_target
+from czsl_core.common.targets import check_writable as check_writable
+from czsl_core.common.targets import write_target as write_target
 from czsl_core.data.photos import as_rgb as as_rgb
 from czsl_core.data.photos import decode_photo as decode_photo
 from czsl_core.data.photos import digest_of as digest_of

@@ -3,17 +3,20 @@
 import json
 import os
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
 from czsl_core.common.errors import UserError
+from czsl_core.common.partials import PARTIAL_SUFFIX as PARTIAL_SUFFIX
+from czsl_core.common.partials import partial_in, remove_abandoned
 
-PARTIAL_SUFFIX = ".partial"
+_remove_abandoned_once = lru_cache(maxsize=1024)(remove_abandoned)
+"""Listing a folder for each of its files would take quadratic time."""
 
 
 def cache_folder() -> Path:
@@ -37,7 +40,8 @@ def refuse_undecodable(what: str, text: str) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which replaces `path` once it is complete and on disk."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    _remove_abandoned_once(path.parent)
+    partial = partial_in(path.parent)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial

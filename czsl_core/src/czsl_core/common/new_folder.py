@@ -1,20 +1,21 @@
 """Atomic creation of a folder, which appears complete or not at all."""
 
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from czsl_core.common.errors import UserError
-from czsl_core.common.files import PARTIAL_SUFFIX, real_path
+from czsl_core.common.files import real_path
+from czsl_core.common.partials import partial_in, remove_abandoned
 
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder to fill, which is renamed to `folder` unless an error is raised."""
     folder = real_path(folder)
-    partial = folder.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+    remove_abandoned(folder.parent)
+    partial = partial_in(folder.parent)
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise UserError(

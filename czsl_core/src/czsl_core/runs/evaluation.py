@@ -33,9 +33,10 @@ class FinalEvaluation:
         """Add the metrics to `results`. Without `filters`, the feasible world is left out."""
         job = self.job
         if splits := [split for split in job.splits if len(job.dataset.ids(split))]:
+            # First, so that a callback can refuse before any photo is scored.
+            observers = {k: v for each in callbacks for k, v in each.observers(job).items()}
             loop = job.evaluation(*splits)
             ratings = rate_feasibility(job.settings, self.trained_on, job.model, job.words)
-            observers = {k: v for each in callbacks for k, v in each.observers(job).items()}
             ratings = ratings if filters else None
             loop.evaluate(splits, self.evaluators, ratings, results, self.adaptation, observers)
         for callback in callbacks:

@@ -33,15 +33,15 @@ _OWN_FILES = (*_CHECKSUMMED, "run.json", "metrics.json", "history.json", "checkp
 class RunFolder:
     """A stored run's files, read on first use. It needs no plugin, backbone or photo."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.recipe = path / "recipe.toml"
-        self.checkpoint = path / "checkpoint.safetensors"
-        self.scratch = path / "folds"
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.recipe = self.path / "recipe.toml"
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.scratch = self.path / "folds"
         """A folder for callbacks' checkpoints. It is removed when the run finishes."""
 
     @classmethod
-    def of_finished_run(cls, path: Path) -> "RunFolder":
+    def of_finished_run(cls, path: str | Path) -> "RunFolder":
         """Open the run at `path`. Raise `UserError` if it is no run, unfinished or too new."""
         folder = cls(path)
         if not (folder.recipe.is_file() or folder.begun):

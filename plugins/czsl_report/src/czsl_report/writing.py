@@ -28,6 +28,7 @@ from czsl_report.plots import plot_style, printable
 from czsl_report.relocate import with_photos_in
 from czsl_report.summary import summary
 
+_FILE = "report.html"
 _MOVED = "If the photos have moved, give their folder with --photos."
 
 
@@ -70,7 +71,7 @@ def write_report(
 
     Args:
         run: The run's folder.
-        out: The .html file. Unset, report.html in the run's folder.
+        out: The .html file. Unset, report.html in the run's folder, which is always replaced.
         split: "val" or "test". Unset, test if the run scored it.
         objects: The names of objects to feature. Unset, the commonest.
         photos: The folder where the run's photos are now, if they have moved.
@@ -85,9 +86,11 @@ def write_report(
     """
     folder = RunFolder.of_finished_run(Path(run).expanduser())
     folder.require_held_out("report on")
-    path = folder.path / "report.html" if out is None else Path(out).expanduser()
+    path = folder.path / _FILE if out is None else Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"--out takes the name of an .html file, not {path}.")
+    is_own_report = utils.real_path(path.parent) / path.name == utils.real_path(folder.path) / _FILE
+    (utils.check_writable if is_own_report else utils.check_target)(path)
     split = split or ("test" if "test" in folder.metrics else "val")
     if split not in (splits := [each for each in folder.metrics if each != "folds"]):
         scored = " and ".join(splits)
@@ -111,7 +114,8 @@ def write_report(
         drafts = [_draft(entry, evidence) for entry in list_parts("section")]
     drafts.sort(key=lambda draft: draft.order)
     written, missing = [d for d in drafts if d.blocks], [d for d in drafts if d.problem]
-    utils.write_text(path, _html(sections=written, missing=missing, **summary(evidence)))
+    html = _html(sections=written, missing=missing, **summary(evidence))
+    (utils.write_text if is_own_report else utils.write_target)(path, html)
     return Report(
         path, split, [d.name for d in written], {d.name: d.problem or "" for d in missing}
     )

@@ -1,7 +1,7 @@
 """The files of an evaluation: the closed world's scores, and each photo's answers."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from torch import Tensor
 from czsl_core import (
     Callback,
     Context,
+    Dataset,
     Evaluator,
     Job,
     Outcome,
+    Request,
     Results,
     ScoreBatch,
     Settings,
@@ -33,53 +35,74 @@ class EvaluationFiles(Callback):
     order = 90
 
     @classmethod
+    def configure(cls, request: Request) -> Sequence[Mapping[str, Any]]:
+        """Drop the files that a recipe names. They belong to the run that it came from."""
+        return [_without_files(tables) for tables in request.recipe]
+
+    @classmethod
     def enabled(cls, settings: Settings) -> bool:
-        for name, path in (files := _asked(settings)).items():
-            if path.suffix.lower() != _SUFFIXES[name]:
-                raise UserError(f"--{name} writes a {_SUFFIXES[name]} file, and not {path}.")
-            if not settings["evaluation.test"]:
-                raise UserError(f"--{name} is of the test split. Add --set evaluation.test=true.")
-        return bool(files)
+        _check_settings(_files(settings, only_explicit=True), settings)
+        return bool(_files(settings, only_explicit=False))
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.files = _asked(settings)
+        self.files: dict[str, Path] = {}
         self.keeper: _ScoreKeeper | None = None
 
+    def check_dataset(self, dataset: Dataset) -> None:
+        self._check(_files(self.settings, only_explicit=False), dataset)
+
     def observers(self, job: Job) -> dict[str, Evaluator]:
-        self._check(job)
+        # A resumed run writes what it began with, and a later evaluation only what it is given.
+        self.files = _files(self.settings, only_explicit=job.folder.finished)
+        self._check(self.files, job.dataset)
         self.keeper = _ScoreKeeper(job.model.context) if "scores" in self.files else None
         return {"scores": self.keeper} if self.keeper else {}
 
-    def before_fit(self, job: Job) -> None:
-        self._check(job)
-
-    def _check(self, job: Job) -> None:
-        for name, path in self.files.items():
-            if path.exists():
-                raise UserError(f"{path} exists, and is not overwritten. Choose another --{name}.")
-            if not len(job.dataset.ids("test")):
-                raise UserError(f"--{name} needs test photos whose labels the run has.")
-
     def after_evaluate(self, job: Job, results: Results) -> None:
-        self._check(job)
         job.runtime.wait()
         if not job.runtime.is_main:
             return
         if self.keeper:
             arrays = self.keeper.arrays(job, results)
-            with utils.atomic(self.files["scores"]) as partial, partial.open("wb") as file:
+            with utils.atomic_target(self.files["scores"]) as partial, partial.open("wb") as file:
                 np.savez(file, **arrays)
         if "answers" in self.files:
-            utils.write_text(self.files["answers"], _answers(job, results))
+            utils.write_target(self.files["answers"], _answers(job, results))
         for name, path in self.files.items():
             logger.info(f"The test split's {name} are in {path}")
 
+    def _check(self, files: Mapping[str, Path], dataset: Dataset) -> None:
+        _check_settings(files, self.settings)
+        for name, path in files.items():
+            utils.check_target(path)
+            if not len(dataset.ids("test")):
+                raise UserError(f"--{name} needs test photos whose labels the run has.")
 
-def _asked(settings: Settings) -> dict[str, Path]:
-    """Return the files that this command names. Those of a stored recipe are not written again."""
+
+def _files(settings: Settings, only_explicit: bool) -> dict[str, Path]:
+    """Return the files to write by flag: all of the run's, or only those of this command."""
     keys = {name: f"evaluation.{name}" for name in _SUFFIXES}
-    return {n: settings[k] for n, k in keys.items() if k in settings.explicit and settings[k]}
+    return {
+        name: settings[key]
+        for name, key in keys.items()
+        if settings[key] and (key in settings.explicit or not only_explicit)
+    }
+
+
+def _check_settings(files: Mapping[str, Path], settings: Settings) -> None:
+    for name, path in files.items():
+        if path.suffix.lower() != _SUFFIXES[name]:
+            raise UserError(f"--{name} writes a {_SUFFIXES[name]} file, and not {path}.")
+        if not settings["evaluation.test"]:
+            raise UserError(f"--{name} is of the test split. Add --set evaluation.test=true.")
+
+
+def _without_files(tables: Mapping[str, Any]) -> Mapping[str, Any]:
+    evaluation = tables.get("evaluation")
+    if not isinstance(evaluation, dict):
+        return tables
+    return {**tables, "evaluation": {k: v for k, v in evaluation.items() if k not in _SUFFIXES}}
 
 
 class _ScoreKeeper(Evaluator):

@@ -42,7 +42,7 @@ def audit_labels(
 
     Args:
         run: The run's folder.
-        csv: A new file for a sheet of all labels, the doubtful ones first.
+        csv: The file for a sheet of all labels, the doubtful ones first.
         folds: From 2 to 10.
         data: Where the run's photos are now, if they have moved.
         backbone, device, precision, overrides, plugins: As in `czsl_core.load_run`.

@@ -25,8 +25,7 @@ Cells = dict[str, object]
 def check_sheet(path: Path) -> None:
     if path.suffix.lower() != ".csv":
         raise UserError(f"--csv takes the name of a .csv file, not {path}.")
-    if path.exists():
-        raise UserError(f"{path} exists, and may hold corrections. Choose another name.")
+    utils.check_target(path)
 
 
 def write_sheet(
@@ -49,7 +48,7 @@ def write_sheet(
         for record, rows in zip(records, by_photo.values(), strict=True)
     ]
     text = utils.printable(utils.csv_text([*header, *verdict], table), keep="\n\r\t")
-    utils.write_text(path, "\ufeff" + text)  # The mark tells Excel that this is UTF-8.
+    utils.write_target(path, "\ufeff" + text)  # The mark tells Excel that this is UTF-8.
     earlier = str(run.job.folder.info["source_run"] or run.path)
     command = shlex.join(["czsl", "run", "--from", earlier, "--data", str(path)])
     logger.info(f"Correct the labels in {path}, and then: {command}")

@@ -17,7 +17,11 @@ from czsl_deploy.calibration.fitting import (
     sketch_split,
     training_references,
 )
-from czsl_deploy.calibration.storage import read_calibration, write_calibration
+from czsl_deploy.calibration.storage import (
+    check_calibration_writable,
+    read_calibration,
+    write_calibration,
+)
 from czsl_deploy.folds.calibration_folds import calibration_folds, train_folds
 from czsl_deploy.prediction.predictor import forget_predictor
 
@@ -42,6 +46,7 @@ def calibrate(
         raise UserError("Flags on how to read data need --data.")
     if folds is not None and not 0 <= folds <= 20:
         raise UserError(f"--folds is from 0 to 20, not {folds}.")
+    check_calibration_writable(job.folder)
     reading = data_settings_of(run, data, **flags)
     with job.runtime.working():
         if data is None or not data_difference(job.dataset, reading):

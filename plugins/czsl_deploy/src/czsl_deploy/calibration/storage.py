@@ -5,6 +5,7 @@ import shlex
 import torch
 
 from czsl_core import RunFolder
+from czsl_core.utils import check_writable
 from czsl_deploy.calibration.calibration import Calibration
 
 CALIBRATION, RECALIBRATION = "calibration.safetensors", "recalibration.safetensors"
@@ -21,8 +22,16 @@ def read_calibration(folder: RunFolder, device: torch.device) -> Calibration | N
 
 def write_calibration(folder: RunFolder, calibration: Calibration) -> None:
     """Add a calibration to a finished run. Its first one stays, as the record of its metrics."""
-    folder.write(RECALIBRATION if folder.has(CALIBRATION) else CALIBRATION, calibration.tensors())
+    folder.write(_next_file(folder), calibration.tensors())
+
+
+def check_calibration_writable(folder: RunFolder) -> None:
+    check_writable(folder.path / _next_file(folder))
 
 
 def calibration_advice(folder: RunFolder) -> str:
     return f"To add them: czsl calibrate {shlex.quote(str(folder.path))}"
+
+
+def _next_file(folder: RunFolder) -> str:
+    return RECALIBRATION if folder.has(CALIBRATION) else CALIBRATION

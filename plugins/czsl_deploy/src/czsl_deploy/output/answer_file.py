@@ -14,9 +14,9 @@ from typing import Any, BinaryIO
 from filelock import Timeout
 
 from czsl_core import UserError
-from czsl_core.utils import atomic, csv_text, locked, printable
+from czsl_core.utils import atomic, check_writable, csv_text, locked, printable
 from czsl_deploy.output.formats import AnswerColumns, as_record
-from czsl_deploy.output.journal import Entry, Journal, as_line, line_hash, stamp_of
+from czsl_deploy.output.journal import Entry, Journal, as_line, journal_path, line_hash, stamp_of
 from czsl_deploy.prediction.answers import Answer
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -24,8 +24,10 @@ SUFFIXES = (".csv", ".jsonl", ".parquet")
 
 def check_answer_file(path: Path, resume: bool) -> None:
     """Refuse what can be refused before the model loads."""
-    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+    if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"--out takes a file that ends in .csv, .jsonl or .parquet, not {path}.")
+    for each in (path, _spool(path), journal_path(path)):
+        check_writable(each)
     if path.suffix.lower() == ".parquet" and util.find_spec("pyarrow") is None:
         raise UserError("A .parquet file needs pyarrow: pip install pyarrow")
     if not resume and (path.exists() or _spool(path).exists()):

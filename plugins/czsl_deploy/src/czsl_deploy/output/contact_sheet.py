@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageOps
 
 from czsl_core import UserError
-from czsl_core.utils import atomic, open_photo
+from czsl_core.utils import atomic_target, check_target, open_photo
 from czsl_deploy.prediction.answers import Answer
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -17,8 +17,7 @@ _CELL, _CAPTION, _COLUMNS, _MOST = 192, 24, 6, 600
 def check_sheet(path: Path, photos: int) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise UserError(f"The contact sheet must be a .png or a .jpg, not {path.name}.")
-    if path.exists():  # It could be one of the user's photos.
-        raise UserError(f"{path} exists. Give --sheet a new name.")
+    check_target(path)
     if photos > _MOST:
         raise UserError(f"A contact sheet holds at most {_MOST} photos. Lower --top-k.")
 
@@ -34,5 +33,5 @@ def write_sheet(path: Path, answers: Sequence[Answer]) -> None:
         caption = f"{index + 1}.  {sum(each.score for each in answer.predictions):.3f}"
         middle = left + _CELL // 2, top + _CELL + _CAPTION // 2
         ImageDraw.Draw(sheet).text(middle, caption, "black", anchor="mm", font_size=14)
-    with atomic(path) as partial:
+    with atomic_target(path) as partial:
         sheet.save(partial, _FORMATS[path.suffix.lower()])

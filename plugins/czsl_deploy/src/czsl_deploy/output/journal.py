@@ -25,6 +25,10 @@ class Entry(NamedTuple):
     """The `line_hash` of each of its lines, with spaces between."""
 
 
+def journal_path(answers: Path) -> Path:
+    return answers.with_name(f".{answers.name}.czsl")
+
+
 def line_hash(line: bytes) -> str:
     return xxhash.xxh32_hexdigest(line)
 
@@ -41,7 +45,7 @@ class Journal:
 
     def __init__(self, answers: Path, question: Mapping[str, Any]) -> None:
         """`question` has all that decides the answers, so that a resume cannot mix two kinds."""
-        self.answers, self.path = answers, answers.with_name(f".{answers.name}.czsl")
+        self.answers, self.path = answers, journal_path(answers)
         self.question = json.loads(json.dumps(question))
         self.entries: list[Entry] = []
         self.whole_files: list[str] = []

@@ -98,12 +98,14 @@ def _write_files(
     world: str,
     **of_paper: Any,
 ) -> None:
-    from czsl_tools.paper.writing import write_paper_table, write_plot
+    from czsl_tools.paper.writing import plot_target, write_paper_table, write_plot
 
     used = {"runs", "split", "paper", "plot", "world", "bootstrap", *of_paper}
     _refuse(click.get_current_context().params.keys() - used, "is not for --paper or --plot")
     _refuse(() if paper else of_paper, "is for --paper")
     _refuse(() if plot else ["bootstrap"], "is not for --paper")
+    if plot:
+        plot_target(plot)  # Before the table is written.
     if paper:
         write_paper_table(runs, paper, world=world, split=split, **of_paper)
         logger.info(f"The table is {paper}")

@@ -17,9 +17,6 @@ from czsl_tools.comparison.rows import Row, differing_settings, spread
 from czsl_tools.comparison.tables import SPLITS, WORLDS
 from czsl_tools.paper.methods import Results
 
-MARK = "czsl compare"
-FORMATS = {"pdf": "Creator", "png": "Software", "svg": "Creator"}
-"""Each format, with the field of its metadata that holds `MARK`."""
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -44,7 +41,7 @@ def plot(results: Results, world: str, splits: Sequence[str], draws: int, form: 
                 text.set_text(utils.printable(name))  # A label that begins with _ would be hidden.
             axes.grid(alpha=0.3)
         file = io.BytesIO()
-        figure.savefig(file, format=form, dpi=200, metadata={FORMATS[form]: MARK})
+        figure.savefig(file, format=form, dpi=200)
     return file.getvalue()
 
 

@@ -10,7 +10,7 @@ from czsl_tools.comparison.writing import as_latex
 from czsl_tools.paper.methods import Method, Results
 from czsl_tools.paper.published import COLUMNS, Published, name_key
 
-MARK = "% Written by czsl compare, which overwrites it."
+_FIRST_LINE = "% Written by czsl compare, which replaces this file until you edit it."
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def paper_table(
     starts = range(first, first + len(keys), width)
     turned = (rf"\rotatebox{{90}}{{{as_latex(name)}}}" for name in ticks)
     lines = [
-        MARK,
+        _FIRST_LINE,
         r"% Needs \usepackage{booktabs,graphicx}.",
         *[r"\providecommand{\checkmark}{$\surd$}"] * bool(ticks),
         r"\begin{table*}",

@@ -33,7 +33,7 @@ def write_paper_table(
         published: A table of papers' results: method, dataset, auc, hm, seen, unseen and any world.
         ticks: Whether to tick each row's parts. Unset, only in an ablation.
     """
-    path = _target(file, ["tex"], table.MARK)
+    path = table_target(file)
     results = _arranged(runs, split, world)
     theirs = read_published(Path(published).expanduser(), world) if published else []
     if theirs and (results.split != "test" or results.rows[0].settings["evaluation.top_k"] > 1):
@@ -42,7 +42,7 @@ def write_paper_table(
     known = set(map(name_key, results.datasets))
     if others := sorted({each.dataset for each in theirs if name_key(each.dataset) not in known}):
         logger.warning(f"No run is on {utils.listed(others)}, so those results are left out.")
-    utils.write_text(path, text)
+    utils.write_target(path, text)
 
 
 def write_plot(
@@ -62,10 +62,20 @@ def write_plot(
     """
     from czsl_tools.paper import plot
 
-    path = _target(file, list(plot.FORMATS), plot.MARK)
+    path = plot_target(file)
     results = _arranged(runs, split, world)
     splits = [split] if split else list(dict.fromkeys(["val", results.split]))
-    utils.write_bytes(path, plot.plot(results, world, splits, bootstrap, path.suffix[1:].lower()))
+    utils.write_target(path, plot.plot(results, world, splits, bootstrap, path.suffix[1:].lower()))
+
+
+def table_target(file: str | Path) -> Path:
+    """Return the path of a paper's table, or raise `UserError` if it cannot be written."""
+    return _target(file, ["tex"])
+
+
+def plot_target(file: str | Path) -> Path:
+    """Return the path of a plot, or raise `UserError` if it cannot be written."""
+    return _target(file, ["pdf", "png", "svg"])
 
 
 def _arranged(runs: Runs, split: str | None, world: str) -> methods.Results:
@@ -77,11 +87,9 @@ def _arranged(runs: Runs, split: str | None, world: str) -> methods.Results:
     return results
 
 
-def _target(file: str | Path, suffixes: list[str], mark: str) -> Path:
-    """Return the file's path. Only one that czsl wrote, and so has the `mark`, is overwritten."""
+def _target(file: str | Path, suffixes: list[str]) -> Path:
     path = Path(file).expanduser()
     if path.suffix[1:].lower() not in suffixes:
         raise UserError(f"Give {path} the suffix .{' or .'.join(suffixes)}.")
-    if path.exists() and not (path.is_file() and mark.encode() in path.read_bytes()):
-        raise UserError(f"{path} exists, and czsl did not write it. Choose another name.")
+    utils.check_target(path)
     return path
