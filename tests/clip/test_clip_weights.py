@@ -1,16 +1,20 @@
+import argparse
 import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import open_clip
 import pytest
 import torch
 from pydantic import ValidationError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import kit
 import tiny_clip
 from czsl_clip import sources
-from czsl_core import UserError, get_part
+from czsl_core import UserError, get_part, resolve
+from czsl_core.model.assembly import build_backbone
 
 CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
 
@@ -123,3 +127,119 @@ def test_a_broken_configuration_is_named(text, folder, open_backbone):
     (folder / CONFIG).write_text(text)
     with pytest.raises(UserError, match=f"{CONFIG} must be JSON"):
         open_backbone(folder)
+
+
+def renamed(state, old, new):
+    return {key.replace(old, new, 1): tensor for key, tensor in state.items()}
+
+
+EXTRAS = {
+    "optimizer": {"state": {0: {"step": np.int64(3)}}, "param_groups": [{"lr": np.float64(0.1)}]},
+    "args": argparse.Namespace(out=Path("runs"), mean=np.ones(3)),
+}
+CHECKPOINTS = {
+    "tutorial": lambda state: {"epoch": 3, "model_state_dict": state},
+    "compiled": lambda state: renamed(state, "", "_orig_mod."),
+    "compiled tower": lambda state: renamed(state, "visual.", "visual._orig_mod."),
+    "distributed": lambda state: {"model": renamed(state, "", "module._orig_mod.")},
+    "with numpy": lambda state: {"state_dict": state, **EXTRAS},
+    "in a wrapper": lambda state: {"net": renamed(state, "", "clip.") | {"head": torch.ones(1)}},
+    "with an average": lambda state: {"ema": {k: 0 * t for k, t in state.items()}, "model": state},
+}
+
+
+@pytest.mark.parametrize("form", CHECKPOINTS)
+def test_a_training_checkpoint_loads(form, open_backbone, backbone, tmp_path):
+    state = load_file(tiny_clip.random_clip() / WEIGHTS)
+    torch.save(CHECKPOINTS[form](state), file := tmp_path / "epoch_3.pt")
+    assert open_backbone(tiny_clip.random_clip(), weights=file).digest == backbone.digest
+
+
+def test_a_checkpoint_runs_no_code(folder, open_backbone, tmp_path):
+    class Call:
+        def __init__(self, function, *arguments):
+            self.reduced = function, arguments
+
+        def __reduce__(self):
+            return self.reduced
+
+    state, file, trace = load_file(folder / WEIGHTS), tmp_path / "mine.pt", tmp_path / "ran.npy"
+    torch.save({"state_dict": state, "note": Call(open, str(trace), "w")}, file)
+    with pytest.raises(UserError, match=r"could run code.*open"):
+        open_backbone(folder, weights=file)
+    torch.save({"state_dict": state, "note": Call(np.save, str(trace), 1)}, file)
+    open_backbone(folder, weights=file)
+    assert not trace.exists()
+
+
+def test_of_two_models_in_a_checkpoint_neither_is_guessed(folder, open_backbone, tmp_path):
+    state = load_file(folder / WEIGHTS)
+    torch.save({"student": state, "teacher": state}, tmp_path / "both.pt")
+    with pytest.raises(UserError, match=r"several models: student.* teacher"):
+        open_backbone(folder, weights=tmp_path / "both.pt")
+
+
+def test_an_adapter_is_told_how_to_be_merged(folder, open_backbone, tmp_path):
+    (adapter := tmp_path / "adapter").mkdir()
+    (adapter / "adapter_config.json").write_text("{}")
+    file = adapter / "adapter_model.safetensors"
+    save_file({"base_model.model.visual.proj.lora_A.weight": torch.ones(2, 2)}, file)
+    for model, name, weights in (
+        (adapter, "open-clip", None),
+        (folder, "open-clip", adapter),
+        (folder, "open-clip", file),
+        (adapter, "hf-clip", None),
+        (None, "siglip-b16", adapter),
+    ):
+        with pytest.raises(UserError, match="merge_and_unload"):
+            open_backbone(model, name, weights=weights)
+
+
+@pytest.fixture
+def larger(tmp_path):
+    config = tiny_clip.config(vision={"image_size": 48}, text={"context_length": 24})
+    return tiny_clip.save(tmp_path / "larger", model_config=config)
+
+
+def test_weights_keep_their_own_image_size_and_context(folder, larger, open_backbone):
+    found = open_backbone(folder, weights=larger / WEIGHTS)
+    assert found.preprocessing.size == 48 and found.digest == open_backbone(larger).digest
+
+
+@pytest.fixture
+def small_vit_b16(monkeypatch):
+    def config(name):
+        return tiny_clip.config(quick_gelu=name.endswith("quickgelu"))
+
+    monkeypatch.setattr(open_clip, "get_model_config", config)
+
+
+def test_a_file_for_an_architecture_of_two_activations_needs_one_named(
+    folder, open_backbone, small_vit_b16
+):
+    def is_quick(name, **options):
+        block = open_backbone(name, weights=folder / WEIGHTS, **options).blocks[0]
+        return not isinstance(block.mlp.gelu, torch.nn.GELU)
+
+    with pytest.raises(UserError, match=r"open-clip:ViT-B-16-quickgelu.*open-clip\.as_named=true"):
+        is_quick("ViT-B-16")
+    assert is_quick("ViT-B-16-quickgelu") and is_quick("ViT-B-16/openai")
+    assert not is_quick("ViT-B-16", as_named=True) and not is_quick("ViT-B-16/laion2b_s34b_b88k")
+
+
+def test_a_stored_recipe_keeps_the_activation_and_size_that_it_had(larger, small_vit_b16, tmp_path):
+    (tmp_path / "stored.toml").write_text(
+        'parts.backbone = "open-clip:ViT-B-16"\nversions.backbone.open-clip = 1\n'
+        f"backbone.open-clip.weights = '{larger / WEIGHTS}'"
+    )
+    backbone = build_backbone(resolve(tmp_path / "stored.toml"))
+    theirs = tiny_clip.build(tiny_clip.config(quick_gelu=False))
+    open_clip.load_checkpoint(theirs, str(larger / WEIGHTS))
+    pixels = torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(
+        backbone.visual.positional_embedding, theirs.visual.positional_embedding
+    )
+    torch.testing.assert_close(
+        backbone.blocks[0].mlp(backbone.stem(pixels)),
+        theirs.visual.transformer.resblocks[0].mlp(theirs.visual._embeds(pixels)),
+    )

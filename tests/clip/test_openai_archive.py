@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from torch.jit._trace import trace  # torch 2.16 has no public way to write such a file.
 
 import tiny_clip
 from czsl_clip import openai_archive, sources
@@ -27,7 +28,7 @@ def archive(tmp_path):
                 module.add_module(step, nn.Identity())
             module = getattr(module, step)
         module.register_buffer(leaf, tensor)
-    torch.jit.trace(root, torch.zeros(1)).save(tmp_path / "ViT-L-14.pt")
+    trace(root, torch.zeros(1)).save(tmp_path / "ViT-L-14.pt")
     return tmp_path / "ViT-L-14.pt"
 
 
@@ -55,7 +56,7 @@ def test_a_published_archive_of_another_architecture_is_named(published, open_ba
 
 def test_any_other_archive_is_refused_unopened(archive, open_backbone, monkeypatch):
     opened = []
-    monkeypatch.setattr(torch.jit, "load", lambda *given, **_: opened.append(given))
+    monkeypatch.setattr(openai_archive, "_ArchiveReader", lambda *given, **_: opened.append(given))
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
     for model, options in ((archive, {}), (tiny_clip.random_clip(), {"weights": archive})):
         with pytest.raises(UserError, match=f"can run code.*{digest}"):
@@ -66,3 +67,11 @@ def test_any_other_archive_is_refused_unopened(archive, open_backbone, monkeypat
 @pytest.mark.parametrize("architecture", openai_archive.PUBLISHED.values())
 def test_each_listed_architecture_is_open_clips(architecture):
     assert sources.locate(f"{architecture}/openai").config["quick_gelu"]
+
+
+def test_half_precision_and_views_are_read_as_they_were_saved(tmp_path, monkeypatch):
+    root = nn.Sequential(nn.Conv2d(1, 2, 1), nn.LayerNorm(3))
+    root[0].register_buffer("part", torch.randn(4, 6).half().T[1:])
+    trace(root, torch.zeros(1, 1, 3, 3)).save(file := tmp_path / "mixed.pt")
+    monkeypatch.setitem(openai_archive.PUBLISHED, hashlib.sha256(file.read_bytes()).hexdigest(), "")
+    torch.testing.assert_close(openai_archive.state_dict_of(file), dict(root.state_dict()))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from PIL.Image import Resampling
 
+from czsl_clip.adapters import refuse_adapter
 from czsl_core import Preprocessing, UserError, download, local_model
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
@@ -71,6 +72,7 @@ def _check_files(folder: Path, shown: Path | str) -> None:
     Given no vocabulary, transformers would make an empty tokenizer.
     """
     if not (folder / "config.json").is_file():
+        refuse_adapter(folder, shown)
         other = (folder / "open_clip_config.json").is_file()
         hint = f" It is in open_clip's format: use --backbone open-clip:{shown}." if other else ""
         raise UserError(f"'{shown}' has no config.json.{hint}")

@@ -1,12 +1,15 @@
 """OpenAI's own checkpoints, such as ViT-L-14.pt. They are TorchScript, which can hold any code."""
 
 import hashlib
-import warnings
+import io
+import pickle
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from czsl_core import UserError
 
@@ -17,6 +20,7 @@ PUBLISHED = {
     "3035c92b350959924f9f00213499208652fc7ea050643e8b385c2dac08641f02": "ViT-L-14-336",
 }
 """Architectures by the SHA-256 of their file, as open_clip 2.32 lists them. 4.3 lists none."""
+_STORAGES = {"HalfStorage": torch.half, "FloatStorage": torch.float, "LongStorage": torch.long}
 
 
 def is_torchscript(file: Path) -> bool:
@@ -45,11 +49,42 @@ def architecture_of(file: Path) -> str:
     return PUBLISHED[digest]
 
 
-def state_dict_of(file: Path) -> dict[str, Any]:
-    """Return the weights of one of OpenAI's files, under open_clip's names."""
+def state_dict_of(file: Path) -> dict[str, Tensor]:
+    """Return every tensor in one of OpenAI's files, under open_clip's names."""
     architecture_of(file)
-    # torch deprecates its only reader of this format, and the user can do nothing about that.
-    with warnings.catch_warnings(action="ignore"):
-        state = torch.jit.load(file, map_location="cpu").state_dict()
-    sizes = ("input_resolution", "context_length", "vocab_size")
-    return {key: tensor for key, tensor in state.items() if key not in sizes}
+    with zipfile.ZipFile(file) as archive:
+        return dict(_tensors(_ArchiveReader(archive).load(), ""))
+
+
+class _Module:
+    """Takes the attributes of any scripted module."""
+
+
+class _ArchiveReader(pickle.Unpickler):
+    """Reads an archive's tree of modules, and none of its code. torch 2.16 has no `jit.load`."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        name = min((each for each in archive.namelist() if each.endswith("/data.pkl")), key=len)
+        super().__init__(io.BytesIO(archive.read(name)))
+        self.archive, self.storages = archive, name.removesuffix(".pkl")
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("__torch__"):
+            return _Module
+        if module == "torch" and name in _STORAGES:
+            return _STORAGES[name]
+        if name == "_rebuild_tensor_v2":
+            return lambda values, offset, shape, steps, *_: values.as_strided(shape, steps, offset)
+        return lambda *_: None  # Hooks, lists of sizes and the like.
+
+    def persistent_load(self, storage: Any) -> Tensor:
+        _, dtype, key, *_ = storage
+        return torch.frombuffer(bytearray(self.archive.read(f"{self.storages}/{key}")), dtype=dtype)
+
+
+def _tensors(module: _Module, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    for name, value in vars(module).items():
+        if isinstance(value, Tensor):
+            yield prefix + name, value
+        elif isinstance(value, _Module):
+            yield from _tensors(value, f"{prefix}{name}.")

@@ -12,6 +12,7 @@ from typing import Any
 import open_clip
 
 from czsl_clip import openai_archive
+from czsl_clip.adapters import refuse_adapter
 from czsl_core import UserError, download, local_model
 
 CONFIG = "open_clip_config.json"
@@ -31,6 +32,8 @@ class Source:
     """open_clip's `preprocess_cfg`: what differs from OpenAI's."""
     weights: Callable[[], Path]
     """Finds or downloads the weights file. Called only once the architecture is known to fit."""
+    ambiguous_architecture: str = ""
+    """The architecture's name, if it comes with both activations and no tag says which."""
 
 
 def locate(name: str, weights: Path | None = None) -> Source:
@@ -66,6 +69,8 @@ def _is_architecture(name: str) -> bool:
 def _named(name: str) -> Source:
     path = local_model(name)
     if path and path.is_dir():
+        if not (path / CONFIG).is_file():
+            refuse_adapter(path, path)
         if (path / "config.json").is_file() and not (path / CONFIG).is_file():
             raise UserError(
                 f"{path} has no {CONFIG}. If it is in transformers' format, use --backbone "
@@ -113,7 +118,8 @@ def _built_in(architecture: str, tag: str) -> Source:
         repository, _, file = published["hf_hub"].rpartition("/")
         return _fetch(repository, *([file] if file else WEIGHTS))
 
-    return Source(config, published, weights)
+    is_ambiguous = not tag and f"{architecture}-quickgelu" in open_clip.list_models()
+    return Source(config, published, weights, architecture if is_ambiguous else "")
 
 
 def _fetch(repository: str, *names: str) -> Path:
@@ -146,6 +152,7 @@ def _weights_in(path: Path) -> Path:
     for name in WEIGHTS:
         if (path / name).is_file():
             return path / name
+    refuse_adapter(path, path)
     files = sorted(f for f in path.iterdir() if f.suffix in _SUFFIXES and f.name[0] != ".")
     if len(files) != 1:
         found = f"several weights files ({', '.join(f.name for f in files)}) and " if files else ""

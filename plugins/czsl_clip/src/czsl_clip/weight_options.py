@@ -20,3 +20,12 @@ class WeightOptions(Backbone.Options):
         if self.weights and self.random_weights:
             raise ValueError("give weights or random_weights, not both")
         return self
+
+
+class OpenClipOptions(WeightOptions):
+    as_named: bool = Field(
+        False,
+        description="Build the architecture exactly as it is named, whatever the weights file: "
+        "with GELU unless the name or its tag has QuickGELU, and with position embeddings of "
+        "another size resampled.",
+    )
