@@ -20,6 +20,14 @@ M = TypeVar("M", bound=BaseModel)
 
 NONE = "none"
 """TOML has no null, so this word stands for it in recipes and flags."""
+DEEPEST = 32
+"""The most levels of tables and lists in settings. The code that walks them is recursive."""
+
+
+def plain_value(value: Any) -> Any:
+    """Return a scalar or an array of NumPy, pandas or torch as Python's own number or list."""
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    return value.tolist() if is_array else value
 
 
 class Options(BaseModel):
@@ -33,6 +41,7 @@ class Options(BaseModel):
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         """Read `none` as None, and `3` or `3,6,9` as a list, where the option's type is one."""
+        value = plain_value(value)
         annotation = cls.model_fields[info.field_name or ""].annotation
         types = (annotation, *get_args(annotation))
         if isinstance(value, str) and value.lower() == NONE and type(None) in types:
@@ -111,6 +120,10 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     """Turn dotted keys into nested dicts: {"train.epochs": 3} → {"train": {"epochs": 3}}."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
+        if key.count(".") >= DEEPEST:
+            raise UserError(
+                f"'{key[:40]}…' is nested over {DEEPEST} levels deep, as no setting is."
+            )
         for step in reversed(key.split(".")):
             value = {step.strip(): value}
         nested = merge(nested, value)

@@ -158,7 +158,7 @@ class RunFolder:
         try:
             content = (self.path / name).read_bytes()
             return json.loads(content) if name.endswith(".json") else content
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise UserError(f"Cannot read {self.path / name}: {first_line(error)}") from error
 
 
