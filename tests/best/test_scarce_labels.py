@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,7 +11,8 @@ from pytest import approx
 import czsl_core as czsl
 import kit
 import shop
-from czsl_best.scarce_labels import lifts
+from czsl_best.discriminants import fit_discriminants
+from czsl_best.scarce_labels import ScarceLabels, lifts
 from czsl_core.testing.tiny import TinyDual
 
 SMALL = {
@@ -30,6 +32,7 @@ KEY = "score_term/scarce-labels"
     [
         ([100, 100, 100, 10], False, math.log(10)),
         ([100, 100, 100, 10, 10], False, math.log(10) - math.log(2) / 2),
+        ([100, 100, 100, 10, 10, 10, 10], False, math.log(10) - math.log(4) / 2),
         ([100, 100, 100, 20, 10], False, 0),
         ([100, 100, 100, 20, 10], True, math.log(10)),
         ([100, 100, 100, 2], False, 0),
@@ -125,3 +128,95 @@ def test_a_label_added_to_one_of_several_columns_stays_lifted_in_a_resumed_run(t
     terms = [run.parts("score_term")["scarce-labels"] for run in (whole, resumed)]
     assert terms[0].scarce.tolist() == [whole.attributes.index("gold")] and terms[0].weight.any()
     torch.testing.assert_close(terms[1].state_dict(), terms[0].state_dict())
+
+
+def test_half_of_the_labels_may_be_scarce():
+    found = lifts(torch.tensor([100.0, 100, 10, 10]), torch.zeros(4, dtype=torch.bool))
+    assert found.tolist() == approx([0, 0, *[math.log(10) - math.log(2) / 2] * 2])
+
+
+def test_a_discriminant_passes_over_what_few_photos_share_by_chance():
+    def photos(colours, shapes):
+        angles = 2 * math.pi * colours[:, None] / 5 + torch.tensor([0, math.pi / 2])
+        signal = torch.cat([3 * angles.cos(), 3 * torch.eye(4)[shapes].repeat(1, 30)], 1)
+        return signal + torch.randn_like(signal)
+
+    torch.manual_seed(0)
+    colours = torch.cat([torch.arange(400) // 100, torch.full((10,), 4)])
+    shapes = (torch.arange(410) % 4).masked_fill(colours == 4, 0)
+    weight, bias = fit_discriminants(photos(colours, shapes), colours, shapes, 6)
+    colours, shapes = torch.arange(2000) % 5, torch.arange(2000) % 4
+    said = (photos(colours, shapes) @ weight.T + bias).argmax(1)
+    assert (said[(colours == 4) & (shapes != 0)] == 4).float().mean() > 0.8
+    assert (said[(colours != 4) & (shapes == 0)] == 4).float().mean() < 0.1
+    assert 5 not in said
+
+
+@pytest.fixture(scope="module")
+def added(tables):
+    """A run to which `--from` added three gold photos, too few to stand apart."""
+    rows, folder = shop.read(tables[0]), tables[0].parent
+    old = shop.write(folder / "old.csv", rows[:-8])
+    both = shop.write(folder / "both.csv", rows[:-8] + rows[-8::3])
+    first = kit.train(folder / "old", "best", SMALL, data=old, epochs=1)
+    return czsl.run(start_from=first.path, data=both, backbone=kit.TinyCnn, out=folder / "added")
+
+
+def test_a_fold_lifts_an_added_label_as_the_run_does(added):
+    job = added.job
+    fold = job.fork(job.dataset)
+    fold.selection.epoch = 0
+    fold.fit(validate=False)
+    own, theirs = (each.model.parts[KEY] for each in (job, fold))
+    assert own.weight.any()
+    for name in ("weight", "bias", "rival_weight", "rival_bias", "rival_shares"):
+        torch.testing.assert_close(getattr(theirs, name), getattr(own, name))
+
+
+def test_the_lift_favours_the_new_labels_photos_and_few_others(added, tables):
+    photos = [czsl.utils.open_photo(row["image"]) for row in tables[1]]
+    gains = added.embed(added.features(photos)).extras["lifts"][:, 0]
+    is_gold = torch.tensor([row["colour"] == "gold" for row in tables[1]])
+    assert (gains[is_gold] > 0).all() and (gains[~is_gold] > 0).float().mean() < 0.25
+
+
+def test_terms_summed_by_primitive_give_the_scores_of_their_equations(added, tables):
+    model, count = added.job.model, len(added.attributes)
+    images = added.embed(
+        added.features([czsl.utils.open_photo(r["image"]) for r in tables[1][::9]])
+    )
+    candidates = added.candidates(torch.tensor([[1, 3], [0, 0], [3, 2], [1, 0]]))
+    probes, joint, scarce = (model.parts[k] for k in ("loss/probes", "loss/joint-softmax", KEY))
+    expected = model.scorer.score(images, candidates).clone()
+    for place, (a, o) in enumerate(candidates.pairs.tolist()):
+        prior, logits = probes.prior.log_counts[a, o], images.extras["probes"]
+        own = logits[:, :, a] + logits[:, :, count + o] + prior
+        expected[:, place] += probes.added_score_weight * own.sum(1)
+        expected[:, place] += joint.added_score_weight * prior
+        lifted = images.extras["lifts"][:, scarce.rows[[a, count + o]]]
+        expected[:, place] += scarce.added_score_weight * lifted.sum(1)
+    torch.testing.assert_close(added.score(images, candidates), expected)
+    by_term = sum(
+        t.added_score_weight * t.added_scores(images, candidates) for t in (probes, joint, scarce)
+    )
+    torch.testing.assert_close(model.scorer.score(images, candidates) + by_term, expected)
+
+
+@pytest.mark.parametrize(("counts", "rows"), [([100, 100, 10, 10], []), ([100, 100, 30, 8], [3])])
+def test_a_lift_of_the_first_version_gives_the_scores_that_it_gave(counts, rows, added, tables):
+    attributes = torch.arange(4).repeat_interleave(torch.tensor(counts))
+    labels = torch.stack([attributes, torch.arange(len(attributes)) % 4], 1)
+    stored = {"prior": 0.9, "photos": 0.6}
+    options = ScarceLabels.Options(**ScarceLabels.migrate_options(stored, 1))
+    term = ScarceLabels(options, replace(added.job.model.context, train_labels=labels))
+    features = added.features([czsl.utils.open_photo(tables[1][0]["image"])])
+    inputs = term._inputs(features)[:, : None if rows else term.context.backbone.projected_width]
+    weight, bias = torch.zeros(len(rows) + 1, inputs.shape[1]), torch.zeros(len(rows) + 1)
+    weight[:-1], bias[:-1] = 0.1, 2
+    term.load_state_dict(
+        term.migrate_state({"weight": weight, "bias": bias, "origins": term.origins}, 1)
+    )
+    expected = torch.zeros(8)
+    expected[rows] = 0.1 * inputs.sum() + 2
+    torch.testing.assert_close(term.embed_extras(features)["lifts"][0, term.rows], expected)
+    assert options == ScarceLabels.Options()

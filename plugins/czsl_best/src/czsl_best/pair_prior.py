@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import Candidates, Context, Embeddings, Loss, ScoreTerm, Step
+from czsl_core import AdditiveScores, AdditiveScoreTerm, Candidates, Context, Embeddings, Loss, Step
 
 
 class PairPrior(nn.Module):
@@ -39,7 +39,7 @@ class PairPrior(nn.Module):
         return F.cross_entropy(logits, step.targets("direct"), reduction="none")
 
 
-class JointSoftmax(Loss, ScoreTerm):
+class JointSoftmax(Loss, AdditiveScoreTerm):
     """Cross-entropy [B] over the seen pairs, of the attribute's logit + the object's + log n(a, o).
 
     Two separate softmaxes teach the attribute's classifier which objects an attribute was seen
@@ -69,6 +69,5 @@ class JointSoftmax(Loss, ScoreTerm):
         )
         return {"joint-softmax": self.prior.loss(attributes, objects, step)}
 
-    def added_scores(self, images: Embeddings, candidates: Candidates) -> Tensor:
-        log_counts = self.prior.log_counts[candidates.pairs.unbind(1)]
-        return log_counts.expand(images["attribute"].shape[0], -1)
+    def additive_scores(self, images: Embeddings, candidates: Candidates) -> AdditiveScores:
+        return AdditiveScores(pairs=self.prior.log_counts[candidates.pairs.unbind(1)])

@@ -8,19 +8,20 @@ from czsl_best.pair_prior import PairPrior
 from czsl_best.ridge import ridge
 from czsl_best.statistics import Intercept, Statistics, StatisticsOptions
 from czsl_core import (
+    AdditiveScores,
+    AdditiveScoreTerm,
     Candidates,
     Context,
     Embeddings,
     Features,
     Loss,
     Needs,
-    ScoreTerm,
     Step,
     start_at_zero,
 )
 
 
-class Probes(Loss, ScoreTerm):
+class Probes(Loss, AdditiveScoreTerm):
     """Trains a linear probe and an MLP on statistics of several depths, and adds their scores.
 
     Each gives a logit per attribute and per object, and learns apart from the other and from the
@@ -83,7 +84,7 @@ class Probes(Loss, ScoreTerm):
     def term_weight(self, term: str) -> float:
         return self.options.ridge if term == "ridge" else 1.0
 
-    def added_scores(self, images: Embeddings, candidates: Candidates) -> Tensor:
+    def additive_scores(self, images: Embeddings, candidates: Candidates) -> AdditiveScores:
         logits = images.extras["probes"]
-        attributes, objects = logits.mean(1).split(self.counts, 1)
-        return logits.shape[1] * self.prior(attributes, objects, candidates.pairs)
+        log_counts = self.prior.log_counts[candidates.pairs.unbind(1)]
+        return AdditiveScores(primitives=logits.sum(1), pairs=logits.shape[1] * log_counts)

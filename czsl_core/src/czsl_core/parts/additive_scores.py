@@ -1,0 +1,58 @@
+"""Score terms of the form f(photo, attribute) + g(photo, object) + h(pair)."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from czsl_core.parts.records import Candidates, Embeddings
+from czsl_core.parts.score_term import ScoreTerm
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditiveScores:
+    """The scores of B photos for C pairs, before they are spread to [B, C]."""
+
+    primitives: Tensor | None = None
+    """[B, A + O] each photo's score for each attribute, and then for each object."""
+    pairs: Tensor | None = None
+    """[C] each candidate's score for any photo."""
+
+
+class AdditiveScoreTerm(ScoreTerm):
+    """A score term that is a sum over primitives. A model spreads all such terms in one step."""
+
+    @abstractmethod
+    def additive_scores(self, images: Embeddings, candidates: Candidates) -> AdditiveScores:
+        """Return the scores of B photos by primitive, and of C candidates by pair."""
+
+    def added_scores(self, images: Embeddings, candidates: Candidates) -> Tensor:
+        photos = next(iter(images.present().values())).shape[0]
+        zeros = torch.zeros(photos, len(candidates.pairs), device=candidates.pairs.device)
+        return add_spread(zeros, [(1.0, self.additive_scores(images, candidates))], candidates)
+
+
+def is_additive(term: ScoreTerm) -> bool:
+    """Return whether a term's `added_scores` are just its `additive_scores`, spread."""
+    return getattr(term.added_scores, "__func__", None) is AdditiveScoreTerm.added_scores
+
+
+def add_spread(
+    scores: Tensor, terms: Sequence[tuple[float, AdditiveScores]], candidates: Candidates
+) -> Tensor:
+    """Return `scores` [B, C] plus the weighted terms, with one new tensor of that size."""
+    by_primitive = [w * each.primitives for w, each in terms if each.primitives is not None]
+    by_pair = [w * each.pairs for w, each in terms if each.pairs is not None]
+    if not by_primitive:
+        return scores + sum(by_pair) if by_pair else scores
+    table = torch.stack(by_primitive).sum(0).T.contiguous()
+    attributes, objects = candidates.pairs.unbind(1)
+    rows = torch.stack([attributes, objects + len(candidates.labels["attribute"])], 1)
+    if torch.compiler.is_exporting():  # In ONNX, the bag would be a loop over the candidates.
+        spread = table[rows].sum(1).T
+    else:
+        spread = F.embedding_bag(rows, table, mode="sum").T
+    return (spread.add_(sum(by_pair)) if by_pair else spread).add_(scores)
