@@ -9,8 +9,8 @@ from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.metrics import balanced_bias, best_bias
 from czsl_core.parts.outcome import Outcome
 
-Rule = str | Callable[[Outcome], float]
-"""A value of `evaluation.bias`, or a function that is used where there are enough photos."""
+Rule = str | Callable[[Outcome], float | None]
+"""A value of `evaluation.bias`, or a function. Where that gives None, `balanced` chooses."""
 
 _FEWEST = 30
 """With fewer photos than this, an accuracy's standard error can pass 9 points."""
@@ -63,8 +63,9 @@ def _bias(outcome: Outcome, rule: Rule) -> float:
         return 0.0
     if rule == "best-hm" or (rule == "auto" and fewer >= _FEWEST):
         return best_bias(outcome)
-    if callable(rule) and fewer >= _FEWEST:
-        return rule(outcome)
+    chosen = rule(outcome) if callable(rule) else None
+    if chosen is not None:
+        return chosen
     if fewer >= _FEWEST or more < 10 * fewer:
         return balanced_bias(outcome)
     # A handful of photos must not cost all the others their accuracy.

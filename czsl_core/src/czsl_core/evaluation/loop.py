@@ -84,9 +84,26 @@ class EvaluationLoop:
 
     def validation_outcome(self, name: str) -> Outcome:
         """Return the validation split's outcome in the world `name`, with no bias."""
-        world = self._world(name, "val")
-        rows = self._observe("val", {name: (world, self._candidates(world))}, {})
-        return outcome_of(rows[name, ""], world)
+        return self.validation_pass([name]).outcomes["val", name]
+
+    def validation_pass(
+        self, names: Sequence[str], observers: Mapping[str, Evaluator] | None = None
+    ) -> Results:
+        """Score the validation split once in each of the worlds `names`.
+
+        Returns:
+            Only the `outcomes`, with no bias, and what the `observers` have `observed`.
+        """
+        worlds = {name: self._world(name, "val") for name in names}
+        scored = {name: (world, self._candidates(world)) for name, world in worlds.items()}
+        watching = {_OBSERVER + key: each for key, each in (observers or {}).items()}
+        results = Results()
+        for (name, key), rows in self._observe("val", scored, watching).items():
+            if key:
+                results.observed["val", name, key.removeprefix(_OBSERVER)] = rows
+            else:
+                results.outcomes["val", name] = outcome_of(rows, worlds[name])
+        return results
 
     def evaluate(
         self,

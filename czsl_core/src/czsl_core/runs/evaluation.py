@@ -18,8 +18,6 @@ from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.job import Job
 from czsl_core.settings.settings import Settings
 
-_OF_BIAS = ("top_k", "bias")
-
 
 class FinalEvaluation:
     """The evaluation of a job on all its splits and worlds, with the run's evaluators."""
@@ -84,9 +82,16 @@ def evaluate_again(
     return results.metrics | {"left_out": dict(left_out)} if left_out else results.metrics
 
 
+def _bias_keys() -> list[str]:
+    """Return the settings that the biases depend on. A plugin's may, if a resume must keep it."""
+    added = (setting for setting, _ in registry().settings.values() if setting.on_resume == "fixed")
+    keys = [setting.key for setting in added if setting.key.startswith("evaluation.")]
+    return ["evaluation.top_k", "evaluation.bias", *keys]
+
+
 def _fixed_biases(folder: RunFolder, trained: Settings, now: Settings, dataset: Dataset) -> Results:
     """Return the biases that a callback chose for the run, if they hold for this evaluation."""
-    rules = [[getattr(each.config.evaluation, key) for key in _OF_BIAS] for each in (trained, now)]
+    rules = [[each[key] for key in _bias_keys()] for each in (trained, now)]
     val = [{each.digests[row] for row in each.ids("val")} for each in (dataset, folder.dataset)]
     if not (folder.info["fixed_biases"] and rules[0] == rules[1] and val[0] == val[1]):
         return Results()
@@ -99,7 +104,7 @@ def _stored_choices(
 ) -> Results:
     """Return the run's stored biases and threshold, for data without a validation split."""
     info, now, before = folder.info, settings.flat(), trained.flat()
-    keys = [f"evaluation.{k}" for k in (*_OF_BIAS, "open_world", "feasibility", "threshold")]
+    keys = _bias_keys() + [f"evaluation.{k}" for k in ("open_world", "feasibility", "threshold")]
     keys += [key for key in now if {"filter", "adaptation"} & set(key.split(".")[:2])]
     changed = [key.rpartition(".")[2] for key in keys if now[key] != before.get(key)]
     if changed or other_words:

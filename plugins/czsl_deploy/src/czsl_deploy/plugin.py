@@ -1,6 +1,6 @@
 """The registrations and settings of czsl_deploy."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,6 +23,7 @@ _OFFERED = (
         "calibration.callback:Calibrate",
         "Folds, probabilities, thresholds.",
     ),
+    ("callback", "unseen-share", "bias.callback:UnseenShare", "The bias for a user's own photos."),
     ("method", "predict", "prediction.api:predict", "The best pairs for each photo."),
     ("method", "stream", "prediction.api:stream", "The same answers, as they come."),
     ("method", "search", "prediction.search:search", "Rank photos for a pair or a label."),
@@ -72,6 +73,14 @@ def czsl_settings() -> list[Setting]:
             "stay as they are.",
         ),
         Setting(
+            "evaluation.unseen_share",
+            Literal["auto"] | Annotated[float, Field(ge=0, le=1)] | None,
+            "auto",
+            "Choose the bias that gets most photos right, if this share of them is of unseen "
+            "pairs. `auto` is the data's own share, on a drawn split and in a refit. With `none`, "
+            "on a given split, or where a flag names its rule, `evaluation.bias` chooses.",
+        ),
+        Setting(
             "train.start_from",
             LocalPath | None,
             None,
@@ -92,7 +101,7 @@ def czsl_settings() -> list[Setting]:
             "train.refit_of",
             LocalPath | None,
             None,
-            "A run whose photos are all trained on, and whose epoch, biases and calibration are "
+            "A run whose photos are all trained on, and whose epoch and calibration are "
             "taken. `czsl refit` sets it.",
             on_resume="location",
         ),

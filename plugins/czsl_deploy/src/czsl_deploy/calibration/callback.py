@@ -21,7 +21,12 @@ from czsl_deploy.calibration.fitting import (
 )
 from czsl_deploy.calibration.sketch import Rows, ScoreSketch
 from czsl_deploy.calibration.storage import CALIBRATION, read_calibration
-from czsl_deploy.folds.calibration_folds import calibration_folds, pooled_biases, train_folds
+from czsl_deploy.folds.calibration_folds import (
+    calibration_folds,
+    is_trained,
+    pooled_biases,
+    train_folds,
+)
 from czsl_deploy.folds.cross_validation import cross_validate, selection_folds
 from czsl_deploy.folds.evidence import FoldEvidence
 
@@ -62,7 +67,8 @@ class Calibrate(Callback):
     def after_fit(self, job: Job) -> None:
         if not job.selection.epoch and job.checkpoint.history:  # The trained model was not kept.
             self.evidence.sketches = []
-        if self._calibrates(job) and job.selection.epoch and (folds := calibration_folds(job)):
+        folds = calibration_folds(job) if self._calibrates(job) and is_trained(job) else []
+        if folds:
             logger.info(
                 f"Training {len(folds)} more models on other held-out pairs, for the bias and for "
                 "--accept. --set train.calibration_folds=0 saves that time."

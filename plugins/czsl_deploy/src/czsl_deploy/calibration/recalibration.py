@@ -22,7 +22,7 @@ from czsl_deploy.calibration.storage import (
     read_calibration,
     write_calibration,
 )
-from czsl_deploy.folds.calibration_folds import calibration_folds, train_folds
+from czsl_deploy.folds.calibration_folds import calibration_folds, is_trained, train_folds
 from czsl_deploy.prediction.predictor import forget_predictor
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def _on_own_photos(stored: Job, data: DataSettings, folds: int | None) -> Calibr
     datasets = calibration_folds(job) if count is None else fold_datasets(dataset, data, count)
     if folds and len(datasets) < folds:
         raise UserError(f"The run's pairs are too few for {folds} folds.")
-    sketches = train_folds(job, datasets if job.selection.epoch else [], None).sketches
+    sketches = train_folds(job, datasets if is_trained(job) else [], None).sketches
     familiarity = familiarity_of(references.references, dataset, validation["distance"])
     return fit_calibration([validation, *sketches], familiarity, dataset, job.selection.biases)
 

@@ -1,19 +1,19 @@
 """Calibration folds: more held-out pairs for the bias and the thresholds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_core import Dataset, Job, Outcome, RunFolder
+from czsl_core import ZERO_SHOT, Dataset, Job, Outcome, RunFolder, Selection
 from czsl_data import fold_datasets
-from czsl_deploy.calibration.fitting import sketch_split
 from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled
 
 logger = logging.getLogger(__name__)
 
 _ENOUGH_PAIRS = 200
 """A validation split with this many unseen pairs needs no folds."""
+_FEWEST_PHOTOS = 30
 
 
 def calibration_folds(job: Job) -> list[Dataset]:
@@ -21,52 +21,86 @@ def calibration_folds(job: Job) -> list[Dataset]:
     settings, dataset = job.settings, job.dataset
     if settings["train.folds"] or (~dataset.is_seen(dataset.pairs["val"])).sum() >= _ENOUGH_PAIRS:
         return []
-    # The folds start from fresh weights, so they say nothing of a short update.
-    earlier = settings["train.start_from"] and RunFolder(settings["train.start_from"])
-    if (
-        earlier
-        and earlier.finished
-        and settings["train.epochs"] < earlier.info["settings"]["train.epochs"]
-    ):
-        return []
     return fold_datasets(dataset, settings.config.data, settings["train.calibration_folds"])
 
 
 def train_folds(job: Job, datasets: Sequence[Dataset], folder: Path | None) -> FoldEvidence:
-    """Train a model on each fold up to the epoch that `job` kept, and score its held-out photos.
+    """Train a model on each fold as `job` was trained, and score its held-out photos.
 
     Args:
         job: The trained run.
         datasets: The folds.
         folder: Where the folds' checkpoints go, if anywhere. Those that it holds are resumed.
     """
-    evidence = FoldEvidence()
+    evidence, template = FoldEvidence(), _from_fresh_weights(job)
     for number, dataset in enumerate(datasets, 1):
         logger.info(f"Calibration fold {number} of {len(datasets)}.")
-        fold = replace(job.fork(dataset), selection=replace(job.selection))
+        fold = replace(template.fork(dataset), selection=replace(template.selection))
         fit_fold(fold, folder and folder / f"calibration-{number}.safetensors", validate=False)
-        loop = fold.evaluation("val")
-        for world in ("closed", "open"):
-            evidence.outcomes.setdefault(world, []).append(loop.validation_outcome(world))
-        evidence.sketches.append(sketch_split(fold, "val"))
+        evidence.add(fold, ("closed", "open"))
     return evidence
+
+
+def is_trained(job: Job) -> bool:
+    """Return whether the job's model has learnt from photos, itself or in an earlier run."""
+    return bool(_from_fresh_weights(job).selection.epoch)
+
+
+def _from_fresh_weights(job: Job) -> Job:
+    """Return the job with the epochs that its model would have taken from fresh weights.
+
+    Folds cannot start from an earlier run's weights, which have met their held-out photos. After a
+    short update, they train as long as the longest of the runs that it came from.
+    """
+    if any(term.startswith(ZERO_SHOT) for term in job.selection.score_weights):
+        return job
+    config = job.settings.config
+    longest = max(_earlier_runs(job), key=_epochs, default=None)
+    if longest is None or _epochs(longest) <= config.train.epochs:
+        return job
+    train = config.train.model_copy(update={"epochs": _epochs(longest)})
+    settings = replace(job.settings, config=config.model_copy(update={"train": train}))
+    kept = Selection.of_run(longest)
+    phases = [min(phase, len(train.phase_ends)) for phase in kept.phases]
+    selection = replace(job.selection, epoch=kept.epoch, phases=phases)
+    return replace(job, settings=settings, selection=selection)
+
+
+def _epochs(run: RunFolder) -> int:
+    """Return the epochs of a run's schedule, or 0 if it kept its untrained weights."""
+    return run.info["settings"]["train.epochs"] if run.info["best_epoch"] else 0
+
+
+def _earlier_runs(job: Job) -> Iterator[RunFolder]:
+    """Yield the runs whose weights came down to the job, as far as they are still there."""
+    path, visited = job.settings["train.start_from"], set()
+    while path and str(path) not in visited:
+        visited.add(str(path))
+        earlier, backbone = RunFolder(path), job.model.extractor.backbone
+        if not earlier.finished or earlier.info["backbone_digest"] != backbone.digest:
+            return
+        yield earlier
+        path = earlier.info["settings"].get("train.start_from")
 
 
 def pooled_biases(job: Job, evidence: FoldEvidence) -> dict[str, float]:
     """Choose each world's bias on the validation split and the folds together."""
     loop, biases = job.evaluation("val"), dict[str, float]()
-    rule = None if loop.settings.bias == "best-hm" else cautious_bias
+    rule = cautious_bias if loop.settings.bias in ("auto", "balanced") else None
     for world in ("closed", "open")[: 1 + loop.settings.open_world]:
         outcome = pooled([loop.validation_outcome(world), *evidence.outcomes[world]])
         biases |= loop.choose_biases(outcome, world, rule)
     return biases
 
 
-def cautious_bias(outcome: Outcome) -> float:
+def cautious_bias(outcome: Outcome) -> float | None:
     """Return the lowest bias whose harmonic mean is within 2% of the best, weighing pairs by √n.
 
-    The peak is flat, and most photos in use are of seen pairs, which a lower bias favours.
+    The peak is flat, and most photos in use are of seen pairs, which a lower bias favours. With
+    too few photos to find the peak, it returns None.
     """
+    if min(outcome.seen.sum(), (~outcome.seen).sum()) < _FEWEST_PHOTOS:
+        return None
     _, pair, counts = outcome.labels.unique(dim=0, return_inverse=True, return_counts=True)
     seen, unseen = outcome.accuracies(biases := outcome.biases(), counts[pair].double().rsqrt())
     means = (2 * seen * unseen / (seen + unseen)).nan_to_num()

@@ -16,14 +16,11 @@ from czsl_core import (
     Checkpoint,
     Dataset,
     Job,
-    Outcome,
     Settings,
     read_tensors,
 )
 from czsl_core.utils import write_bytes
 from czsl_data import CannotSplit, fold_datasets
-from czsl_deploy.calibration.fitting import sketch_split
-from czsl_deploy.calibration.sketch import Rows
 from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled
 
 logger = logging.getLogger(__name__)
@@ -56,7 +53,7 @@ def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
     epochs = sorted({math.ceil(total * (i + 1) / _SNAPSHOTS) for i in range(_SNAPSHOTS)})
     for number, dataset in enumerate(datasets, 1):
         logger.info(f"Fold {number} of {len(datasets)}.")
-        folds.append(_Fold(job.fork(dataset), job.folder.scratch / str(number)))
+        folds.append(_Fold(job, dataset, job.folder.scratch / str(number)))
         folds[-1].train(epochs)
     chosen.epoch = 0
     if total:
@@ -66,23 +63,28 @@ def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
     weights = chosen.score_weights = _choose_weights(folds)
     worlds = ["closed", "open"] if config.evaluation.open_world else ["closed"]
     evidence, loop = FoldEvidence(metrics=[fold.describe() for fold in folds]), folds[0].loop
-    for world in worlds:
-        outcomes = [fold.outcome(world, weights) for fold in folds]
+    for fold in folds:
+        with fold.on_device(weights):
+            evidence.add(fold.job, worlds)
+    for world, outcomes in evidence.outcomes.items():
         chosen.biases |= loop.choose_biases(pooled(outcomes), world)
         for own, outcome in zip(evidence.metrics, outcomes, strict=True):
             own[world] = loop.metrics_at(outcome, world, chosen.biases)
     terms = ", ".join(f"{term} {weight:.3g}" for term, weight in weights.items())
     logger.info(f"The folds choose epoch {chosen.epoch}, and the score weights {terms}.")
-    evidence.sketches = [fold.sketch(weights) for fold in folds if "open" in worlds]
     return evidence
 
 
 class _Fold:
-    """One fold's model. It is on the device only while it works, so that one fits at a time."""
+    """One fold's model. It is on the device only while it works, so that one fits at a time.
 
-    def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.folder, self.model = job, folder, job.model
-        self.loop = job.evaluation("val")
+    A frozen backbone is the run's own, shared by all folds, and stays where it is.
+    """
+
+    def __init__(self, run: Job, dataset: Dataset, folder: Path) -> None:
+        self.job, self.folder = run.fork(dataset), folder
+        self.model, self.loop = self.job.model, self.job.evaluation("val")
+        self._shares_backbone = self.model.extractor.backbone is run.model.extractor.backbone
         self.areas: list[float] = []
         """The exact validation AUC after each epoch."""
 
@@ -96,7 +98,7 @@ class _Fold:
         self.areas = [entry["val"]["exact"]["auc"] for entry in self.job.checkpoint.history]
         self.job.checkpoint = Checkpoint()  # The optimiser's state may be on the device.
         self.model.zero_grad()
-        self.model.cpu()
+        self._leave_device()
 
     def load(self, epoch: int) -> None:
         path, runtime = self.folder / f"{epoch}.safetensors", self.job.runtime
@@ -104,25 +106,22 @@ class _Fold:
             runtime.from_main(read_tensors(path)[0] if runtime.is_main else {}), {}
         )
 
-    def outcome(self, world: str, weights: dict[str, float]) -> Outcome:
-        with self._on_device(weights):
-            return self.loop.validation_outcome(world)
-
-    def sketch(self, weights: dict[str, float]) -> Rows:
-        with self._on_device(weights):
-            return sketch_split(self.job, "val")
-
     def area(self, weights: dict[str, float]) -> float:
-        with self._on_device(weights):
+        with self.on_device(weights):
             return self.loop.validate(self.job.settings["train.validation_world"])["exact"]["auc"]
 
     @contextmanager
-    def _on_device(self, weights: dict[str, float]) -> Iterator[None]:
+    def on_device(self, weights: dict[str, float]) -> Iterator[None]:
         self.model.to(self.job.runtime.device).set_score_weights(weights)
         try:
             yield
         finally:
-            self.model.cpu()
+            self._leave_device()
+
+    def _leave_device(self) -> None:
+        for module in self.model.children():
+            if not (self._shares_backbone and module is self.model.extractor):
+                module.cpu()
 
     def describe(self) -> dict[str, Any]:
         dataset = self.loop.dataset

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from czsl_core import Checkpoint, Job, Outcome
-from czsl_deploy.calibration.sketch import Rows
+from czsl_deploy.calibration.fitting import with_row_facts
+from czsl_deploy.calibration.sketch import Rows, ScoreSketch
 
 
 @dataclass
@@ -18,6 +19,15 @@ class FoldEvidence:
     sketches: list[Rows] = field(default_factory=list)
     """Each fold's scores in the open world, to calibrate on."""
     metrics: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, fold: Job, worlds: Sequence[str]) -> None:
+        """Score a trained fold's held-out photos, once in each world, and keep the results."""
+        sketch = ScoreSketch(fold.model.context)
+        results = fold.evaluation("val").validation_pass(worlds, {"sketch": sketch})
+        for world in worlds:
+            self.outcomes.setdefault(world, []).append(results.outcomes["val", world])
+        for rows in results.observed.values():
+            self.sketches.append(with_row_facts(rows, fold.dataset, "val"))
 
 
 def pooled(outcomes: Sequence[Outcome]) -> Outcome:
