@@ -1,5 +1,6 @@
 """The bias for the user's own share of unseen pairs, and the folds that give its evidence."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -172,3 +173,12 @@ def test_a_fold_scores_the_open_world_once_and_leaves_a_shared_backbone_alone(
     assert len(scored) == len(set(scored)) == 2
     assert finished.job.model.extractor.backbone not in moved
     assert all((fold.labels in moved) == (setting == "train.folds") for fold in scored)
+
+
+def test_a_run_that_stored_no_share_is_evaluated_by_the_rule_that_it_had(run, tmp_path):
+    folder = RunFolder(shutil.copytree(run.path, tmp_path / "run"))
+    (folder.path / "unseen_shares.json").unlink()
+    del folder.info["checksums"]["unseen_shares.json"]
+    folder.write("run.json", folder.info)
+    metrics = czsl.load_run(folder.path, plugins=[TinyCnn]).evaluate()
+    assert metrics["val"]["closed"]["calibrated"]["bias"] == balanced_bias(folder.outcome("val"))
