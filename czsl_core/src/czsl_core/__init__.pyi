@@ -43,6 +43,8 @@ from .features.frozen import FrozenPass as FrozenPass
 from .model.model import ZERO_SHOT as ZERO_SHOT
 from .model.model import Model as Model
 from .parts.adaptation import Adaptation as Adaptation
+from .parts.additive_scores import AdditiveScores as AdditiveScores
+from .parts.additive_scores import AdditiveScoreTerm as AdditiveScoreTerm
 from .parts.augmenter import Augmenter as Augmenter
 from .parts.augmenter import VirtualSamples as VirtualSamples
 from .parts.backbone import Backbone as Backbone

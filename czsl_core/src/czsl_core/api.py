@@ -191,7 +191,15 @@ def _open_finished(
         check_data(folder.dataset, load_dataset(data))
     folder.checkpoint.unlink(missing_ok=True)
     places = {k: v for k, v in flat.items() if k.startswith("backbone.") and is_location(k)}
-    return load_run(folder.path, backbone=flat["parts.backbone"], device=device, overrides=places)
+    run = load_run(folder.path, backbone=flat["parts.backbone"], device=device, overrides=places)
+    of_evaluation = {
+        keyword: settings[each.key]
+        for keyword, each in registry().flags().items()
+        if each.in_evaluate and each.key in settings.explicit and settings[each.key]
+    }
+    if of_evaluation:  # Such as the files of --scores and --answers.
+        run.evaluate(**of_evaluation)
+    return run
 
 
 @restored_reporting()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union, get_args, get_
 import click
 
 from czsl_core.common.errors import UserError, listed
+from czsl_core.common.toml_text import parse_toml
 from czsl_core.data.data_format import DATA_FLAGS, DataSettings
 from czsl_core.plugins.hooks import Setting
 from czsl_core.plugins.registry import registry
@@ -78,7 +79,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not equals or not key:
         raise UserError(f"'{text}' is not KEY=VALUE, as in --set train.epochs=20.")
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return key, parse_toml(f"value = {value}", f"The value of {key}")["value"]
     except tomllib.TOMLDecodeError:
         return key, value
 

@@ -13,6 +13,7 @@ from czsl_core.common.errors import UserError, listed
 from czsl_core.common.process_state import matmul_precision
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.model.stored_names import under_module_names
+from czsl_core.parts.additive_scores import add_spread, is_additive
 from czsl_core.parts.composer import Composer
 from czsl_core.parts.context import Context, PathWeights
 from czsl_core.parts.debiaser import Debiaser
@@ -183,10 +184,14 @@ class Model(nn.Module):
             if self.zero_shot is not None:
                 return F.normalize(images["direct"], dim=1) @ candidates.labels["direct"].T
             scores = self.scorer.score(images, candidates)
+            additive = []
             for term in self._score_terms.values():
-                if weight := getattr(term, "added_score_weight", 0):
+                weight = getattr(term, "added_score_weight", 0)
+                if weight and is_additive(term):
+                    additive.append((weight, term.additive_scores(images, candidates)))
+                elif weight:
                     scores = scores.add(term.added_scores(images, candidates), alpha=weight)
-            return scores
+            return add_spread(scores, additive, candidates)
 
     def state(self) -> dict[str, Tensor]:
         """Return a CPU copy of all weights and buffers, except those of the frozen backbone."""

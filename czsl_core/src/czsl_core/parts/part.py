@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from torch import Tensor, nn
 
@@ -74,6 +74,9 @@ class Part(nn.Module, ABC):
     def starts_at(self) -> float:
         """The fraction of the run at which the part starts to act. Early stopping waits for it."""
         return 0.0
+
+    def on_fork(self, original: Self) -> None:
+        """Prepare to stand in for `original` in a fold. Take nothing that it learnt from photos."""
 
     def on_train_start(self) -> None:
         """Prepare for training. It is called once, on the device, and not again on a resume."""

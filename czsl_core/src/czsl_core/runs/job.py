@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from czsl_core.data.dataset import Dataset, ScoredData
+from czsl_core.evaluation.bias import Rule
 from czsl_core.evaluation.loop import EvaluationLoop
 from czsl_core.features.filling import feature_source
 from czsl_core.features.frozen import FrozenPass, choose_engine
@@ -37,7 +38,7 @@ class Selection:
     """Weights that replace the recipe's, as in `Model.score_weights`."""
     biases: dict[str, float] = field(default_factory=dict)
     """The bias on unseen pairs, by world."""
-    bias_rule: str | None = None
+    bias_rule: Rule | None = None
     """The rule for the other biases, in place of `evaluation.bias`."""
     threshold: float | None = None
     """The feasibility threshold."""
@@ -95,6 +96,9 @@ class Job:
         """
         words = words or self.words
         model = assemble_fresh(self.model, self.settings, dataset, words).to(self.runtime.device)
+        if (dataset.attributes, dataset.objects) == (self.dataset.attributes, self.dataset.objects):
+            for part, original in zip(model.all_parts(), self.model.all_parts(), strict=True):
+                part.on_fork(original)
         selection = Selection(bias_rule=self.selection.bias_rule)
         return Job(self.settings, dataset, model, self.runtime, self.folder, words, selection)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core.common.errors import UserError, did_you_mean
-from czsl_core.common.options import merge, nest, validated
+from czsl_core.common.options import merge, nest, plain_value, validated
 from czsl_core.data.data_format import DATA_FLAGS
 from czsl_core.plugins.hooks import PART_KINDS
 from czsl_core.plugins.local import add_class
@@ -90,6 +90,7 @@ def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -
             raise UserError(f"Unknown argument '{flag}'. {did_you_mean(flag, known)}")
         if flag == "data" and value is not None:
             value = data_path(value)
+        value = plain_value(value)
         if flag == "missing" and isinstance(value, str):  # Here `None` is a spelling like another.
             value = [item.strip() for item in value.split(",")]
         if value is None or value == ():
@@ -124,7 +125,7 @@ def _name(part: Any) -> str:
 
 
 def _names(flag: str, value: Any) -> list[str]:
-    parts = [value] if isinstance(value, str | type) else value
+    parts = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     names = [name.strip() for part in parts for name in _name(part).split(",")]
     if "none" in names and flag != "augmenter":
         typed = flag.replace("_", "-")

@@ -6,6 +6,7 @@ from typing import Any
 
 from czsl_core.common.errors import UserError
 from czsl_core.common.files import real_path
+from czsl_core.common.toml_text import parse_toml
 from czsl_core.plugins.hooks import PART_KINDS
 from czsl_core.plugins.registry import registry
 from czsl_core.settings.settings import RECIPE_FORMAT
@@ -27,7 +28,7 @@ def find_file(kind: str, name: str | Path, beside: Path = Path()) -> Path:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_toml(path.read_text(encoding="utf-8-sig"), path)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:

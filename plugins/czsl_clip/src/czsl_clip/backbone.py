@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from czsl_clip.attention import SplitAttention
 from czsl_clip.patches import asked_shape, patch_map
-from czsl_clip.weight_options import WeightOptions
+from czsl_clip.weight_options import OpenClipOptions
 from czsl_core import Backbone, BackboneContext, Preprocessing, TextTower, UserError
 
 
@@ -25,9 +25,14 @@ class Clip(Backbone):
     paper = "Radford et al., Learning Transferable Visual Models From Natural Language Supervision"
     registered_as: ClassVar[str]
     model_name: ClassVar[str]
+    state_version = 2
 
-    class Options(WeightOptions):
+    class Options(OpenClipOptions):
         pass
+
+    @classmethod
+    def migrate_options(cls, options: dict[str, Any], version: int) -> dict[str, Any]:
+        return options | {"as_named": True}
 
     def __init__(self, options: Any, context: BackboneContext) -> None:
         # These take seconds, which a dry run need not wait for.
@@ -42,6 +47,7 @@ class Clip(Backbone):
             getattr(options, "model", None) or self.model_name,
             options.weights,
             random_weights=options.random_weights,
+            as_named=options.as_named,
             family="--backbone open-clip",
             option=f"backbone.{self.registered_as}.weights",
         )

@@ -132,7 +132,7 @@ def build_dataset(
         else {},
         former_pairs=tuple(sorted(trained)),
         titles=dict(records.titles),
-        is_drawn=bool(earlier) or {*splits.tolist()} != {*map(SPLITS.index, records.splits or ())},
+        is_drawn={SPLITS[split] for split in splits.tolist()} != {*(records.splits or ())},
     )
 
 
