@@ -159,3 +159,13 @@ def test_a_gpu_that_torch_cannot_use_is_told(cuda, cure, run, tmp_path, monkeypa
 
 def test_version():
     assert czsl("--version").stdout == f"czsl {metadata.version('czsl')}\n"
+
+
+@pytest.mark.parametrize(
+    ("system", "expected"), [("linux", "'runs\\a' 'b c'"), ("win32", 'runs\\a "b c"')]
+)
+def test_a_command_to_paste_is_quoted_for_the_systems_shell(system, expected, monkeypatch):
+    from czsl_core.utils import shell_words
+
+    monkeypatch.setattr("sys.platform", system)
+    assert shell_words("runs\\a", "b c") == expected

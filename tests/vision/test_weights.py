@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from pydantic import ValidationError
@@ -116,7 +117,7 @@ def test_a_checkpoint_as_a_training_loop_saves_it(spec, tiny, copy, build, tmp_p
     state = {f"module.{key}": each for key, each in load_file(folder / "model.safetensors").items()}
     save_file(state, tmp_path / "a.safetensors")
     torch.save({"epoch": 3, "state_dict": state}, tmp_path / "b.pth")
-    torch.save({"model_state_dict": state}, tmp_path / "c.pt")
+    torch.save({"model_state_dict": state, "best": np.float64(0.5)}, tmp_path / "c.pt")
     for file in ("a.safetensors", "b.pth", "c.pt"):
         assert build(name, weights=tmp_path / file).digest == tiny(spec).digest
     torch.save({"state_dict": state, "hook": shutil.which}, tmp_path / "d.pt")

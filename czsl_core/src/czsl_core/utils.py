@@ -23,8 +23,10 @@ from czsl_core.common.new_folder import new_folder as new_folder
 from czsl_core.common.options import flatten as flatten
 from czsl_core.common.options import nest as nest
 from czsl_core.common.options import validated as validated
+from czsl_core.common.pickled_checkpoints import plain_data_skipped as plain_data_skipped
 from czsl_core.common.progress import progress_bar as progress_bar
 from czsl_core.common.progress import restored_reporting as restored_reporting
+from czsl_core.common.shell import shell_words as shell_words
 from czsl_core.common.spreadsheet import csv_text as csv_text
 from czsl_core.common.targets import atomic_target as atomic_target
 from czsl_core.common.targets import check_target as check_target

@@ -16,6 +16,7 @@ from torch import Tensor
 from czsl_core import migration
 from czsl_core.common.errors import UserError, first_line
 from czsl_core.common.files import write_bytes, write_json
+from czsl_core.common.shell import shell_words
 from czsl_core.common.tensor_files import read_tensors
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.stored_split import as_json, from_json
@@ -49,7 +50,9 @@ class RunFolder:
         if folder.begun:
             folder.info  # noqa: B018  A newer format is refused before anything else is read.
         if not folder.finished:
-            raise UserError(f"The run has not finished. Go on: czsl run --resume --out {path}")
+            raise UserError(
+                f"The run has not finished. Go on: czsl run --resume --out {shell_words(path)}"
+            )
         return folder
 
     @property
@@ -139,7 +142,7 @@ class RunFolder:
             if name != "metrics.json":
                 raise UserError(
                     f"{change} Put the run's own back, or train again: czsl run --recipe "
-                    f"{self.recipe}"
+                    f"{shell_words(self.recipe)}"
                 )
             logger.warning(f"{change} `czsl evaluate` gives the run's own metrics.")
         if name.endswith(".safetensors"):

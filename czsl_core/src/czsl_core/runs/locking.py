@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import shlex
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from czsl_core.common.errors import UserError
 from czsl_core.common.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
 from czsl_core.common.locks import locked_folder
+from czsl_core.common.shell import shell_words
 from czsl_core.runs import plugin_files
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runtime.runtime import Runtime
@@ -68,7 +68,7 @@ def _claim_folder(settings: Settings, out: Path | None, resume: bool) -> Iterato
             shutil.rmtree(path / plugin_files.FOLDER, ignore_errors=True)
         raise
     except KeyboardInterrupt:
-        logger.info(f"Stopped. To go on: czsl run --resume --out {shlex.quote(str(path))}")
+        logger.info(f"Stopped. To go on: czsl run --resume --out {shell_words(path)}")
         raise
     finally:
         with suppress(OSError):

@@ -2,13 +2,13 @@
 
 import ast
 import hashlib
-import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from czsl_core.common.errors import UserError
 from czsl_core.common.files import write_bytes
+from czsl_core.common.shell import shell_words
 from czsl_core.plugins.local import FILE
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.folder import RunFolder
@@ -44,7 +44,7 @@ def check_plugin_files(folder: RunFolder) -> None:
         if source is not None and not _is_same_code(source, copy, stored[package]):
             raise UserError(
                 f"The plugin {loaded[package]}.py has changed since {folder.path} was made with "
-                f"it. Give the run's own copy in its place, --plugin {shlex.quote(str(copy))}, or "
+                f"it. Give the run's own copy in its place, --plugin {shell_words(copy)}, or "
                 "train a new run with the new code."
             )
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from czsl_core.common.errors import UserError, listed
 from czsl_core.common.process_state import matmul_precision, restored_generators
+from czsl_core.common.shell import shell_words
 from czsl_core.features.pixels import drawn_pixels
 from czsl_core.parts.records import Activations
 from czsl_core.runs.job import Job
@@ -62,7 +63,7 @@ class Probe:
         raise UserError(
             f"{cause} since {folder.path} was trained, and its weights now give other scores. "
             f"Restore that code (run.json lists the versions), or train again with this one: "
-            f"czsl run --recipe {folder.recipe}"
+            f"czsl run --recipe {shell_words(folder.recipe)}"
         )
 
     def _activations(self) -> Activations:

@@ -6,6 +6,7 @@ from typing import Any
 from czsl_core import migration
 from czsl_core.common.errors import UserError, listed
 from czsl_core.common.options import NONE, flatten, nest
+from czsl_core.common.shell import shell_words
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.plugin_files import check_plugin_files
@@ -55,7 +56,7 @@ def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
     logger.warning(
         f"{folder.recipe} has been changed since the run was trained: {listed(edits, 5)}. "
         f"Using the settings that it was trained with. To train with the new ones: czsl run "
-        f"--recipe {folder.recipe}"
+        f"--recipe {shell_words(folder.recipe)}"
     )
     places = {key: value for key, value in now.items() if is_location(key)}
     return nest(trained | places) | {name: recipe[name] for name in _NOT_SETTINGS if name in recipe}

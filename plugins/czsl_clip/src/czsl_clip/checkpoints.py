@@ -1,6 +1,5 @@
 """Reading open_clip's weights out of a training checkpoint, without running any of its code."""
 
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,18 +17,6 @@ _WRAPPERS = ("module", "_orig_mod")
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 _SIZES = ("input_resolution", "context_length", "vocab_size")
 """OpenAI's models hold these beside their weights."""
-_PLAIN_DATA = ("numpy.", "argparse.", "pathlib.", "datetime.", "types.SimpleNamespace")
-"""What training loops save beside tensors. It is skipped, and none of it is imported or called."""
-
-
-class _Skipped:
-    """Stands in for any object of `_PLAIN_DATA` while a checkpoint is unpickled."""
-
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
 
 
 def read_weights(file: Path) -> dict[str, Tensor]:
@@ -57,15 +44,7 @@ def read_weights(file: Path) -> dict[str, Tensor]:
 def _read(file: Path) -> Any:
     if file.suffix == ".safetensors":
         return load_file(file)
-    is_zip = zipfile.is_zipfile(file)  # torch can list the classes only of its present format.
-    classes = torch.serialization.get_unsafe_globals_in_checkpoint(file) if is_zip else []
-    if others := sorted(name for name in classes if not name.startswith(_PLAIN_DATA)):
-        raise UserError(
-            f"{file} holds Python objects that could run code as they load: "
-            f"{utils.listed(others)}. If you trust it, load it yourself and save only the model's "
-            "state dict."
-        )
-    with torch.serialization.safe_globals([(_Skipped, name) for name in classes]):
+    with utils.plain_data_skipped(file):
         return torch.load(file, map_location="cpu", weights_only=True)
 
 

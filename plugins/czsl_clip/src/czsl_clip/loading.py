@@ -20,6 +20,7 @@ from open_clip.model import (
 )
 from open_clip.utils import to_2tuple
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from czsl_clip import openai_archive
 from czsl_clip.checkpoints import read_weights
@@ -59,7 +60,8 @@ def load(
     if file is None:
         model = _build(name, source.config)
     elif openai_archive.is_torchscript(file):
-        model = _build(name, source.config)
+        with _WithoutInitialisation():
+            model = _build(name, source.config)
         _load_archive(model, file, name, source)
     else:
         with _explained(file, name):
@@ -67,9 +69,20 @@ def load(
             if not as_named:
                 _require_activation(source, file, family, option)
                 source = _at_own_sizes(source, state, file)
-            model = _build(name, source.config)
+            with _WithoutInitialisation():
+                model = _build(name, source.config)
             _load_state(model, state, resample=as_named)
     return model.eval().requires_grad_(False), source
+
+
+class _WithoutInitialisation(TorchFunctionMode):
+    """Skips the drawing of weights that a strict load will replace, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from czsl_core import UserError, download, local_model
+from czsl_core import UserError, download, local_model, utils
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -81,7 +81,8 @@ def read_weights(file: Path) -> dict[str, Any]:
     from timm.models import clean_state_dict, load_state_dict
 
     try:
-        state = load_state_dict(str(file), use_ema=False, weights_only=True)
+        with utils.plain_data_skipped(file):
+            state = load_state_dict(str(file), use_ema=False, weights_only=True)
     except (pickle.UnpicklingError, RuntimeError) as error:
         raise UserError(
             "it is damaged, or holds more than tensors, and so could run code"

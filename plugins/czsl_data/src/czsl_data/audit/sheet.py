@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -50,7 +49,7 @@ def write_sheet(
     text = utils.printable(utils.csv_text([*header, *verdict], table), keep="\n\r\t")
     utils.write_target(path, "\ufeff" + text)  # The mark tells Excel that this is UTF-8.
     earlier = str(run.job.folder.info["source_run"] or run.path)
-    command = shlex.join(["czsl", "run", "--from", earlier, "--data", str(path)])
+    command = utils.shell_words("czsl", "run", "--from", earlier, "--data", path)
     logger.info(f"Correct the labels in {path}, and then: {command}")
 
 

@@ -1,10 +1,8 @@
 """A run's calibration files."""
 
-import shlex
-
 import torch
 
-from czsl_core import RunFolder
+from czsl_core import RunFolder, utils
 from czsl_core.utils import check_writable
 from czsl_deploy.calibration.calibration import Calibration
 
@@ -30,7 +28,7 @@ def check_calibration_writable(folder: RunFolder) -> None:
 
 
 def calibration_advice(folder: RunFolder) -> str:
-    return f"To add them: czsl calibrate {shlex.quote(str(folder.path))}"
+    return f"To add them: czsl calibrate {utils.shell_words(folder.path)}"
 
 
 def _next_file(folder: RunFolder) -> str:

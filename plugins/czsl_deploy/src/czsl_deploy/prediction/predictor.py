@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-import shlex
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import cached_property
@@ -13,7 +12,7 @@ import torch
 import xxhash
 from torch import Tensor
 
-from czsl_core import Callback, Candidates, Job, Run, UserError
+from czsl_core import Callback, Candidates, Job, Run, UserError, utils
 from czsl_core.utils import listed, progress_bar, without_pillows_warnings
 from czsl_deploy.calibration.acceptance import Thresholds, fewest_photos
 from czsl_deploy.calibration.calibration import Calibration
@@ -88,7 +87,7 @@ class Predictor:
         if not self.folder.has(CALIBRATION) or self.calibration is None:
             raise UserError(f"--accept needs probabilities. {calibration_advice(self.folder)}")
         chosen, dataset = self.calibration.thresholds(precision), self.folder.dataset
-        path, asked = shlex.quote(str(self.folder.path)), f"{100 * precision:g}%"
+        path, asked = utils.shell_words(self.folder.path), f"{100 * precision:g}%"
         more = f"`czsl calibrate {path}` gets more with --data CHECKED_PHOTOS or --folds 5."
         sides = {
             "attribute": (dataset.attributes, chosen.attributes),

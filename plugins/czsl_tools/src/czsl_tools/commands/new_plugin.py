@@ -1,9 +1,8 @@
-import shlex
 from pathlib import Path
 
 import click
 
-from czsl_core import cli
+from czsl_core import cli, utils
 from czsl_tools.templates.writing import TEMPLATE_KINDS
 
 
@@ -15,4 +14,4 @@ def command(name: Path, kind: str) -> None:
     from czsl_tools.templates.writing import write_plugin
 
     commands = write_plugin(name, kind)
-    cli.echo(f"Wrote {name}. Next:\n\ncd {shlex.quote(str(name))}\n{commands}")
+    cli.echo(f"Wrote {name}. Next:\n\ncd {utils.shell_words(name)}\n{commands}")

@@ -1,12 +1,11 @@
 import logging
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from czsl_core import UserError, cli
+from czsl_core import UserError, cli, utils
 
 if TYPE_CHECKING:
     from czsl_tools.sweeps.plan import PlannedRun
@@ -61,7 +60,7 @@ def command(out: Path | None, jobs: int, dry_run: bool, as_json: bool, **flags: 
         raise click.ClickException(
             f"Runs that failed: {failed}. The same command tries them again."
         )
-    logger.info(f"For intervals and differences: czsl compare {shlex.quote(str(out))}")
+    logger.info(f"For intervals and differences: czsl compare {utils.shell_words(out)}")
 
 
 def _grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:

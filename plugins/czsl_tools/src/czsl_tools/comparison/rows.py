@@ -102,14 +102,13 @@ def _seed(run: RunFolder) -> int:
 def _settings(run: RunFolder) -> dict[str, Any]:
     """Return the settings without the seed, the data (compared by digest) and the runtime.
 
-    The precision is the only runtime setting that is kept. The code of parts' files is added.
+    The precision is the only runtime setting that is kept. A hash of each part's code is added.
     """
-    files, parts = run.info.get("plugin_files", {}), run.info["parts"]
-    code = {
-        f"{p['kind']}.{p['name']}.code": files[p["package"]][:8]
-        for p in parts
-        if p["package"] in files
-    }
+    files, code = run.info["plugin_files"], {}
+    for part in run.info["parts"]:
+        digest = files.get(part["package"]) or part.get("code")
+        if digest:
+            code[f"{part['kind']}.{part['name']}.code"] = digest[:8]
     return code | {
         key: value
         for key, value in run.info["settings"].items()
