@@ -147,3 +147,43 @@ def test_an_audit_keeps_groups_in_one_fold_and_in_its_sheet(rows, tmp_path, monk
     assert set(folds[0]).isdisjoint(folds[1]) and len(folds[0]) + len(folds[1]) == len(views)
     data = load(tmp_path / "sheet.csv", split_of=run.path)
     assert len(set(data.groups)) == len(rows)
+
+
+def in_every_colour(rows, prefix="p"):
+    """The rows as products, each of which has one photo of each colour."""
+    each = len(rows) // 4
+    return [row | {"sku": f"{prefix}{number % each}"} for number, row in enumerate(rows)]
+
+
+def assert_whole_and_compositional(rows, data):
+    sides = splits(data)
+    assert not divided([row for row in rows if row["image"] in sides], sides)
+    for split in czsl_core.SPLITS[1:]:
+        if len(data.ids(split)):
+            assert set(data.is_seen(data.labels[data.ids(split)])) == {True, False}
+    assert data.absent_from_training() == ([], [])
+
+
+@pytest.mark.parametrize("colours", [2, 4])
+@pytest.mark.parametrize("columns", [("colour",), ("colour", "finish")])
+def test_products_that_come_in_every_colour_are_split_whole(colours, columns, rows, tmp_path):
+    table = in_every_colour(rows)[: colours * len(rows) // 4]
+    table = [row | {"finish": f"f{int(row['sku'][1:]) % 2}"} for row in table]
+    data = load(write(tmp_path / "t.csv", table), attribute_columns=columns)
+    assert_whole_and_compositional(table, data)
+    assert len(splits(data)) + sum(data.left_out.values()) == len(table)
+    folds = czsl_data.fold_datasets(data, czsl_core.DataSettings(), 2)
+    assert len(folds) == 2 or colours == 2
+    for fold in folds:
+        assert_whole_and_compositional(table, fold)
+
+
+def test_a_run_on_such_products_is_scored_again_and_followed(rows, tmp_path):
+    table = in_every_colour(rows)
+    first = train(tmp_path / "run", data=write(tmp_path / "a.csv", table), epochs=0)
+    again = first.evaluate(tmp_path / "a.csv")["test"]["open"]
+    assert again["photos"] == first.metrics["test"]["open"]["photos"]
+    table += in_every_colour(products(tmp_path / "new", 4, 5000), "new")
+    data = load(write(tmp_path / "b.csv", table), split_of=first.path)
+    assert_whole_and_compositional(table, data)
+    assert splits(data).items() > splits(first).items()

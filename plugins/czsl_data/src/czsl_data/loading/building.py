@@ -1,7 +1,7 @@
 """Conversion of a format's records to a `Dataset`: one spelling per label, one order, a split."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +14,8 @@ from czsl_data.loading.health import divided
 from czsl_data.loading.vocabulary import vocabularies
 from czsl_data.splits.bundles import bundles
 from czsl_data.splits.draft import NEW, TRAIN, Rows
-from czsl_data.splits.drawing import complete_split, draw_split, extend_split
+from czsl_data.splits.drawing import complete_split, draw_split, extend_split, generator
+from czsl_data.splits.setting_aside import ASIDE, REASON, draw_with_aside, extend_with_aside
 
 
 def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
@@ -47,6 +48,8 @@ def build_dataset(
     settings: DataSettings,
     earlier: Mapping[str, str] | None = None,
     trained: Collection[PairKey] = (),
+    may_set_aside: bool = False,
+    stored: Container[str] = (),
 ) -> Dataset:
     """Return the dataset of some records, without opening a photo.
 
@@ -58,6 +61,8 @@ def build_dataset(
         settings: How to draw what the records lack of a split.
         earlier: By digest, the split that a photo had before, and keeps.
         trained: The pairs that an earlier run trained on. They stay seen pairs.
+        may_set_aside: Whether to leave photos out, so that products stay whole and pairs unseen.
+        stored: The digests of the earlier run's own photos, which are never left out.
     """
     attributes, objects = vocabularies(records, settings)
 
@@ -91,18 +96,27 @@ def build_dataset(
             for each in (map(earlier.get, digests), records.splits or [""] * len(codes))
         )
         splits[order] = extend_split(rows_to_split, kept, own, was_trained[order], settings)
+        if may_set_aside:
+            kept = np.where([digests[i] in stored for i in order.tolist()], kept, NEW)
+            splits[order] = extend_with_aside(
+                rows_to_split, splits[order], kept, was_trained[order]
+            )
     elif records.splits is None and settings.splitter:
         pool = replace(records, splits=["train"] * len(codes))
         return _split_by_plugin(pool, digests, settings)
+    elif records.splits is None and may_set_aside:
+        splits[order] = draw_with_aside(rows_to_split, settings, generator(settings))
     elif records.splits is None:
         splits[order] = draw_split(rows_to_split, settings)
     else:
         given = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)[order]
         whole = settings.version == 1 or records.listed_pairs
         splits[order] = given if whole else complete_split(rows_to_split, given, settings)
-    rows = np.lexsort((*keys, splits)).tolist()
+    rows = [row for row in np.lexsort((*keys, splits)).tolist() if splits[row] != ASIDE]
+    aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE)}
+    left_out = {**records.left_out, REASON: len(aside)}
     others: dict[int, tuple[int, ...]] = {}
-    if settings.version > 1 and len(set(records.images)) < len(rows):
+    if settings.version > 1 and len(set(records.images)) < len(codes):
         rows, others = _merged(rows, records.images, columns, decode(codes), splits)
     column_names = tuple(dict.fromkeys([*settings.attribute_columns, *columns]))
     column_names = tuple(name for name in column_names if name in attributes.columns and name)
@@ -120,7 +134,7 @@ def build_dataset(
             for own in [(splits == i) | (was_trained & (i == TRAIN))]
             for named in [records.listed_pairs.get(split, ())]
         },
-        left_out={reason: count for reason, count in records.left_out.items() if count},
+        left_out={reason: count for reason, count in left_out.items() if count},
         groups=tuple(groups[i] for i in rows) if groups else (),
         columns=column_names,
         attribute_columns=tuple(map(column_names.index, attributes.columns))

@@ -1,7 +1,7 @@
 """From checked records to a dataset in which copies and groups share a split."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from czsl_core import SPLITS, Dataset, DataSettings, Records
 from czsl_data.loading.building import build_dataset, keep
 from czsl_data.loading.checking import PhotoChecks
 from czsl_data.loading.earlier import trained_pairs
+from czsl_data.loading.health import obstacles
 from czsl_data.splits.copies import near_copies
 from czsl_data.splits.draft import CannotSplit
 from czsl_data.splits.ties import first_splits, group_names, merged, replaced_files, tie
@@ -40,19 +41,47 @@ def dataset_of(
     if settings.version > 2 and records.splits and not records.listed_pairs:
         records = _with_whole_groups(records, digests, named)
 
-    def tied(ties: Mapping[str, str]) -> Dataset:
+    def tied(ties: Mapping[str, str], may_set_aside: bool = False) -> Dataset:
         kept = before
         if settings.version > 2:
             kept = before | first_splits(before.items(), ties, digests)
             if records.splits:  # Near copies do not undo a given split.
                 kept |= first_splits(before.items(), named, before.keys() & digests)
         grouped = replace(records, groups=[ties.get(d, "") for d in digests] if ties else None)
-        dataset = build_dataset(grouped, digests, settings, kept, trained)
+        dataset = build_dataset(grouped, digests, settings, kept, trained, may_set_aside, before)
         return replace(dataset, group_names=known_names, thumbnails=known_thumbnails)
 
     if settings.version == 1:
         return tied(named)
-    if (with_copies := tie(names, near_copies(thumbnails, settings.version > 2))) == named:
+    with_copies = tie(names, near_copies(thumbnails, settings.version > 2))
+    if settings.version == 2 or not named or records.splits or settings.splitter:
+        return _keeping_copies(tied, named, with_copies, records)
+
+    def thinned() -> Dataset | None:
+        """Return a split that leaves photos out, as one of whole products has no unseen pair."""
+        for ties in (with_copies, named):
+            with suppress(CannotSplit):
+                if not obstacles(found := tied(ties, may_set_aside=True)):
+                    return found
+        return None
+
+    try:
+        dataset = _keeping_copies(tied, named, with_copies, records)
+    except CannotSplit:
+        if (other := thinned()) is None:
+            raise
+        return other
+    return (thinned() or dataset) if obstacles(dataset) else dataset
+
+
+def _keeping_copies(
+    tied: Callable[[Mapping[str, str]], Dataset],
+    named: Mapping[str, str],
+    with_copies: Mapping[str, str],
+    records: Records,
+) -> Dataset:
+    """Return the dataset that is `tied` with its copies or, if that has no split, only by name."""
+    if with_copies == named:
         return tied(named)
     sides = 0
     with suppress(CannotSplit):

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def draw_split(rows: Rows, settings: DataSettings) -> NDArray[np.int64]:
     """Draw a split, and return [N] indices into `SPLITS`."""
-    random, draft = _generator(settings), Draft(rows, rows.bundles(), settings.version > 2)
+    random, draft = generator(settings), Draft(rows, rows.bundles(), settings.version > 2)
     order = random.permutation(len(draft.primitives)).tolist()
     wanted = max(2, round(settings.held_out_pairs * len(order)))
     if (found := hold_out_pairs(draft, settings.held_out_pairs, order, wanted)) < wanted:
@@ -45,7 +45,7 @@ def complete_split(
     if (present := set(given.tolist())) not in ({TRAIN, VAL}, {TRAIN, TEST}):
         return given
     [lacking], ids = {VAL, TEST} - present, np.flatnonzero(given == TRAIN)
-    random, training = _generator(settings), rows.only(ids)
+    random, training = generator(settings), rows.only(ids)
     draft = Draft(training, training.bundles(), settings.version > 2)
     pairs = np.unique(training.labels, axis=0).tolist()
     theirs = set(map(tuple, rows.labels[given != TRAIN].tolist()))
@@ -94,7 +94,7 @@ def extend_split(
         return splits
     ids = np.flatnonzero((splits == TRAIN) | (splits == NEW))
     bundle_of = np.unique(bundle_of[ids], return_inverse=True)[1]
-    draft, random = Draft(rows.only(ids), bundle_of, settings.version > 2), _generator(settings)
+    draft, random = Draft(rows.only(ids), bundle_of, settings.version > 2), generator(settings)
     draft.fixed = set(bundle_of[splits[ids] == TRAIN].tolist())
     seen = set(draft.pair_of[trained[ids]].tolist())
     pairs = [
@@ -115,7 +115,7 @@ def extend_split(
 
 def draw_folds(rows: Rows, settings: DataSettings, count: int) -> list[NDArray[np.bool_]]:
     """Return up to `count` masks [N] of validation rows. Each fold holds out pairs of its own."""
-    random, bundle_of = _generator(settings), rows.bundles()
+    random, bundle_of = generator(settings), rows.bundles()
     order = random.permutation(len(np.unique(rows.labels, axis=0))).tolist()
     share, folds = min(settings.held_out_pairs, 1 / count), list[NDArray[np.bool_]]()
     wanted = max(2, int(share * len(order)))
@@ -129,6 +129,6 @@ def draw_folds(rows: Rows, settings: DataSettings, count: int) -> list[NDArray[n
     return folds
 
 
-def _generator(settings: DataSettings) -> np.random.RandomState:
+def generator(settings: DataSettings) -> np.random.RandomState:
     """Return a RandomState, since NumPy promises never to change its stream."""
     return np.random.RandomState(np.random.MT19937(settings.split_seed))

@@ -1,28 +1,53 @@
 """New splits of a dataset that has one: folds, and any rows as training data."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core import SPLITS, Dataset, DataSettings
-from czsl_data.splits.draft import TEST, TRAIN, Rows
-from czsl_data.splits.drawing import draw_folds
+from czsl_data.splits.draft import TEST, TRAIN, VAL, CannotSplit, Rows
+from czsl_data.splits.drawing import draw_folds, generator
+from czsl_data.splits.setting_aside import ASIDE, REASON, draw_with_aside
 
 
 def fold_datasets(dataset: Dataset, settings: DataSettings, count: int) -> list[Dataset]:
     """Split the training and validation photos anew, up to `count` times, with no test split."""
-    pool, folds = dataset.only(np.flatnonzero(dataset.splits != TEST)), []
-    labels, others = pool.labels, pool.other_attributes
-    rows = Rows(labels, [pool.digests, pool.groups], pool.first_rows)
-    for is_val in draw_folds(rows, settings, count) if count else ():
-        splits = is_val.astype(np.int64)
-        pairs = {name: labels[splits == i] for i, name in enumerate(SPLITS)}
-        also = [(a, labels[row, 1]) for row, each in others.items() if is_val[row] for a in each]
-        pairs["val"] = np.concatenate([pairs["val"], np.array(also, np.int64).reshape(-1, 2)])
-        pairs = {name: np.unique(each, axis=0) for name, each in pairs.items()}
-        folds.append(replace(pool, splits=splits, pairs=pairs))
+    if not count:
+        return []
+    pool = dataset.only(np.flatnonzero(dataset.splits != TEST))
+    rows = Rows(pool.labels, [pool.digests, pool.groups], pool.first_rows)
+    if REASON in dataset.left_out:
+        return _folds_with_aside(pool, rows, settings, count)
+    return [_fold(pool, is_val) for is_val in draw_folds(rows, settings, count)]
+
+
+def _folds_with_aside(
+    pool: Dataset, rows: Rows, settings: DataSettings, count: int
+) -> list[Dataset]:
+    """Return folds that leave photos out, as the dataset's own split had to."""
+    share = min(settings.held_out_pairs, 1 / count)
+    settings = settings.model_copy(update={"held_out_pairs": share})
+    random, allowed = generator(settings), np.ones(len(pool.images), bool)
+    folds: list[Dataset] = []
+    with suppress(CannotSplit):
+        while len(folds) < count:
+            sides = draw_with_aside(rows, settings, random, allowed)
+            ids = np.flatnonzero(sides != ASIDE)
+            folds.append(_fold(pool.only(ids), sides[ids] != TRAIN))
+            allowed &= folds[-1].is_seen(pool.labels)
     return folds
+
+
+def _fold(pool: Dataset, is_val: NDArray[np.bool_]) -> Dataset:
+    labels, others = pool.labels, pool.other_attributes
+    splits = np.where(is_val, VAL, TRAIN)
+    pairs = {name: labels[splits == i] for i, name in enumerate(SPLITS)}
+    also = [(a, labels[row, 1]) for row, each in others.items() if is_val[row] for a in each]
+    pairs["val"] = np.concatenate([pairs["val"], np.array(also, np.int64).reshape(-1, 2)])
+    pairs = {name: np.unique(each, axis=0) for name, each in pairs.items()}
+    return replace(pool, splits=splits, pairs=pairs)
 
 
 def with_training_rows(dataset: Dataset, ids: NDArray[np.int64]) -> Dataset:
