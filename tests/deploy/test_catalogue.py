@@ -14,6 +14,7 @@ from pytest import approx
 
 import kit
 import shop
+from czsl_deploy.prediction.predictor import Predictor
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,8 @@ def write(path, rows, **dialect):
     return path
 
 
-def read(path):
-    return list(csv.reader(io.StringIO(path.read_bytes().decode(), newline="")))
+def read(path, **dialect):
+    return list(csv.reader(io.StringIO(path.read_bytes().decode(), newline=""), **dialect))
 
 
 def chances(run, photo, side, **flags):
@@ -67,7 +68,7 @@ def test_every_row_and_cell_comes_back_as_it_was(delimiter, run, photos, tmp_pat
     ]
     table = write(tmp_path / "in.csv", rows, delimiter=delimiter)
     assert "missing.png" in tag(run, table, tmp_path / "out.csv", status=2).stderr
-    header, *found = read(tmp_path / "out.csv")
+    header, *found = read(tmp_path / "out.csv", delimiter=delimiter)
     assert [row[:5] for row in (header, *found)] == rows
     first, blank, missing, without, given = (dict(zip(header, row, strict=True)) for row in found)
     [answer] = run.predict(photos[0], accept=0.9)
@@ -249,3 +250,162 @@ def test_evaluate_and_compare_give_each_labels_precision_and_recall(run, tmp_pat
     assert all(
         "teal" in kit.czsl(command, run.path, *flags).stdout for command in ("evaluate", "compare")
     )
+
+
+def tagged(run, tmp_path, header, rows, **flags):
+    return run.predict_table(write(tmp_path / "in.csv", [header.split(","), *rows]), **flags)
+
+
+def alone(run, photos, side="attribute"):
+    """The probabilities that the photos get with no other row and no given label."""
+    return [approx(getattr(each, side).probability, abs=1e-5) for each in run.predict(photos)]
+
+
+@pytest.mark.parametrize(
+    ("title", "value"),
+    [
+        *(("EAN", each) for each in ("0000000000000", "2E+12", "4006381333931")),
+        *(("SKU", each) for each in ("Does not apply", "0", "TBD", "9999999", "1E+11")),
+        *((each, "M-100") for each in ("MPN", "Barcode", "ASIN", "Style ID", "Item number")),
+        ("parent", "Kitchen"),
+    ],
+)
+def test_no_label_is_shared_by_an_id_that_other_products_may_have(
+    title, value, run, photos, tmp_path
+):
+    rows = [[value, photos[0], "red", "star"], *([value, each, "", ""] for each in photos[1:3])]
+    _, *found = tagged(run, tmp_path, f"{title},image,Shade,Shape", rows)
+    assert [each["Shade probability"] for each in found] == alone(run, photos[1:3])
+    assert [each["Shape probability"] for each in found] == alone(run, photos[1:3], "object")
+
+
+def test_a_column_that_the_user_names_shares_every_label(run, photos, tmp_path, caplog):
+    rows = [["M-100", photos[0], "red"], ["M-100", photos[1], ""]]
+    with caplog.at_level("INFO"):
+        tagged(run, tmp_path, "MPN,image,Shade", rows)
+    assert "--group-column 'MPN'" in caplog.text
+    _, second = tagged(run, tmp_path, "MPN,image,Shade", rows, group_column="MPN")
+    assert (second["predicted Shade"], second["Shade source"]) == ("red", "given")
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("id,item_group_id,mpn", [["a", "g", "M"], ["b", "g", "M"]]),
+        ("sku,family,parent", [["a", "f", "model"], ["b", "f", "model"]]),
+        ("Product ID", [["1"], ["1"]]),
+        ("Handle,Option1 Name,Option1 Value", [["a", "Shade", ""], ["a", "", ""]]),
+    ],
+)
+def test_a_products_id_gives_its_variants_only_the_object(header, rows, run, photos, tmp_path):
+    rows = [[*rows[0], photos[0], "red", "star"], [*rows[1], photos[1], "", ""]]
+    header += ",image,Colour,Shape"
+    _, second = tagged(run, tmp_path, header, rows, attribute_column="Colour")
+    assert (second["Colour source"], second["Shape source"]) == ("photo", "given")
+
+
+def test_a_sku_under_two_names_is_no_id(run, photos, tmp_path):
+    rows = [["X1", "A star", photos[0], "red"], ["X1", "A circle", photos[1], ""]]
+    assert tagged(run, tmp_path, "SKU,Name,image,Shade", rows)[1]["Shade source"] == "photo"
+
+
+def test_woocommerce_gives_only_what_a_row_or_its_product_says(run, photos, tmp_path):
+    header = "Type,SKU,Categories,Images,Parent,Attribute 1 name,Attribute 1 value(s)"
+    rows = [
+        ["variable", "a", "star", photos[0], "", "Shade", "red, blue"],
+        ["variation", "a1", "", photos[1], "a", "Shade", ""],
+        ["variable", "b", "", photos[2], "", "Shade", "red"],
+        ["variation", "b1", "", photos[3], "b", "Size", "M"],
+        ["simple", "c", "", photos[4], "", "Size", "M"],
+        ["simple", "c", "", photos[5], "", "Shade", "blue"],
+    ]
+    found = tagged(run, tmp_path, header, rows)
+    shades = [each["Shade source"] == "given" and each["predicted Shade"] for each in found]
+    assert shades == [False, False, "red", "red", False, "blue"]
+    assert [each["Categories source"] for each in found] == ["given"] * 2 + ["photo"] * 4
+
+
+def test_a_shopify_variant_is_tagged_from_a_photo_that_can_show_no_other(run, photos, tmp_path):
+    header = "Handle,Option1 Name,Option1 Value,Image Src,Variant Image"
+    rows = [
+        ["plain", "Title", "Default Title", photos[0], ""],
+        ["sizes", "Size", "S", photos[1], ""],
+        ["sizes", "", "M", "", ""],
+        ["own", "Finish", "A", photos[3], photos[2]],
+        ["own", "", "B", photos[2], photos[3]],
+        ["bare", "Finish", "A", photos[4], ""],
+        ["bare", "", "B", "", ""],
+    ]
+    found = tagged(run, tmp_path, header, rows)
+    shown = [photos[index] for index in (0, 1, 1, 2, 3)]
+    assert [each["Shade probability"] for each in found] == [*alone(run, shown), None, None]
+    assert [found[-1]["Shape probability"]] == alone(run, photos[4:5], "object")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "written"),
+    [("utf-8-sig", "utf-8-sig"), ("utf-16", "utf-16"), ("cp1252", "utf-8-sig"), ("utf-8", "utf-8")],
+)
+def test_excels_file_keeps_its_mark_its_delimiter_and_its_line_breaks(
+    encoding, written, run, photos, tmp_path
+):
+    lines = ["Größe;image", f'"9,90\r\nlong\nshort";{photos[0]}']
+    (tmp_path / "in.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    flags = {"encoding": encoding} if encoding == "cp1252" else {}
+    run.predict_table(tmp_path / "in.csv", tmp_path / "out.csv", **flags)
+    content = (tmp_path / "out.csv").read_bytes()
+    assert content.startswith(f"{lines[0]};predicted".encode(written))
+    assert f"\r\n{lines[1]};" in content.decode(written)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+def test_no_cell_of_a_json_table_loses_the_answers(suffix, run, photos, tmp_path):
+    record = {"image": photos[0], "long": "x" * 140_000, "cut \ud83d": "cut \ud83d", "empty": {}}
+    text = json.dumps(record).removesuffix("}") + ', "huge": ' + "9" * 5000 + "}"
+    (tmp_path / "in.jsonl").write_text(text)
+    out = tmp_path / f"out.{suffix}"
+    [answer] = run.predict_table(tmp_path / "in.jsonl", out)
+    if suffix == "jsonl":
+        row, half = json.loads(out.read_text()), "cut \ud83d"
+    elif suffix == "parquet":
+        row, half = parquet.read_table(out).to_pylist()[0], "cut \\ud83d"
+    else:
+        frame = pd.read_csv(out, sep="\t" if suffix == "tsv" else ",", dtype=str)
+        row, half = frame.iloc[0], "cut \\ud83d"
+    assert (row["long"], row[half], row["huge"]) == (record["long"], half, "9" * 5000)
+    assert row["predicted Shade"] == answer["predicted Shade"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "out", "message"),
+    [
+        ("1", "in.jsonl/out.csv", "Cannot write"),
+        ("1", f"{'x' * 300}.csv", "Cannot write"),
+        ('{"a":' * 600 + "1" + "}" * 600, "out.csv", "row 1: .*nested"),
+    ],
+    ids=["below a file", "long name", "deep cell"],
+)
+def test_what_cannot_be_written_is_refused_before_any_photo_is_read(
+    cell, out, message, run, photos, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Predictor, "stream", lambda *_, **__: pytest.fail("Photos were read."))
+    (tmp_path / "in.jsonl").write_text(f'{{"image": {json.dumps(photos[0])}, "x": {cell}}}')
+    with pytest.raises(kit.czsl_core.UserError, match=message):
+        run.predict_table(tmp_path / "in.jsonl", tmp_path / out)
+
+
+@pytest.mark.parametrize("top_k", [3, 5])
+def test_a_frame_refuses_more_than_one_answer_to_a_row(top_k, run, photos):
+    frame = pd.DataFrame({"image": photos[:1]})
+    with pytest.raises(kit.czsl_core.UserError, match=f"top_k cannot be {top_k}"):
+        run.predict(frame, top_k=top_k)
+    assert run(frame, top_k=1).equals(run.predict(frame))
+    assert len(run.predict(frame["image"], top_k)[0].predictions) == top_k
+
+
+def test_the_data_flags_that_predict_offers_are_those_that_it_takes(run, photos, tmp_path):
+    table = write(tmp_path / "in.dat", [["image"], photos[:1]])
+    tag(run, table, tmp_path / "out.csv", "--data-format", "table")
+    assert read(tmp_path / "out.csv")[1][1] == run.predict(photos[0])[0].attribute.name
+    offered = kit.czsl("predict", "--help").stdout
+    assert "--data-format" in offered and "--split-seed" not in offered

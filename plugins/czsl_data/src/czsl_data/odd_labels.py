@@ -77,8 +77,10 @@ def _alike(first: str, second: str) -> bool:
 def list_like(names: Sequence[str]) -> list[str]:
     """Return the names that look like lists: `Red/Blue`, or `Red and Blue` if both are labels."""
     known = {plain_name(name) for name in names}
+    are_paths = len(names) > 1 and len({name.partition("/")[0] for name in names}) == 1
 
     def is_list(name: str) -> bool:
+        name = name.replace("/", " ") if are_paths else name  # Categories below one root.
         parts = re.split(r" and | or | ?[&+] ?", plain_name(name))
         marked = re.search(r"\S\s*(?:(?<!\d)[/,]|[/,](?!\d)|[;|、，])\s*\S", name)
         return bool(marked) or (len(parts) > 1 and known.issuperset(parts))

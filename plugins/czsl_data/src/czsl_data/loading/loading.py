@@ -67,10 +67,10 @@ def load_unsplit(settings: DataSettings) -> Dataset:
 
 
 def _with_earlier_run(settings: DataSettings) -> tuple[Records, PhotoChecks, Dataset | None]:
-    records, checked = checked_records(settings)
     if not settings.split_of:
-        return records, checked, None
+        return *checked_records(settings), None
     earlier = earlier_dataset(settings.split_of)
+    records, checked = checked_records(settings, earlier)
     return *with_earlier_photos(records, checked, earlier, settings), earlier
 
 
@@ -182,9 +182,11 @@ def _shared_groups(records: Records) -> list[str]:
     return sorted({names[places[0]] for names, sets in found for places in sets})
 
 
-def checked_records(settings: DataSettings) -> tuple[Records, PhotoChecks]:
+def checked_records(
+    settings: DataSettings, earlier: Dataset | None = None
+) -> tuple[Records, PhotoChecks]:
     """Read the records and check their photos. Bad photos raise, unless they may be skipped."""
-    records = read_records(settings)
+    records = read_records(settings, earlier)
     checked = check_photos(records.root, records.images)
     if checked.faults and not (settings.skip_bad_photos and checked.digests):
         raise UserError(_list_faults(records.root, checked))

@@ -6,10 +6,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_core import DataFormat, DataSettings, Records, UserError, demo_table, get_part, list_parts
+from czsl_core import (
+    DataFormat,
+    Dataset,
+    DataSettings,
+    Records,
+    UserError,
+    demo_table,
+    get_part,
+    list_parts,
+)
 from czsl_core.utils import did_you_mean, listed, refuse_undecodable
 from czsl_data.loading.building import keep
 from czsl_data.loading.vocabulary import vocabularies
+from czsl_data.tables.table import LabelTable
 
 logger = logging.getLogger(__name__)
 
@@ -19,14 +29,17 @@ TABLE_SETTINGS = (
 )
 
 
-def read_records(settings: DataSettings) -> Records:
-    """Read the records that have a path and both labels, without opening any photo."""
+def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Records:
+    """Read the records that have a path and both labels, without opening any photo.
+
+    If they are for a run that had the data `earlier`, a shop's options are those that it read.
+    """
     path = settings.path
     if is_demo := path is None or (path.name == "demo" and not path.exists()):
         logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
     path = demo_table() if is_demo or path is None else _existing(path)
     try:
-        records = _read(path, settings)
+        records = _read(path, settings, earlier)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     labelled = zip(records.attributes, records.objects, strict=True)
@@ -96,11 +109,14 @@ def data_formats() -> dict[str, DataFormat]:
     return formats
 
 
-def _read(path: Path, settings: DataSettings) -> Records:
+def _read(path: Path, settings: DataSettings, earlier: Dataset | None) -> Records:
     name, data_format = _format_of(path, settings.format)
     _refuse_table_settings(name, settings)
     try:
-        records = data_format.read(path, settings)
+        if earlier and type(data_format) is LabelTable:
+            records = data_format.read(path, settings, earlier.titles)
+        else:
+            records = data_format.read(path, settings)
         return replace(records, reading={"format": name, **records.reading})
     except UserError as error:
         if name == "folders" and path.is_dir():

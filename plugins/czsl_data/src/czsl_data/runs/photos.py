@@ -17,6 +17,7 @@ from czsl_data.loading.reading import describe_left_out, quietly
 from czsl_data.matching import columns_in, ids_in
 from czsl_data.runs.identity import identified_dataset, splits_of
 from czsl_data.splits.draft import TRAIN
+from czsl_data.splits.setting_aside import set_aside_digests
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def locate_photos(own: Dataset, settings: DataSettings) -> Dataset:
     if not paths.keys() >= set(own.digests):
         with suppress(UserError):
             lenient = settings.model_copy(update={"resplit": True, "skip_bad_photos": True})
-            records, checked = checked_records(lenient)
+            records, checked = checked_records(lenient, own)
             for image, digest in checked.digests.items():
                 moved = records.root / checked.respelt.get(image, image)
                 paths.setdefault(digest, moved.as_posix())
@@ -65,7 +66,7 @@ def data_difference(own: Dataset, settings: DataSettings) -> str | None:
             for attribute in (first, *each.other_attributes.get(row, ()))
         }
 
-    given, known = set(data.digests), set(own.digests)
+    given, known = set(data.digests) - set_aside_digests(own), set(own.digests)
     if new := given - known:
         return f"{len(new):,} photos that the run lacks"
     # Photos that came from an earlier run were never in the data.
@@ -88,15 +89,17 @@ def photos_to_score(
     With `every_photo`, all are test data.
     """
     own = folder.dataset
-    _, checked = checked_records(settings.model_copy(update={"resplit": True}))
-    if not (is_own := set(checked.digests.values()) == set(own.digests) and not every_photo):
+    _, checked = checked_records(settings.model_copy(update={"resplit": True}), own)
+    given = set(checked.digests.values()) - set_aside_digests(own)
+    is_own = given == set(own.digests) and not every_photo
+    if not is_own:
         if unused := [key for key in _DRAWING if key in explicit]:
             flag = unused[0].replace("_", "-")
             raise UserError(f"--{flag} would have no effect: no split is drawn for other photos.")
         defaults = {k: getattr(DataSettings(), k) for k in _SPLIT_SETTINGS if k not in explicit}
         settings = settings.under_current_rules().model_copy(update=defaults)
     with quietly():
-        records, checked = checked_records(settings)
+        records, checked = checked_records(settings, own)
     if as_trained := is_own and not any(key in explicit for key in _SPLIT_SETTINGS):
         records = _with_own_split(records, checked.digests, own)
     elif every_photo or (records.splits is None and not is_own):

@@ -23,7 +23,7 @@ Dense = Iterator[tuple[int, Sequence[Any]]]
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-ARROW_SUFFIXES = (".parquet", ".pq", ".arrow")
+ARROW_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
 TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES + JSON_SUFFIXES + ARROW_SUFFIXES
 
 
@@ -33,8 +33,8 @@ class Grid:
 
     rows: Callable[[], Iterator[Row]]
     sheet: str | None = None
-    may_shift: bool = False
-    """Whether a delimiter too many or too few moves a row's later cells."""
+    delimiter: str = ""
+    """That of a text table, where one too many or too few moves a row's later cells."""
     note: str = ""
     """What to add to a message about a lacking column."""
     refusal: str = ""
@@ -53,19 +53,19 @@ def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
     if suffix in WORKBOOK_SUFFIXES:
         import openpyxl
 
-        with _read_errors(path, "an XLSX workbook"), warnings.catch_warnings():
+        with read_errors(path, "an XLSX workbook"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
                 yield [Grid(_by_place(_sheet_rows, each), each.title) for each in book.worksheets]
     elif suffix in ARROW_SUFFIXES:
-        with _read_errors(path, "Arrow" if suffix == ".arrow" else "Parquet"):
+        with read_errors(path, "Parquet" if suffix in (".parquet", ".pq") else "Arrow"):
             yield [Grid(_by_place(_arrow_file_rows, path))]
     elif suffix in JSON_SUFFIXES:
         tables = json_tables(path, utils.read_text(path, encoding))
         yield [Grid(partial(each.rows, path), each.name, note=each.note) for each in tables]
     else:
         text = utils.read_text(path, encoding)
-        found = [Grid(_by_place(text_rows, path, text, d), may_shift=True) for d in ",;\t|"]
+        found = [Grid(_by_place(text_rows, path, text, d), delimiter=d) for d in ",;\t|"]
         spaces = _by_place(enumerate, [line.split() for line in text[:10_000].splitlines()], 1)
         refusal = "spaces do not separate columns, as a label may have some. Use commas or tabs"
         limit = csv.field_size_limit(2**31 - 1)
@@ -80,7 +80,7 @@ def _by_place(rows: Callable[..., Dense], *arguments: Any) -> Callable[[], Itera
 
 
 @contextmanager
-def _read_errors(path: Path, kind: str) -> Iterator[None]:
+def read_errors(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (UserError, MemoryError):
@@ -108,11 +108,18 @@ def _cell_value(cell: Any) -> Any:
 
 
 def _arrow_file_rows(path: Path) -> Dense:
-    from pyarrow import ipc, parquet
+    from pyarrow import feather, ipc, parquet
 
-    if path.suffix.lower() == ".arrow":  # As Hugging Face's `save_to_disk` writes it.
-        with path.open("rb") as source, ipc.open_stream(source) as stream:
-            yield from arrow_rows(stream.schema, stream)
+    if path.suffix.lower() in (".arrow", ".feather"):
+        with path.open("rb") as source:
+            is_feather = source.read(6).startswith((b"ARROW1", b"FEA1"))
+            source.seek(0)
+            if is_feather:
+                table = feather.read_table(source)
+                yield from arrow_rows(table.schema, table.to_batches(max_chunksize=256))
+            else:  # A stream, as Hugging Face's `save_to_disk` writes it.
+                with ipc.open_stream(source) as stream:
+                    yield from arrow_rows(stream.schema, stream)
         return
     with parquet.ParquetFile(path) as file:
         yield from arrow_rows(file.schema_arrow, file.iter_batches(batch_size=256))

@@ -2,26 +2,40 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError, utils
 from czsl_data.tables.cells import Row, grids
-from czsl_data.tables.headers import Header, Place, find_header, name_key
+from czsl_data.tables.headers import (
+    SHEET_MARKS,
+    Header,
+    Place,
+    find_header,
+    name_key,
+    option_places,
+)
+from czsl_data.tables.layouts import PLAIN, Layout, Titles, layout_of, places_of
 from czsl_data.tables.locating import unpacked
-from czsl_data.tables.shops import Shop
-from czsl_data.tables.values import Unreadable, field_of, items_of, parsed, text_of
+from czsl_data.tables.values import (
+    TOO_DEEP,
+    Unreadable,
+    field_of,
+    is_too_deep,
+    items_of,
+    key_values,
+    parsed,
+    text_of,
+)
 
 logger = logging.getLogger(__name__)
 
-SHEET_MARKS = ("suggested attribute", "suggested object")
-"""The columns by which the sheet of `czsl audit` is known."""
 _NOTICED = {
     "product": re.compile(
         r"(?:parent|product|variant|item|seller)?(?:sku|asin|ean|upc|gtin|mpn|barcode)(?:id|code)?"
-        r"|(?:url|product)?handle|spu|itemgroupid"
+        r"|(?:url|product)?handle|spu|itemgroupid|parent(?:product|item)(?:id|code)?|variantid"
         r"|(?:product|item|article|style|listing)(?:id|code|number|no|nr)"
     ),
     "annotation": re.compile("annotationid"),
@@ -38,15 +52,35 @@ class Columns:
     titles: dict[str, str]
     """The title of each role's column. A noticed column has the role KIND:KEY, as product:sku."""
     header: list[str]
-    is_shop: bool
+    places: dict[str, Place]
+    layout: Layout
+    sheet: str | None
+    delimiter: str
+    """That of a text table."""
     rows: list[int] = field(default_factory=list)
     """The number of each row, for messages."""
     values: dict[str, list[Any]] = field(default_factory=dict)
     """By role, each row's text, or a list of texts where its cell is a list."""
     cells: list[dict[int, Any]] = field(default_factory=list)
-    """All cells of each row, if they were asked for."""
+    """All cells of each row, if they were asked for or the table is a shop's."""
     written: list[Row] = field(default_factory=list)
     """With those, every row below the header as the file has it, blank ones too."""
+    variations: set[int] = field(default_factory=set)
+    """The indices of the rows that say "variation", as WooCommerce's do in every language."""
+    option_names: dict[str, str] = field(default_factory=dict)
+    """By role, the shop's option that its values are of."""
+    gaps: dict[int, str] = field(default_factory=dict)
+    """By a row's index, why it may lack a label or a photo, to follow a count of such photos."""
+
+    @property
+    def has_options(self) -> bool:
+        return bool(option_places(self.header))
+
+    @property
+    def has_unlinked_variations(self) -> bool:
+        """Whether it has WooCommerce's variations, and no known column names their products."""
+        is_linked = places_of(self.header, self.layout.parent) or self.is_audit_sheet
+        return bool(self.variations) and not is_linked
 
     @property
     def is_audit_sheet(self) -> bool:
@@ -54,6 +88,14 @@ class Columns:
 
     def roles(self, *kinds: str) -> list[str]:
         return [role for role in self.titles if role.partition(":")[0] in kinds]
+
+    def text(self, index: int, place: int) -> str:
+        return text_of(self.cells[index].get(place)) or ""
+
+    def texts(self, titles: Titles) -> list[str]:
+        """Return each row's text in the column with one of the titles, or "" without one."""
+        places = places_of(self.header, titles)
+        return [self.text(index, places[0]) if places else "" for index in range(len(self.rows))]
 
 
 def read_columns(
@@ -67,46 +109,66 @@ def read_columns(
 ) -> Columns:
     """Read a table's columns. `wanted` maps each role to a column name, or None for a usual one."""
     with grids(path, encoding) as candidates:
-        return _collect(path, find_header(path, candidates, wanted, optional, sheet), all_cells)
+        header = find_header(path, candidates, wanted, optional, sheet)
+        columns = _collect(path, header, all_cells)
+    for role, place in columns.places.items():
+        if (
+            place.fields
+            and role.partition(":")[0] not in optional
+            and not any(columns.values[role])
+        ):
+            title = columns.titles[role]
+            raise UserError(f"{path} has no column '{title}', and no record has that field.")
+    return columns
 
 
 def _collect(path: Path, header: Header, all_cells: bool) -> Columns:
     places = {role: found[0] for role, found in header.places.items()}
-    uneven: dict[int, dict[int, Any]] = {}
     last_used = max(place.index for place in places.values())
-    rows: Iterable[Row] = _body(path, header, last_used, uneven)
-    labels = {role: place.index for role, place in places.items() if _is_label(role)}
-    for index, key in enumerate(map(name_key, header.names)):
-        for kind, pattern in _NOTICED.items():
-            if pattern.fullmatch(key) and index not in labels.values():
-                places.setdefault(f"{kind}:{key}", Place(index))
-    shop = Shop(header.names)
-    if is_shop := shop.key is not None and "image" in places and SHEET_MARKS[0] not in header.names:
-        attributes = [index for role, index in labels.items() if role.startswith("attribute")]
-        rows = shop.completed(list(rows), attributes, places["image"].index)
-        places["shop"] = Place(shop.key or 0)
+    places |= _noticed(header.names, {at.index for role, at in places.items() if _is_label(role)})
     titles = {role: header.title(place) for role, place in places.items()}
-    columns = Columns(path, titles, header.names, is_shop, values={role: [] for role in places})
-    for row, cells in rows:
-        found = {
-            role: _value(role, field_of(cells.get(at.index), at.fields), titles[role], path, row)
-            for role, at in places.items()
-        }
-        if found == titles:
+    layout, grid = layout_of(header.names), header.grid
+    columns = Columns(path, titles, header.names, places, layout, grid.sheet, grid.delimiter)
+    columns.values.update({role: [] for role in places})
+    keeps_cells = all_cells or layout is not PLAIN or columns.has_options
+    packed = places_of(header.names, layout.packed_options)
+    ordinary = {role: place for role, place in places.items() if place.option is None}
+    uneven: dict[int, dict[int, Any]] = {}
+    for row, cells in _body(path, header, last_used, uneven):
+        if all(text_of(cells.get(at.index)) == titles[role] for role, at in ordinary.items()):
             continue  # The header again, where two tables were joined.
+        if "variation" in cells.values():
+            columns.variations.add(len(columns.rows))
         columns.rows.append(row)
-        columns.cells.extend([cells] * all_cells)
-        for role, value in found.items():
+        if keeps_cells:
+            columns.cells.append(cells)
+        for role, place in places.items():
+            cell = cells.get(place.index) if role in ordinary else ""
+            if isinstance(cell, list | dict) and is_too_deep(cell):
+                raise UserError(f"{path}, row {row}: {TOO_DEEP}. That is in '{titles[role]}'.")
+            if place.index in packed and isinstance(cell, str):
+                cell = key_values(cell) or cell
+            value = _value(role, field_of(cell, place.fields), titles[role], path, row)
             columns.values[role].append(value)
-    for row, cells in header.grid.rows() if all_cells else ():
-        columns.written.extend([(row, cells)] * (row > header.row and bool(cells)))
-    for role, place in places.items():
-        if place.fields and not any(columns.values[role]):
-            raise UserError(f"{path} has no column '{titles[role]}', and no record has that field.")
-    _refuse_shifted(
-        columns, uneven, {r: p.index for r, p in places.items() if r in labels or r == "split"}
-    )
+    if all_cells:
+        below = ((row, cells) for row, cells in grid.rows() if row > header.row and cells)
+        columns.written.extend(below)
+    checked = {r: at.index for r, at in ordinary.items() if _is_label(r) or r == "split"}
+    _refuse_shifted(columns, uneven, checked)
     return columns
+
+
+def _noticed(names: Sequence[str], labels: set[int]) -> dict[str, Place]:
+    """Return the columns of `_NOTICED`, but for those at the places of `labels`."""
+    keys = list(map(name_key, names))
+    found: dict[str, Place] = {}
+    for index, key in enumerate(keys):
+        kinds = [kind for kind, pattern in _NOTICED.items() if pattern.fullmatch(key)]
+        if key in ("parent", "parentid") and "sku" in keys:  # Elsewhere it may be a category.
+            kinds.append("product")
+        for kind in kinds if index not in labels else ():
+            found.setdefault(f"{kind}:{key}", Place(index))
+    return found
 
 
 def _value(role: str, cell: Any, title: str, path: Path, row: int) -> Any:
@@ -151,7 +213,7 @@ def _body(
     for row, cells in header.grid.rows():
         if row <= header.row or all(text_of(cell) == "" for cell in cells.values()):
             continue
-        if header.grid.may_shift and len(cells) != width:
+        if header.grid.delimiter and len(cells) != width:
             extra = any(text_of(cells[place]) for place in range(width, len(cells)))
             if extra and last_used == width - 1:
                 raise UserError(

@@ -1,7 +1,6 @@
 """From a table's columns to its labelled photos: what a label, a photo and a product are."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,17 +9,18 @@ from pathlib import Path
 from czsl_core import DataSettings, UserError, utils
 from czsl_data.formats.folder_names import split_named
 from czsl_data.tables.boxes import Box, box_of, crops
+from czsl_data.tables.cells import WORKBOOK_SUFFIXES
 from czsl_data.tables.columns import Columns
 from czsl_data.tables.headers import name_key
+from czsl_data.tables.ids import is_id
+from czsl_data.tables.labels import labels_in
+from czsl_data.tables.layouts import places_of
+from czsl_data.tables.links import photo_links
 from czsl_data.tables.locating import Locator
-from czsl_data.tables.values import listed_labels
+from czsl_data.tables.photo_index import has_photo_suffix
+from czsl_data.tables.values import as_written
 
 logger = logging.getLogger(__name__)
-
-_AS_TEXT = re.compile("^'(?=[-=+@＝＋－＠])")
-"""The mark that keeps a spreadsheet from taking a label for a formula, as czsl's own CSVs have."""
-_NO_ID = re.compile(r"none|unknown|\d[.,]\d+e\+\d+", re.IGNORECASE)
-"""Beside the spellings of no label. A spreadsheet rounds long ids to 4.01E+12."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,12 @@ def entries_of(
     left_out: Counter[str],
 ) -> list[Entry]:
     """Return the photos of a table whose name gives the `split`, and count those `left_out`."""
-    entries = list(_entries(columns, split, locator, settings))
+    entries = []
+    for each in _entries(columns, split, locator, settings):
+        if each.index in columns.gaps and not (each.image and _is_labelled(each.labels)):
+            left_out[columns.gaps[each.index]] += 1
+        else:
+            entries.append(each)
     if columns.roles("annotation") and not columns.is_audit_sheet:
         entries = _agreed(entries, columns, left_out)
     several = [len(each.labels.get("object", ())) > 1 for each in entries]
@@ -87,10 +92,45 @@ def _entries(
 
 def photos_in(columns: Columns, locator: Locator, split: str | None) -> list[list[str]]:
     """Return the paths of each row's photos."""
-    cells = [_AS_TEXT.sub("", c) if isinstance(c, str) else c for c in columns.values["image"]]
+    cells = [as_written(c) if isinstance(c, str) else c for c in columns.values["image"]]
+    if columns.path.suffix.lower() in WORKBOOK_SUFFIXES:
+        cells = _with_links(cells, columns, locator)
+    _notice_gallery(columns)
     photos = [locator.listed(cell, columns.path) for cell in cells]
     found = locator.find((cell for each in photos for cell in each), columns.path, split)
     return [[found[cell] for cell in each] for each in photos]
+
+
+def _with_links(
+    cells: list[str | list[str]], columns: Columns, locator: Locator
+) -> list[str | list[str]]:
+    """Replace each cell of a workbook that names no photo by the photo that it links to."""
+    unnamed = {
+        row
+        for row, cell in zip(columns.rows, cells, strict=True)
+        if isinstance(cell, str)
+        if not (cell and (has_photo_suffix(cell) or locator.has(cell, columns.path)))
+    }
+    if not unnamed:
+        return cells
+    links = photo_links(columns.path, str(columns.sheet), columns.places["image"].index)
+    return [
+        [links[row]] if row in unnamed and row in links else cell
+        for row, cell in zip(columns.rows, cells, strict=True)
+    ]
+
+
+def _notice_gallery(columns: Columns) -> None:
+    """Warn if the user has named a product's gallery, and its variants have other photos."""
+    layout, place = columns.layout, columns.places["image"].index
+    if columns.is_audit_sheet or place not in places_of(columns.header, layout.gallery):
+        return
+    both = zip(columns.texts(layout.gallery), columns.texts(layout.photo), strict=True)
+    if count := sum(bool(first and own) and first != own for first, own in both):
+        logger.warning(
+            f"'{columns.titles['image']}' lists a product's photos in an order of its own, and in "
+            f"{count:,} rows the variant has another. Without --image-column, that one is read."
+        )
 
 
 def box_in(columns: Columns, index: int) -> Box | None:
@@ -99,34 +139,9 @@ def box_in(columns: Columns, index: int) -> Box | None:
     return box_of(cells if cells[1:] else cells[0], f"{columns.path}, row {columns.rows[index]}")
 
 
-def is_id(text: str, settings: DataSettings) -> bool:
-    return not (settings.is_missing(text) or _NO_ID.fullmatch(text))
-
-
 def _is_labelled(labels: dict[str, list[str]]) -> bool:
     attributes = (each for role, each in labels.items() if role != "object")
     return bool(labels.get("object", True)) and any(attributes)
-
-
-def labels_in(columns: Columns, role: str) -> list[list[str]]:
-    """Return the labels of each row in one column."""
-    cells = columns.values[role]
-    if role == "object":
-        for row, cell in zip(columns.rows, cells, strict=True):
-            if isinstance(cell, list) and cell[1:]:
-                raise UserError(
-                    f"{columns.path}, row {row}: a photo has one object, and this has "
-                    f"{utils.listed(cell)}."
-                )
-    is_woocommerce = columns.is_shop and columns.titles["shop"].lower() == "parent"
-    # In a label column, a comma may stand between the two words.
-    commas = False if role == "label" else is_woocommerce or None
-    found = listed_labels(cells, commas, rarely=role == "object" and not is_woocommerce)
-    if role == "object":  # A category is listed with those above it, as in "Bags, Bags > Totes".
-        found = [
-            [a for a in each if not any(b.startswith(f"{a} >") for b in each)] for each in found
-        ]
-    return [[_AS_TEXT.sub("", label) for label in each] for each in found]
 
 
 def _groups(columns: Columns, settings: DataSettings) -> dict[str, list[str]]:
@@ -135,7 +150,8 @@ def _groups(columns: Columns, settings: DataSettings) -> dict[str, list[str]]:
     if "group" in values:
         found = dict.fromkeys(("", name_key(columns.titles["group"])), values["group"])
     elif settings.version < 3:
-        return {"": values["shop"]} if columns.is_shop else {}
+        has_variants = "shop" in values and columns.layout.one_row_per_variant
+        return {"": values["shop"]} if has_variants else {}
     elif settings.group_column:
         found = {
             name_key(columns.titles[role]): values[role]
@@ -145,8 +161,7 @@ def _groups(columns: Columns, settings: DataSettings) -> dict[str, list[str]]:
         return found
     blank = {n for each in found.values() for n in {*each} if not is_id(n, settings)}
     return {
-        kind: ["" if n in blank else _AS_TEXT.sub("", n) for n in each]
-        for kind, each in found.items()
+        kind: ["" if n in blank else as_written(n) for n in each] for kind, each in found.items()
     }
 
 

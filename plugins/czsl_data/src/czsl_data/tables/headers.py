@@ -9,6 +9,7 @@ from pathlib import Path
 
 from czsl_core import UserError, plain_name, utils
 from czsl_data.tables.cells import Grid
+from czsl_data.tables.layouts import OPTION_NAME, OPTION_VALUE, layout_of, places_of
 from czsl_data.tables.values import text_of
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,10 @@ _USUAL = {
 }
 _HEADER_WITHIN = 50
 
+USUAL_ATTRIBUTES = _USUAL["attribute"][1].split()
+SHEET_MARKS = ("suggested attribute", "suggested object")
+"""The columns by which the sheet of `czsl audit` is known."""
+
 
 class NoHeader(UserError):
     """The error for a table that lacks a required column."""
@@ -37,10 +42,13 @@ class NoHeader(UserError):
 
 @dataclass(frozen=True)
 class Place:
-    """A column, or a field of the records that it holds."""
+    """A column, a field of the records that it holds, or a shop's option."""
 
     index: int
+    """For an option, the last column that may hold it."""
     fields: tuple[str, ...] = ()
+    option: str | None = None
+    """The option's name, or "" for a usual one. Only the rows can tell if there is such a one."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,22 @@ class Header:
         return len(self.lacks), bool(self.grid.refusal), -sum(map(bool, self.names))
 
     def title(self, place: Place) -> str:
+        if place.option is not None:
+            return place.option
         return ".".join([self.names[place.index], *place.fields])
 
 
 def name_key(name: str) -> str:
     """Normalise a column name, so that `Image Path`, `image_path` and `imagePath:` are equal."""
     return re.sub(r"[\s\-:*#'\"]", "", plain_name(name)) or name
+
+
+def option_places(names: Sequence[str]) -> list[int]:
+    """Return the columns that hold the values of a shop's options."""
+    if set(SHEET_MARKS) <= set(names):  # The sheet has its labels in columns of their own.
+        return []
+    numbered = places_of(names, OPTION_VALUE) if places_of(names, OPTION_NAME) else []
+    return numbered + places_of(names, layout_of(names).packed_options)
 
 
 def find_header(
@@ -90,7 +108,8 @@ def find_header(
                 f"{path}: the {role} could be in the column {' or '.join(names)}. "
                 f"Choose with --{role.partition(':')[0]}-column, or rename one."
             )
-        if not wanted[role] and name_key(names[0]) not in _USUAL[role][0].split():
+        is_guessed = not wanted[role] and places[0].option is None
+        if is_guessed and name_key(names[0]) not in _USUAL[role][0].split():
             logger.info(f"Reading the {role} from the column {names[0]}.")
     used = [places[0] for role, places in header.places.items() if role != "group"]
     if len(set(used)) < len(used):
@@ -137,10 +156,20 @@ def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, 
 
     places = {role: named(column) for role, column in requested.items() if column}
     taken = {place.index for role, found in places.items() if role != "group" for place in found}
+    layout = layout_of(names)
+    of_layout = {"image": layout.photo + layout.gallery, "object": layout.object}
     for role in (role for role, column in requested.items() if not column):
-        for tier in _USUAL.get(role, ()):
-            found = sorted({i for key in tier.split() for i in by_key.get(key, ())} - taken)
-            places[role] = places.get(role) or [Place(index) for index in found]
+        tiers = [
+            sorted({index for key in tier.split() for index in by_key.get(key, ())})
+            for tier in _USUAL.get(role, ())
+        ]
+        tiers.insert(1, places_of(names, of_layout.get(role, ()))[:1])
+        for tier in tiers:
+            places[role] = places.get(role) or [Place(i) for i in tier if i not in taken]
+    options = option_places(names) if "image" in requested else []
+    for role, column in requested.items() if options else ():
+        if not places[role] and (role.startswith("attribute") or (role == "object" and column)):
+            places[role] = [Place(max(options), option=column or "")]
     return {role: found for role, found in places.items() if found}
 
 

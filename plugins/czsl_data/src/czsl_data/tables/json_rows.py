@@ -1,6 +1,7 @@
 """The tables in a JSON or JSON Lines file, Label Studio's exports among them."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,12 +59,12 @@ class Number(str):
 
 
 def with_numbers(cell: Any) -> Any:
-    """Return a cell with each `Number` in it as an int or a float."""
+    """Return a cell with each `Number` in it as an int or a float, unless it is too large."""
     if isinstance(cell, dict):
         return {key: with_numbers(each) for key, each in cell.items()}
     if isinstance(cell, list):
         return list(map(with_numbers, cell))
-    return json.loads(cell) if isinstance(cell, Number) else cell
+    return json.loads(cell) if isinstance(cell, Number) and math.isfinite(float(cell)) else cell
 
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, object_pairs_hook=_record)

@@ -13,8 +13,9 @@ from PIL import Image
 from czsl_core import UserError, utils
 from czsl_data.tables.photo_index import PhotoIndex, Reference, has_photo_suffix
 
-_BEFORE_URL = re.compile(r"[\s,;|]+(?=[a-z][a-z0-9+.-]+://)", re.IGNORECASE)
-_SEPARATOR = re.compile(r"(\s*[,;|\n]\s*)")
+# Each starts only where a run of spaces does, as trying every space would take quadratic time.
+_BEFORE_URL = re.compile(r"(?<![\s,;|])[\s,;|]++(?=[a-z][a-z0-9+.-]++://)", re.IGNORECASE)
+_SEPARATOR = re.compile(r"((?:(?<!\s)\s+)?[,;|\n]\s*)")
 
 
 def unpacked(content: bytes) -> str:
@@ -43,17 +44,22 @@ class Locator:
         """Return the photos that a cell lists. A file's own name may hold a separator."""
         if isinstance(cell, list):
             return cell
-        if not (_SEPARATOR.search(cell) or _BEFORE_URL.search(cell)) or self._exists(cell, table):
+        if not (_SEPARATOR.search(cell) or _BEFORE_URL.search(cell)) or self.has(cell, table):
             return [cell] if cell else []
         items = []
         for text in _BEFORE_URL.split(cell):
             pieces = _SEPARATOR.split(text)
             are_ids = self._index is not None and any(map(self._index.has, pieces[::2]))
             are_ids = are_ids and not any(map(has_photo_suffix, pieces[::2]))
-            items.append("")
+            item: list[str] = []
             for piece, separator in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
-                ends = are_ids or has_photo_suffix(piece) or not piece
-                items[-1:] = [items[-1] + piece, ""] if ends else [items[-1] + piece + separator]
+                item.append(piece)
+                if are_ids or has_photo_suffix(piece) or not piece:
+                    items.append("".join(item))
+                    item = []
+                else:
+                    item.append(separator)
+            items.append("".join(item))
         return list(dict.fromkeys(filter(None, items)))
 
     def find(self, cells: Iterable[str], table: Path, split: str | None) -> dict[str, str]:
@@ -80,7 +86,8 @@ class Locator:
         [(base, _)] = hits.most_common(1)
         return {cell: (base / each.path).as_posix() for cell, each in references.items()}
 
-    def _exists(self, cell: str, table: Path) -> bool:
+    def has(self, cell: str, table: Path) -> bool:
+        """Return whether a cell's whole text is the path, the name or the id of a file."""
         named = self._index is not None and "/" not in cell and self._index.has(cell)
         return named or _exists(self.root / cell) or _exists(table.parent / cell)
 

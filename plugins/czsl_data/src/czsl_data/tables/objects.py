@@ -30,7 +30,10 @@ def store(data: Any) -> Path | None:
     lines = (
         json.dumps({str(key): _plain(v) for key, v in row.items()}, default=str) for row in rows
     )
-    text = "\n".join(lines)
+    try:
+        text = "\n".join(lines)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UserError(f"A cell of the table cannot be read: {utils.first_line(error)}") from error
     path = (
         utils.cache_folder() / "tables" / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.jsonl"
     )

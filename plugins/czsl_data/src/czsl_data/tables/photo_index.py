@@ -17,6 +17,7 @@ Folders = tuple[str, ...]
 NameKey = tuple[str, str]
 """A way to spell a file's name, and the name in that spelling."""
 
+_MOST_FOLDERS = 100
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://|//\w+\.\w", re.IGNORECASE)
 _UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")
 _SUFFIX = re.compile(
@@ -26,6 +27,11 @@ _SUFFIX = re.compile(
 
 def has_photo_suffix(text: str) -> bool:
     return bool(_SUFFIX.search(text))
+
+
+def count_photo_suffixes(text: str) -> int:
+    """Return how many photos a cell seems to list."""
+    return sum(map(has_photo_suffix, re.split(r"[\s,;|']+", text)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +59,7 @@ class Reference:
 
     def split(self) -> tuple[Folders, str]:
         *folders, name = utils.plain_file_name(self.path).split("/")
-        folders = [] if self.upload else folders
+        folders = [] if self.upload else folders[-_MOST_FOLDERS:]
         return tuple(each for each in folders if each not in ("", ".", "..")), name
 
     def keys(self) -> Iterator[NameKey]:

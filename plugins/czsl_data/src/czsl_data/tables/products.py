@@ -1,76 +1,106 @@
-"""Which rows of a catalogue show one item, and which show items of one family.
-
-An item's views share every label. A family's items, such as a shirt in three colours, share only
-the object.
-"""
+"""Which rows of a shop's export are one product's, by the ids that its layout has."""
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from dataclasses import dataclass
 
-from czsl_core import Dataset, DataSettings
-from czsl_data.splits.bundles import bundles
+from czsl_core import DataSettings
 from czsl_data.tables.columns import Columns
-from czsl_data.tables.entries import is_id
-from czsl_data.tables.headers import name_key
-from czsl_data.tables.shops import Shop
+from czsl_data.tables.ids import is_id
+from czsl_data.tables.layouts import OPTION_NAME, OPTION_VALUE, Titles, places_of
 
-_FAMILY = re.compile(r"parent.*|.*handle|spu|itemgroupid|style.*|listing.*")
-_BARCODE = re.compile(r".*(?:sku|asin|ean|upc|gtin|mpn|barcode).*")
-_AGREEING = 0.98
-"""The share of a kind's groups that must have had one label, for new ones to be given one."""
+_CHILD = re.compile(r"(?:^|[|,])sku=([^,|]+)")
 
 
-def products_in(
-    columns: Columns, settings: DataSettings, trained: Dataset, is_asked: bool
-) -> tuple[list[int], list[int], list[str]]:
-    """Return a number for each row's item and for its family, and the titles that say so.
+@dataclass(frozen=True)
+class Product:
+    """A product. Its rows are indices into the table's `Columns`."""
 
-    A column's title tells which it names, unless the `trained` data shows otherwise. One that the
-    user `is_asked` for names items.
-    """
-    roles = columns.roles("group") or columns.roles("product", "shop") * bool(settings.group_column)
-    ids = {
-        name_key(columns.titles[role]): [n * is_id(n, settings) for n in columns.values[role]]
-        for role in roles
-    }
-    agreeing = {kind: (True, True) if is_asked else _agreement(trained, kind) for kind in ids}
-    of_items = [k for k in ids if agreeing[k][0] and (is_asked or not _FAMILY.fullmatch(k))]
-    if any(map(_BARCODE.fullmatch, of_items)):  # Beside a SKU, a product's id is its family's.
-        of_items = list(filter(_BARCODE.fullmatch, of_items))
-    families = bundles(len(columns.rows), [ids[kind] for kind in ids if agreeing[kind][1]]).tolist()
-    keys: list[Hashable] = [
-        (key if any(key := tuple(ids[kind][row] for kind in of_items)) else row)
-        for row in range(len(columns.rows))
-    ]
-    if "shop" in roles:
-        keys = _variants(columns, families)
-    first: dict[Hashable, int] = {}
-    items = [first.setdefault(key, row) for row, key in enumerate(keys)]
-    return items, families, [columns.titles[role] for role in roles]
+    name: str
+    """Its id, or "" if it has none."""
+    rows: list[int]
+    variants: list[int]
+    """Of those, the rows of what is sold. Any others are `own_row`, or hold a gallery's photos."""
+    own_row: int | None = None
+    """The row with what holds for all its variants, if it has one."""
 
 
-def _variants(columns: Columns, families: Sequence[int]) -> list[Hashable]:
-    """Return each row's item in a shop's export. A gallery shows one only if there is no other."""
-    shop, written = Shop(columns.header), dict(columns.written)
-    options = [shop.options_of(written[row]) for row in columns.rows]
-    variants: dict[int, set[tuple[str, ...]]] = defaultdict(set)
-    for family, own in zip(families, options, strict=True):
-        variants[family] |= {own} if any(own) else set()
-    return [(family,) if len(variants[family]) < 2 else row for row, family in enumerate(families)]
+def products_of(columns: Columns, settings: DataSettings) -> list[Product]:
+    """Return the products, of which each row is in one."""
+    if columns.layout.product:
+        return _by_shared_id(columns, settings)
+    return _by_reference(columns, settings)
 
 
-def _agreement(trained: Dataset, kind: str) -> tuple[bool, bool]:
-    """Return whether the photos of this kind's groups had one attribute, and one object."""
-    labels = defaultdict(list)
-    for digest, pair in zip(trained.digests, trained.labels.tolist(), strict=True):
-        column = trained.attribute_cells[pair[0]][0]
-        for own, name in trained.group_names.get(digest, ()):
-            if own == kind:
-                labels[name, column].append(pair)
-    shared = [pairs for pairs in labels.values() if pairs[1:]]
-    attribute, object_ = (
-        sum(len({pair[side] for pair in pairs}) == 1 for pairs in shared) >= _AGREEING * len(shared)
-        for side in (0, 1)
-    )
-    return attribute and object_, object_
+def _ids(columns: Columns, titles: Titles, settings: DataSettings) -> list[str]:
+    return [text if is_id(text, settings) else "" for text in columns.texts(titles)]
+
+
+def _by_shared_id(columns: Columns, settings: DataSettings) -> list[Product]:
+    layout = columns.layout
+    names = _ids(columns, layout.product, settings)
+    grouped: dict[Hashable, list[int]] = defaultdict(list)
+    for row, name in enumerate(names):
+        grouped[name or row].append(row)
+    if not layout.gallery:
+        return [Product(names[rows[0]], rows, rows) for rows in grouped.values()]
+
+    option_names = places_of(columns.header, OPTION_NAME)
+    of_variants = {columns.places["image"].index} - set(places_of(columns.header, layout.gallery))
+    of_variants.update(places_of(columns.header, (*OPTION_VALUE, *layout.variant, *layout.photo)))
+    products = []
+    for rows in grouped.values():
+        # The first row names the options. A spreadsheet may have sorted it down.
+        named = (row for row in rows if any(columns.text(row, at) for at in option_names))
+        first = next(named, rows[0])
+        variants = [
+            row for row in rows if row == first or any(columns.text(row, at) for at in of_variants)
+        ]
+        products.append(Product(names[first], rows, variants, first))
+    return products
+
+
+def _by_reference(columns: Columns, settings: DataSettings) -> list[Product]:
+    layout = columns.layout
+    skus = _ids(columns, layout.variant, settings)
+    numbers = [number and f"id:{number}" for number in _ids(columns, layout.number, settings)]
+    references = _references(columns, skus, settings)
+    owners = defaultdict(list)
+    for row in (row for row, reference in enumerate(references) if not reference):
+        for name in filter(None, (skus[row], numbers[row])):
+            owners[name].append(row)
+    variants_of, orphans = defaultdict(list), defaultdict(list)
+    for row, reference in enumerate(references):
+        found = owners.get(reference, [])
+        is_ambiguous = len(found) > 1 and layout.one_row_per_variant
+        if found and not is_ambiguous:
+            variants_of[found[0]].append(row)
+        elif reference:
+            orphans[reference].append(row)
+
+    products = []
+    for name, rows in orphans.items():
+        # Variants whose id fits two products may be of either, so they share nothing.
+        groups = [[row] for row in rows] if name in owners else [rows]
+        products += [Product(name, group, group) for group in groups]
+    for row, kind in enumerate(columns.texts(layout.kind)):
+        if references[row]:
+            continue
+        name, variants = skus[row] or numbers[row], variants_of[row]
+        if variants or kind.lower() in ("variable", "configurable"):
+            products.append(Product(name, [row, *variants], variants, row))
+        else:
+            products.append(Product(name, [row], [row]))
+    return products
+
+
+def _references(columns: Columns, skus: list[str], settings: DataSettings) -> list[str]:
+    """Return the id of each row's product's row, or "" for a row that is no variant."""
+    if columns.layout.parent:
+        return _ids(columns, columns.layout.parent, settings)
+    parents: dict[str, str] = {}
+    for sku, children in zip(skus, columns.texts(columns.layout.children), strict=True):
+        for child in _CHILD.findall(children):
+            parents.setdefault(child.strip(), sku)
+    return [parents.get(sku, "") for sku in skus]

@@ -1,132 +1,226 @@
-"""Shop exports, in which a product's variants have rows of their own that repeat little of it."""
+"""Shop exports, in which a product's variants have rows of their own that repeat little of it.
+
+A variant takes its product's object. It takes an attribute or a photo only where that can be of
+no other variant.
+"""
 
 import logging
-import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from czsl_data.tables.cells import Row
-from czsl_data.tables.values import listed_labels, text_of
+from czsl_core import DataSettings
+from czsl_core.utils import label_key
+from czsl_data.tables.columns import Columns
+from czsl_data.tables.labels import labels_in
+from czsl_data.tables.layouts import PLAIN, places_of
+from czsl_data.tables.options import (
+    Options,
+    chosen_options,
+    is_colour,
+    is_size,
+    option_key,
+    options_of,
+)
+from czsl_data.tables.photo_index import count_photo_suffixes
+from czsl_data.tables.products import Product, products_of
 
 logger = logging.getLogger(__name__)
 
-_OPTION = re.compile(r"(?:option|attribute) ?(\d+) (name|value)(?:\(s\))?")
-_GALLERIES = ("image src", "product image url")
-"""Shopify's titles for the column of a product's own photos."""
+Labels = frozenset[str]
+"""The `label_key` of each label in one cell."""
 
 
 class Shop:
-    """The variant rows of a Shopify or WooCommerce export, whose header has `names`."""
+    """A table's products and options. A table of no known layout has no rows that go together."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._places = {name.lower(): place for place, name in enumerate(names)}
-        self._options: dict[str, dict[str, int]] = {}
-        for name, place in self._places.items():
-            if found := _OPTION.fullmatch(name):
-                self._options.setdefault(found[1], {})[found[2]] = place
-        self._options = {key: each for key, each in self._options.items() if len(each) == 2}
-        keys = [key for key in ("handle", "url handle", "parent") if key in self._places]
-        self.key = self._places[keys[0]] if keys and self._options else None
-        """The column that names a row's product, or None if this is no shop's export."""
+    def __init__(self, columns: Columns, settings: DataSettings) -> None:
+        self._columns, self._settings = columns, settings
+        self.is_known = columns.layout is not PLAIN and not columns.is_audit_sheet
+        self.products: list[Product] = []
+        if self.is_known:
+            self.products = products_of(columns, settings)
+        elif columns.has_options:
+            self.products = [Product("", [row], [row]) for row in range(len(columns.rows))]
+        self.options = options_of(columns, self.products) if self.products else []
 
-    def completed(self, rows: Sequence[Row], attributes: Sequence[int], image: int) -> list[Row]:
-        """Fill each variant's empty cells from its product's first row, but for its own ones.
-
-        The product is left in the column `key`. `attributes` and `image` are the columns in use.
-        """
-        assert self.key is not None
-        gallery = next((self._places[name] for name in _GALLERIES if name in self._places), image)
-        own = {image, gallery, *(option["value"] for option in self._options.values())}
-        products: dict[str, list[Any]] = {}
-        width = max(self._places.values()) + 1
-        table = [[cells.get(place, "") for place in range(width)] for _, cells in rows]
-        for cells in table:
-            names = self._names(cells)
-            cells[self.key] = text_of(cells[self.key]) or next(iter(names), "")
-            for name in names:
-                products.setdefault(name, cells)
-        for cells in table:
-            product = products.get(cells[self.key], cells)
-            cells[self.key] = product[self.key]
-            for place in set(range(width)) - own:
-                cells[place] = product[place] if text_of(cells[place]) == "" else cells[place]
-        used = [option for option in self._options.values() if option["value"] in attributes]
-        for option in used:
-            self._keep_to_one_option(table, option)
-        families = defaultdict(list)
-        for cells in table:
-            families[cells[self.key]].append(cells)
-        for name, family in families.items():
-            if name not in products:
+    def with_options(
+        self, optional: Sequence[str], earlier: Mapping[str, str] | None = None
+    ) -> Columns:
+        """Return the table with the values of the options in use. See `chosen_options`."""
+        columns = self._columns
+        if not columns.has_options:
+            return columns
+        titles, values, names = dict(columns.titles), dict(columns.values), {}
+        for role, name in chosen_options(columns, self.options, optional, earlier or {}).items():
+            is_by_name = columns.places[role].option is not None
+            if name is None and is_by_name:
+                del titles[role], values[role]
                 continue
-            product = products[name]
-            if self.key == self._places.get("parent"):
-                for option in used:
-                    self._settle_parent(product, family, option["value"])
-            photo = next((cells[gallery] for cells in (product, *family) if cells[gallery]), "")
-            _share_photo(family, attributes, image, photo)
-        return [(row, dict(enumerate(cells))) for (row, _), cells in zip(rows, table, strict=True)]
+            key = option_key(name or titles[role])
+            values[role] = [own[key].value if key in own else "" for own in self.options]
+            if name:
+                names[role] = name
+                titles[role] = name if is_by_name else titles[role]
+        return replace(columns, titles=titles, values=values, option_names=names)
 
-    def options_of(self, cells: Mapping[int, Any]) -> tuple[str, ...]:
-        """Return the values that tell a row's variant from its product's others."""
-        return tuple(text_of(cells.get(each["value"])) or "" for each in self._options.values())
+    def completed(self, columns: Columns, has_every_attribute: bool = True) -> Columns:
+        """Fill the variants' empty cells from their products, and say why some stay empty.
 
-    def _settle_parent(self, parent: list[Any], family: list[list[Any]], place: int) -> None:
-        """WooCommerce's parent row lists its variants' values, or has one that holds for all."""
-        variants = [cells for cells in family if cells is not parent]
-        kind = text_of(parent[self._places["type"]]) if "type" in self._places else ""
-        varies = any(text_of(cells[place]) for cells in variants)
-        several = len(listed_labels([text_of(parent[place]) or ""], commas=True)[0]) > 1
-        if several and (varies or (kind == "variable" and not variants)):
-            parent[place] = ""
-        for cells in variants:
-            cells[place] = cells[place] if text_of(cells[place]) else parent[place]
-
-    def _names(self, cells: Sequence[Any]) -> list[str]:
-        """Return the names by which variants may refer to this row."""
-
-        def cell(name: str) -> str:
-            return (text_of(cells[self._places[name]]) or "") if name in self._places else ""
-
-        if self.key != self._places.get("parent"):
-            return list(filter(None, [cell("handle") or cell("url handle")]))
-        names = [cell("sku"), cell("id") and f"id:{cell('id')}"]
-        return [] if cell("parent") else list(filter(None, names))
-
-    def _keep_to_one_option(self, table: list[list[Any]], option: dict[str, int]) -> None:
-        """One product's first option is its colour, and another's its size. Keep the commonest."""
-
-        def name(cells: Sequence[Any], each: dict[str, int]) -> str:
-            return (text_of(cells[each["name"]]) or "").lower().replace("colour", "color")
-
-        names = Counter(name(cells, option) for cells in table if text_of(cells[option["value"]]))
-        names.pop("title", None)  # Shopify's mark of a product without options.
-        [(usual, _)] = names.most_common(1) or [("", 0)]
-        for cells in table:
-            same = [each for each in self._options.values() if name(cells, each) == usual]
-            cells[option["value"]] = cells[same[0]["value"]] if same else ""
-        if len(names) > 1:
-            logger.warning(
-                f"That option is '{usual}' for most products and another for some. For those, "
-                f"'{usual}' is read from their other options, and they are left out without it."
-            )
+        Args:
+            columns: The result of `with_options`.
+            has_every_attribute: False if the variants may differ in one that has no column.
+        """
+        if not self.is_known:
+            return columns
+        completion = _Completion(columns, self.options, self._settings, self.products)
+        for product in self.products:
+            completion.complete(product, has_every_attribute)
+        titles, values = dict(columns.titles), completion.values
+        layout = columns.layout
+        for place in places_of(columns.header, layout.product + layout.parent + layout.children):
+            names = {row: product.name for product in self.products for row in product.rows}
+            titles.setdefault("shop", columns.header[place])
+            values["shop"] = [names[row] for row in range(len(columns.rows))]
+        return replace(columns, titles=titles, values=values, gaps=completion.gaps)
 
 
-def _share_photo(
-    family: list[list[Any]], attributes: Sequence[int], image: int, photo: Any
-) -> None:
-    """Give a product's photo to its variants that have none, if it can show no other variant."""
-    by_labels = defaultdict(list)
-    for cells in family:
-        if any(labels := tuple(text_of(cells[place]) for place in attributes)):
-            by_labels[labels].append(cells)
-    shown = {
-        key: [cells[image] for cells in rows if cells[image]] for key, rows in by_labels.items()
-    }
-    lacking = [key for key in shown if not shown[key]]
-    if len(lacking) == 1 and not any(photo in photos for photos in shown.values()):
-        shown[lacking[0]] = [photo]
-    for key, rows in by_labels.items():
-        for cells in rows:
-            cells[image] = cells[image] or next(iter(shown[key]), "")
+class _Completion:
+    """A table's values while they are filled in, product by product."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        options: Sequence[Options],
+        settings: DataSettings,
+        products: Sequence[Product],
+    ) -> None:
+        self.columns, self.options, self.settings = columns, options, settings
+        self.values = {role: list(cells) for role, cells in columns.values.items()}
+        self.gaps: dict[int, str] = {}
+        self.labels = {
+            role: [self._keys(own) for own in labels_in(columns, role)]
+            for role in columns.roles("attribute", "label")
+        }
+        has_gallery = bool(places_of(columns.header, columns.layout.gallery))
+        self.gallery = (
+            columns.texts(columns.layout.gallery) if has_gallery else columns.values["image"]
+        )
+        later = [row for each in products for row in each.variants if row != each.own_row]
+        self.of_variants = {
+            role
+            for role, labels in self.labels.items()
+            if role in columns.option_names or any(labels[row] for row in later)
+        }
+        """The roles whose column is filled variant by variant."""
+
+    def _keys(self, labels: Sequence[str]) -> Labels:
+        return frozenset(label_key(each) for each in labels if not self.settings.is_missing(each))
+
+    def complete(self, product: Product, has_every_attribute: bool) -> None:
+        listed: dict[str, Labels] = {}
+        if product.own_row is not None:
+            for role in self.columns.roles("object", "split", "group"):
+                cells = self.values[role]
+                for row in product.rows:
+                    cells[row] = cells[row] or cells[product.own_row]
+            for role in self.labels:
+                listed |= self._hand_down(product, product.own_row, role)
+        if self.columns.layout.one_row_per_variant or product.own_row is not None:
+            self._share_photos(product, listed, has_every_attribute)
+        self._explain_gaps(product)
+
+    def _hand_down(self, product: Product, source: int, role: str) -> dict[str, Labels]:
+        """Give the variants their product's attribute. Return it instead if it lists theirs."""
+        labels, cells = self.labels[role], self.values[role]
+        own, is_variant = labels[source], source in product.variants
+        if not own or (is_variant and role in self.of_variants):
+            return {}
+        if len(own) > 1 and product.variants != [source]:
+            labels[source], cells[source] = frozenset(), ""
+            self.gaps[source] = "of products that list their variants' attributes"
+            return {} if is_variant else {role: own}
+        is_disputed = any(labels[row] and labels[row] != own for row in product.variants)
+        if not (is_disputed or (is_variant and self._may_vary(product, source, role))):
+            for row in (row for row in product.rows if not cells[row]):
+                labels[row], cells[row] = own, cells[source]
+        return {}
+
+    def _may_vary(self, product: Product, source: int, role: str) -> bool:
+        """Return whether a cell on the first variant's row may be true of that variant alone."""
+        title = self.columns.titles[role]
+        is_option = any(key and option_key(title).startswith(key) for key in self.options[source])
+        looks = {self._visible_options(row) for row in product.variants}
+        return len(looks) > 1 and (is_option or is_colour(title))
+
+    def _visible_options(self, row: int) -> Hashable:
+        """Return a variant's options but for sizes, or its row if they do not describe it."""
+        options = self.options[row]
+        visible = {(k, label_key(each.value)) for k, each in options.items() if not is_size(k)}
+        is_described = any(each.value for each in options.values()) and all(v for _, v in visible)
+        return (
+            frozenset(visible) if is_described and self.columns.layout.one_row_per_variant else row
+        )
+
+    def _look(self, row: int, is_listed: bool, has_every_attribute: bool) -> Hashable:
+        """Return a key that two variants share only if one photo can show both."""
+        labels = tuple(each[row] for each in self.labels.values())
+        if has_every_attribute and all(labels):
+            return labels
+        return labels, row if is_listed else self._visible_options(row)
+
+    def _share_photos(
+        self, product: Product, listed: Mapping[str, Labels], has_every_attribute: bool
+    ) -> None:
+        images = self.values["image"]
+        for row in set(product.rows) - set(product.variants):
+            images[row] = images[row] or self.gallery[row]
+        looks: dict[Hashable, list[int]] = {}
+        for row in product.variants:
+            looks.setdefault(self._look(row, bool(listed), has_every_attribute), []).append(row)
+        shown = [images[row] for row in product.variants if images[row]]
+        lacking = [rows for rows in looks.values() if not any(images[row] for row in rows)]
+        for rows in looks.values():
+            photos = [images[row] for row in rows if images[row]]
+            is_labelled = bool(self.labels) and all(each[rows[0]] for each in self.labels.values())
+            if photos and (is_labelled or photos.count(photos[0]) == len(photos)):
+                for row in rows:
+                    images[row] = images[row] or photos[0]
+        # A product may list values that no variant's row has.
+        unshown = [
+            own.difference(*(self.labels[role][row] for row in product.variants if images[row]))
+            for role, own in listed.items()
+            if any(self.labels[role][row] for row in product.variants) or len(listed) == 1
+        ]
+        if len(lacking) == 1 and all(len(values) < 2 for values in unshown):
+            photo = self._product_photo(product)
+            if not any(_may_show(photo, other) for other in shown):
+                for row in lacking[0]:
+                    images[row] = photo
+
+    def _product_photo(self, product: Product) -> Any:
+        if product.own_row is None:
+            return ""
+        rows = [product.own_row, *(product.rows if self.columns.layout.gallery else ())]
+        return next((self.gallery[row] for row in rows if self.gallery[row]), "")
+
+    def _explain_gaps(self, product: Product) -> None:
+        variants, has_photo = set(product.variants), bool(self._product_photo(product))
+        is_orphan = product.own_row is None and bool(self.columns.layout.parent)
+        for row in (row for row in product.rows if row not in self.gaps):
+            lacks = [role for role, labels in self.labels.items() if not labels[row]]
+            options = [self.columns.option_names.get(role) for role in lacks]
+            if row not in variants and row != product.own_row:
+                self.gaps[row] = "of a product's gallery, which are no variant's"
+            elif options and all(options) and len(lacks) == len(self.labels):
+                self.gaps[row] = f"without the option '{options[0]}'"
+            elif has_photo and not self.values["image"][row]:
+                self.gaps[row] = "without a photo, whose product's photo may show another variant"
+            elif is_orphan and row in self.columns.variations:
+                self.gaps[row] = "of variants whose product's row is not in the table"
+
+
+def _may_show(photo: Any, other: Any) -> bool:
+    """Return whether a product's cell of photos may hold another variant's."""
+    ours, theirs = str(photo), str(other)
+    return count_photo_suffixes(ours) > 1 or ours.partition("?")[0] in theirs

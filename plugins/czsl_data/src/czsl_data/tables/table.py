@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +13,11 @@ from czsl_data.tables.cells import ARROW_SUFFIXES, TABLE_SUFFIXES, TEXT_SUFFIXES
 from czsl_data.tables.columns import Columns, read_columns
 from czsl_data.tables.entries import Entry, entries_of
 from czsl_data.tables.headers import NoHeader, name_key
+from czsl_data.tables.layouts import are_product_kinds, places_of
 from czsl_data.tables.locating import Locator
 from czsl_data.tables.objects import store
+from czsl_data.tables.options import option_key, option_names, option_titles
+from czsl_data.tables.shops import Shop
 from czsl_data.tables.table_files import chosen_tables, tables_in
 
 logger = logging.getLogger(__name__)
@@ -33,13 +36,20 @@ class LabelTable(DataFormat):
     def store(self, data: object) -> Path | None:
         return store(data)
 
-    def read(self, path: Path, settings: DataSettings) -> Records:
+    def read(
+        self, path: Path, settings: DataSettings, earlier: Mapping[str, str] | None = None
+    ) -> Records:
+        """Read the tables. `earlier` has the titles of the data of a run that these are for."""
         left_out: Counter[str] = Counter()
-        root, tables = read_tables(path, settings, left_out)
+        root, tables = read_tables(path, settings, left_out, earlier=earlier)
+        options = {role: name for c, _ in tables for role, name in c.option_names.items()}
         titles = {r: c.titles[r] for c, _ in tables for r in c.roles(*_NAMED_ROLES)}
         files = (c.path.relative_to(path if path.is_dir() else path.parent) for c, _ in tables)
         reading = {"tables": utils.listed(map(str, files))}
+        if layouts := {c.layout.name for c, _ in tables if not c.is_audit_sheet} - {""}:
+            reading["layout"] = utils.listed(sorted(layouts))
         reading |= {role: f"the column '{title}'" for role, title in titles.items()}
+        reading |= {role: f"the option '{name}'" for role, name in options.items()}
         found = [record for _, entries in tables for each in entries for record in _records(each)]
         if settings.label_column:
             found = _cut_labels(found, path, settings)
@@ -68,7 +78,7 @@ class LabelTable(DataFormat):
             left_out=dict(+left_out),
             implied_split=bool(implied),
             reading=reading,
-            titles=titles,
+            titles=titles | option_titles(options),
             whole=any(columns.is_audit_sheet for columns, _ in tables),
         )
 
@@ -88,7 +98,11 @@ def _text(cell: str | list[str]) -> str:
 
 
 def read_tables(
-    path: Path, settings: DataSettings, left_out: Counter[str], all_cells: bool = False
+    path: Path,
+    settings: DataSettings,
+    left_out: Counter[str],
+    all_cells: bool = False,
+    earlier: Mapping[str, str] | None = None,
 ) -> tuple[Path, list[tuple[Columns, list[Entry]]]]:
     """Return the folder that paths are relative to, and each table at `path` with its photos."""
     tables, found, unlabelled = chosen_tables(path), [], []
@@ -99,14 +113,7 @@ def read_tables(
             if settings.encoding and table.suffix.lower() in WORKBOOK_SUFFIXES + ARROW_SUFFIXES:
                 raise UserError(f"--encoding is for text, and {table} is none. Leave the flag out.")
         try:
-            columns = read_columns(
-                table,
-                wanted_columns(settings),
-                ("split",),
-                sheet=settings.sheet,
-                encoding=settings.encoding,
-                all_cells=all_cells,
-            )
+            columns = _labelled_columns(table, settings, all_cells, option_names(earlier or {}))
         except NoHeader:
             if split != "test" or len(tables) == 1:
                 raise
@@ -116,6 +123,47 @@ def read_tables(
     if unlabelled:
         logger.warning(f"Left out, as it lacks the labels' columns: {utils.listed(unlabelled)}.")
     return locator.root, found
+
+
+def _labelled_columns(
+    path: Path, settings: DataSettings, all_cells: bool, earlier: Mapping[str, str]
+) -> Columns:
+    """Read one table. `earlier` has by role the options that a run was trained on."""
+    how = {"sheet": settings.sheet, "encoding": settings.encoding}
+    columns = read_columns(path, wanted_columns(settings), ("split",), **how, all_cells=all_cells)
+    shop = Shop(columns, settings)
+    columns = shop.with_options((), earlier)
+    for role, name in columns.option_names.items():
+        is_numbered = columns.places[role].option is None
+        if is_numbered and option_key(earlier.get(role, name)) != option_key(name):
+            raise UserError(
+                f"The run was trained on the option '{earlier[role]}', which {path} lacks. "
+                f"'{columns.titles[role]}' is '{name}' there. To use that, name it as the column."
+            )
+    refuse_product_kinds(columns)
+    objects = columns.values.get("object") or columns.values.get("label")
+    if (
+        objects
+        and columns.has_unlinked_variations
+        and not all(objects[i] for i in columns.variations)
+    ):
+        raise UserError(
+            f"{path} has WooCommerce's variations, and no column that czsl knows to name their "
+            "products. Export it in English, or give these columns their English titles: ID, Type, "
+            "SKU, Parent, and each 'Attribute 1 name' and 'Attribute 1 value(s)'."
+        )
+    return shop.completed(columns)
+
+
+def refuse_product_kinds(columns: Columns) -> None:
+    """Refuse a column of objects that holds a shop's "simple" and "variable"."""
+    if are_product_kinds(columns.values.get("object", ())):
+        better = [columns.header[at] for at in places_of(columns.header, columns.layout.object)]
+        advice = f"Give --object-column '{better[0]}'." if better else "Use --object-column."
+        raise UserError(
+            f"{columns.path}: '{columns.titles['object']}' says whether a product is simple or has "
+            f"variants, and not what it is. {advice}"
+        )
 
 
 class _Record(NamedTuple):

@@ -18,6 +18,12 @@ _PRINTED_LIST = re.compile(
 _ITEM = re.compile(r"(?:&#?\w+;|[^;|])+")
 """One of the labels in a text. The semicolon of an HTML entity separates none."""
 _COMMA = re.compile(r"(?<![\d\\])[,，、]|(?<!\\)[,，、](?!\d)")
+_AS_TEXT = re.compile("^'(?=[-=+@＝＋－＠])")
+"""The mark that keeps a spreadsheet from taking a label for a formula, as czsl's own CSVs have."""
+_KEY = re.compile(r"(?:^|,) ?([\w-]+)=")
+_DEEPEST = 100
+
+TOO_DEEP = f"a cell has lists or records nested more than {_DEEPEST} deep"
 
 
 class BadRow(UserError):
@@ -44,6 +50,29 @@ def text_of(cell: Any) -> str | None:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
+def as_written(text: str) -> str:
+    """Return a cell's text without the quote that keeps it from being a formula."""
+    return _AS_TEXT.sub("", text)
+
+
+def is_too_deep(cell: Any) -> bool:
+    """Return whether a cell is nested too deeply to be walked by recursion."""
+    level = [cell]
+    for _ in range(_DEEPEST + 1):
+        nested = (each for each in level if isinstance(each, list | tuple | dict))
+        level = [x for each in nested for x in (each.values() if isinstance(each, dict) else each)]
+        if not level:
+            return False
+    return True
+
+
+def key_values(text: str) -> dict[str, str]:
+    """Return the record that Magento spells `color=Red,size=S`. It is empty for other text."""
+    before, *pieces = _KEY.split(text)
+    pairs = zip(pieces[::2], pieces[1::2], strict=True)
+    return {} if before else {key: value.strip(' "') for key, value in pairs}
+
+
 def parsed(cell: Any) -> Any:
     """Return the list or the record that a text spells, or else the cell itself."""
     if not isinstance(cell, str) or not (text := cell.strip()).endswith(("]", "}", ")")):
@@ -53,7 +82,8 @@ def parsed(cell: Any) -> Any:
             return [ast.literal_eval(each) for each in re.findall(_QUOTED, text.split("dtype=")[0])]
     for parse in (json.loads, ast.literal_eval) if text.startswith(("[", "{")) else ():
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(text)
+            value = parse(text)
+            return cell if is_too_deep(value) else value
     if re.fullmatch(r"\[[^][]*\]|\{[^{}]*\}", text):
         return [item.strip(' "') for item in text[1:-1].split(",")]
     return cell
@@ -64,6 +94,8 @@ def field_of(cell: Any, path: Sequence[str]) -> Any:
     if not path:
         return cell
     cell, key = parsed(cell), path[0]
+    if isinstance(cell, str):
+        cell = key_values(cell)
     if isinstance(cell, dict):
         keys = [key] if key in cell else [k for k in cell if plain_name(str(k)) == plain_name(key)]
         return field_of(cell[keys[0]], path[1:]) if keys else None

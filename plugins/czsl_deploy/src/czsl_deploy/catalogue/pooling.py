@@ -1,7 +1,7 @@
 """One answer from all the photos of a product, given the labels that it has."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,9 +30,20 @@ class Pooled:
 class Pool:
     """Sums each target's probabilities over the photos of a unit."""
 
-    def __init__(self, targets: Sequence[Target], rows_of: Sequence[Sequence[int]]) -> None:
-        """`rows_of` has, for each photo that will come, the rows that name it."""
-        self.targets, self.rows_of = targets, rows_of
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        rows_of: Sequence[Sequence[int]],
+        object_only: Container[int] = (),
+    ) -> None:
+        """Prepare for some photos.
+
+        Args:
+            targets: The attribute columns, and then the object.
+            rows_of: For each photo that will come, the rows that name it.
+            object_only: The rows whose photos may show another variant of their product.
+        """
+        self.targets, self.rows_of, self.object_only = targets, rows_of, object_only
         self.given = [target.given_places() for target in targets]
         self.sums: list[dict[int, Tensor]] = [{} for _ in targets]
         """By unit, [2, labels] the weighted probabilities with and without the given labels."""
@@ -54,7 +65,10 @@ class Pool:
         for row in self.rows_of[answer.index]:
             units = [target.units[row] for target in self.targets]
             given = [places.get(unit) for places, unit in zip(self.given, units, strict=True)]
-            for index, unit in enumerate(units):
+            answered = list(enumerate(units))
+            if row in self.object_only:
+                given, answered = [None] * len(units), answered[-1:]
+            for index, unit in answered:
                 if (index, unit) not in met and unit not in self.targets[index].given:
                     met.add((index, unit))
                     aided = _aided(columns, given, index)

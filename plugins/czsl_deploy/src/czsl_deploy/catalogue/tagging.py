@@ -12,6 +12,7 @@ from czsl_core.utils import data_path, open_photo
 from czsl_data import Catalogue, data_settings_of, is_table, read_catalogue
 from czsl_deploy.calibration.acceptance import Thresholds
 from czsl_deploy.calibration.storage import calibration_advice
+from czsl_deploy.catalogue.flags import LABEL_FLAGS, TABLE_FLAGS
 from czsl_deploy.catalogue.pooling import Pool
 from czsl_deploy.catalogue.targets import Target, targets_of
 from czsl_deploy.catalogue.writing import Tagged, check_table_file
@@ -26,11 +27,6 @@ logger = logging.getLogger(__name__)
 _ACCEPT = 0.9
 _ERROR = "prediction error"
 _NO_PHOTO = "The row has no photo."
-_LABELS = {"attribute_column", "attribute_columns", "object_column", "label_column", "object_first"}
-_READING = {
-    *(*_LABELS, "image_column", "group_column", "box_column"),
-    *("image_folder", "missing", "sheet", "encoding"),
-}
 
 
 def predict_table(
@@ -51,7 +47,7 @@ def predict_table(
 
     Args:
         table: A file, a DataFrame or a Hugging Face dataset.
-        out: A new .csv, .jsonl or .parquet file to write.
+        out: A new .csv, .tsv, .jsonl or .parquet file to write.
         accept: The share of accepted answers that is to be right. By default, 0.9.
         pairs, object, feasible, bias, new_attributes, new_objects: As in `predict`.
         flags: How to read the table, where not as the run did: fields of `DataSettings`.
@@ -72,11 +68,12 @@ def tag(
     run: Run, table: Any, file: str | Path | None, options: PredictOptions, flags: dict[str, Any]
 ) -> Tagged:
     given = {name for name, value in flags.items() if value is not None}
-    for name in sorted(given - _READING):
-        raise UserError(f"--{name.replace('_', '-')} has no effect on a table that is tagged.")
-    if not is_table(path := Path(data_path(table)).expanduser()):
-        raise UserError(f"{path} is no table: a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
-    if out := Path(file).expanduser() if file else None:
+    if idle := sorted(given - TABLE_FLAGS):
+        raise UserError(f"--{idle[0].replace('_', '-')} has no effect on a table that is tagged.")
+    path = Path(data_path(table)).expanduser()
+    _check_source(path, flags.get("format"))
+    out = Path(file).expanduser() if file else None
+    if out:
         check_table_file(out)
     settings = _settings(run, path, {name: flags[name] for name in given})
     catalogue = read_catalogue(path, settings, run.job.dataset, given)
@@ -90,16 +87,18 @@ def tag(
     tagged = Tagged(catalogue, path, [*(t for each in targets for t in _titles(each)), _ERROR], out)
 
     wanted, errors = defaultdict(list), {}
+    object_only = {place for place, row in enumerate(catalogue.rows) if row.product_photos}
     for place, row in enumerate(catalogue.rows):
-        is_open = any(target.units[place] not in target.given for target in targets)
-        for photo in row.photos if is_open else ():
+        answered = targets[-1:] if place in object_only else targets
+        is_open = any(target.units[place] not in target.given for target in answered)
+        for photo in row.photos + row.product_photos if is_open else ():
             wanted[photo].append(place)
     for photo in {photo for row in catalogue.rows for photo in row.photos} - wanted.keys():
         try:
             open_photo(photo, draft=True)
         except BadPhoto as error:
             errors[photo] = str(error)
-    pool = Pool(targets, list(wanted.values()))
+    pool = Pool(targets, list(wanted.values()), object_only)
     for answer in predictor.stream(list(wanted), ranker, pool, shared=True):
         if answer.error:
             errors[str(answer.image)] = answer.error
@@ -115,16 +114,26 @@ def tag(
     return tagged
 
 
+def _check_source(path: Path, data_format: str | None) -> None:
+    if data_format and data_format.rpartition("/")[2] != "table":
+        raise UserError(
+            f"Only a table has rows to tag, so --data-format cannot be '{data_format}'. For the "
+            "photos of a folder, give the folder without that flag."
+        )
+    if path.is_dir() or not (data_format or is_table(path)):
+        raise UserError(f"{path} is no table: a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
+
+
 def _settings(run: Run, path: Path, flags: dict[str, Any]) -> DataSettings:
     """Return the run's data settings for the table, whose labels may be missing."""
     stored, found = run.settings.config.data, data_settings_of(run, path, **flags)
     # For other data, a column's setting is dropped if no labelled photo can be read with it.
     kept = {"image_column", "group_column", "box_column"}
-    if not (stored.label_column and flags.keys() & _LABELS) and "label_column" not in flags:
+    if not (stored.label_column and flags.keys() & LABEL_FLAGS) and "label_column" not in flags:
         kept |= (
             {"object_column"}
             if flags.keys() & {"attribute_column", "attribute_columns"}
-            else _LABELS
+            else LABEL_FLAGS
         )
     restored = {key: getattr(stored, key) for key in kept - flags.keys()}
     restored["encoding"] = flags.get("encoding") or (
@@ -166,7 +175,8 @@ def _errors(
 ) -> list[str | None]:
     found = []
     for row, *own in zip(catalogue.rows, *answers, strict=True):
-        text = " ".join(errors[photo] for photo in row.photos if photo in errors)
-        lacks = row.item >= 0 and not row.photos and any(each[0] is None for each in own)
+        photos = row.photos + row.product_photos
+        text = " ".join(errors[photo] for photo in photos if photo in errors)
+        lacks = row.variant >= 0 and not row.photos and any(each[0] is None for each in own)
         found.append(text or (_NO_PHOTO if lacks else None))
     return found

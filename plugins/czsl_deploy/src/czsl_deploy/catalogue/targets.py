@@ -51,8 +51,10 @@ def targets_of(table: Catalogue, vocabulary: Dataset, object_first: bool) -> lis
     for role, title, ids in wanted:
         is_object, own = role == "object", labels.get(role, [[]] * len(table.rows))
         names = list(vocabulary.objects) if is_object else [cells[i][1] for i in ids]
-        # A family whose items are of several objects is taken item by item, and so on down.
-        levels = [[row.family for row in table.rows]] * is_object + [[r.item for r in table.rows]]
+        # A product whose variants are of several objects is taken by variant, and so on down.
+        levels = [[row.variant for row in table.rows]]
+        if is_object:
+            levels.insert(0, [row.product for row in table.rows])
         units = _units(levels, own)
         given = {unit: each for unit, each in zip(units, own, strict=True) if each}
         ids = list(range(len(names))) if is_object else ids

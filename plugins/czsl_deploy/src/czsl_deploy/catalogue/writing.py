@@ -3,25 +3,39 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
+from importlib import util
 from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError
-from czsl_core.utils import atomic, csv_text, listed, printable, write_text
+from czsl_core.utils import csv_text, listed, printable, write_bytes
 from czsl_data import Catalogue
-from czsl_deploy.output.answer_file import SUFFIXES
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt")
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+_HAS_BYTES = "The table holds bytes, which only a .parquet file can keep."
 _TYPES = "string", "float64", "bool", "string"
 """Of the four columns that each attribute column and the object add."""
 
 
 def check_table_file(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UserError(f"--out takes a file that ends in .csv, .jsonl or .parquet, not {path}.")
-    if path.exists():
-        raise UserError(f"{path} exists, and is not overwritten. Choose another --out.")
+    """Refuse a target that exists or cannot be written. Nothing is left on disk."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UserError(
+            f"--out takes a file that ends in .csv, .tsv, .jsonl or .parquet, not {path}."
+        )
+    if path.suffix.lower() == ".parquet" and util.find_spec("pyarrow") is None:
+        raise UserError("A .parquet file needs pyarrow: pip install pyarrow")
+    try:
+        if path.exists():
+            raise UserError(f"{path} exists, and is not overwritten. Choose another --out.")
+        folder = next(
+            each for each in path.absolute().parents if each.exists() or each.is_symlink()
+        )
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 class Tagged:
@@ -37,9 +51,8 @@ class Tagged:
         self.added: dict[str, list[Any]] = {title: [None] * len(table.rows) for title in titles}
         self.unreadable: list[str] = []
         """The error of each photo that could not be read."""
-        if out and out.suffix.lower() != ".parquet":
-            for row in table.rows:
-                _as_json(row.cells)
+        if out:
+            self._content(out.suffix.lower())
 
     def fill(self, columns: Sequence[Sequence[Any]], unreadable: list[str]) -> None:
         self.added, self.unreadable = (
@@ -54,47 +67,52 @@ class Tagged:
     def json(self) -> str:
         return f"{_as_json(self.records())}\n"
 
-    def csv(self) -> str:
+    def csv(self, delimiter: str = ",") -> str:
         """Return CSV. A text table's cells stay as they are, and no other becomes a formula."""
-        text, is_text = io.StringIO(), self.source.suffix.lower() in _TEXT
-        own = len(self.table.header) * is_text
+        own = len(self.table.header) if self.table.style else 0
         rows = [[*self.table.header, *self.added], *self._rows()]
-        guarded = csv_text([], ([_as_cell(cell) for cell in row[own:]] for row in rows))
-        rest = csv.reader(io.StringIO(guarded.partition("\n")[2], newline=""))
-        csv.writer(text).writerows(
-            [*row[:own], *others] for row, others in zip(rows, rest, strict=True)
+        guarded = _without_formulas([_as_cell(cell) for cell in row[own:]] for row in rows)
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter).writerows(
+            [*row[:own], *others] for row, others in zip(rows, guarded, strict=True)
         )
         return text.getvalue()
 
     def write(self, path: Path) -> None:
         check_table_file(path)
-        if path.suffix.lower() == ".csv":
-            write_text(path, self.csv())
-        elif path.suffix.lower() == ".jsonl":
-            write_text(path, "".join(f"{_as_json(each)}\n" for each in self.records()))
-        else:
-            self._write_parquet(path)
+        write_bytes(path, self._content(path.suffix.lower()))
 
-    def _write_parquet(self, path: Path) -> None:
+    def _content(self, suffix: str) -> bytes:
+        if suffix == ".parquet":
+            return self._parquet()
+        if suffix == ".jsonl":
+            return "".join(f"{_as_json(each)}\n" for each in self.records()).encode()
+        style = self.table.style
+        if suffix == ".tsv":
+            delimiter = "\t"
+        elif style and self.source.suffix.lower() not in (".tsv", ".tab"):
+            delimiter = style.delimiter
+        else:
+            delimiter = ","
+        return self.csv(delimiter).encode(style.encoding if style else "utf-8", "backslashreplace")
+
+    def _parquet(self) -> bytes:
         import pyarrow as pa
         from pyarrow import parquet
-
-        def column(cells: Sequence[Any]) -> Any:
-            try:
-                return pa.array(cells)
-            except (pa.ArrowException, OverflowError):  # Parquet has one type to a column.
-                return pa.array([None if cell is None else str(_as_cell(cell)) for cell in cells])
 
         if self.source.suffix.lower() in (".parquet", ".pq"):  # It keeps its types and metadata.
             table = parquet.read_table(self.source)
         else:
             columns = zip(*(row.cells for row in self.table.rows), strict=True)
-            table = pa.table(list(map(column, columns)), self._keys()[: len(self.table.header)])
+            titles = self._keys()[: len(self.table.header)]
+            table = pa.table(list(map(_arrow_column, columns)), list(map(_encodable, titles)))
         for place, (title, cells) in enumerate(self.added.items()):
             cells = [printable(cell) if isinstance(cell, str) else cell for cell in cells]
-            table = table.append_column(title, pa.array(cells, _TYPES[place % len(_TYPES)]))
-        with atomic(path) as partial:
-            parquet.write_table(table, partial)
+            column = pa.array(cells, _TYPES[place % len(_TYPES)])
+            table = table.append_column(_encodable(title), column)
+        content = io.BytesIO()
+        parquet.write_table(table, content)
+        return content.getvalue()
 
     def _rows(self) -> list[list[Any]]:
         answers = zip(*self.added.values(), strict=True)
@@ -108,14 +126,47 @@ class Tagged:
         return list(keys)
 
 
+def _without_formulas(rows: Iterable[Sequence[Any]]) -> list[list[str]]:
+    """Return the rows as text, with a quote before what a spreadsheet would take for a formula."""
+    text = csv_text([], rows).partition("\n")[2]
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        return list(csv.reader(io.StringIO(text, newline="")))
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _arrow_column(cells: Sequence[Any]) -> Any:
+    """Return the cells with their own type if Parquet has one for them all, or else as text."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        column = pa.array(cells)
+        if pa.types.is_nested(column.type):  # Parquet has no empty record, for one.
+            trial = io.BytesIO()
+            parquet.write_table(pa.table({"trial": column[:1]}), trial)
+            parquet.read_schema(trial)
+        return column
+    except (pa.ArrowException, OverflowError, OSError, UnicodeError):
+        return pa.array([None if c is None else _encodable(str(_as_cell(c))) for c in cells])
+
+
+def _encodable(text: str) -> str:
+    """Spell out half an emoji, which JSON can hold and UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _as_cell(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        raise UserError(_HAS_BYTES)
     return _as_json(cell) if isinstance(cell, list | dict) else cell
 
 
 def _as_json(value: Any) -> str:
     def other(cell: Any) -> str:
         if isinstance(cell, bytes):
-            raise UserError("The table holds bytes, which only a .parquet file can keep.")
+            raise UserError(_HAS_BYTES)
         return cell.isoformat() if hasattr(cell, "isoformat") else str(cell)
 
     text = json.dumps(value, default=other)  # JSON has no NaN, which stands for a missing number.

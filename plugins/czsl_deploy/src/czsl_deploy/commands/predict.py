@@ -7,6 +7,7 @@ from click.core import ParameterSource
 
 from czsl_core import DataSettings, UserError
 from czsl_core.cli import PATH, data_flags, echo, is_main_process, loading_flags, open_run
+from czsl_deploy.catalogue.flags import TABLE_FLAGS
 from czsl_deploy.commands.answers import output_flags, output_format, show_answers
 from czsl_deploy.output.answer_file import check_answer_file
 from czsl_deploy.output.formats import unreadable
@@ -14,7 +15,18 @@ from czsl_deploy.words.flags import new_word_flags
 
 logger = logging.getLogger(__name__)
 
-_DATA_FLAGS = {*DataSettings.model_fields, "data_format"}
+
+def _table_flags(function: Any) -> Any:
+    """Add the data flags. Those about splits are there only to be refused with the reason."""
+    function = data_flags(function)
+    for option in function.__click_params__:
+        if option.name in DataSettings.model_fields:
+            option.hidden = option.name not in TABLE_FLAGS
+        if option.name == "format":
+            option.help = "`table` reads a file of any suffix as a table."
+        if option.name == "group_column":
+            option.help = "The column whose rows with one value get one answer, or `none`."
+    return function
 
 
 @click.command("predict")
@@ -34,7 +46,7 @@ _DATA_FLAGS = {*DataSettings.model_fields, "data_format"}
 @click.option("--resume", is_flag=True, help="Add only the photos that --out lacks.")
 @new_word_flags
 @loading_flags
-@data_flags
+@_table_flags
 @output_flags
 def command(
     run: Path, photos: tuple[Path, ...], out: Path | None, resume: bool, **flags: Any
@@ -51,8 +63,8 @@ def command(
         raise UserError(f"Choose --out or --{form}. The file's suffix gives its format.")
     if resume and not out:
         raise UserError("--resume needs --out, the file to go on with.")
-    reading = {name: flags.pop(name) for name in [*flags] if name in _DATA_FLAGS}
-    if any(map(is_table, photos)):
+    reading = {name: flags.pop(name) for name in [*flags] if name in DataSettings.model_fields}
+    if reading["format"] or any(map(is_table, photos)):
         source = click.get_current_context().get_parameter_source("top_k")
         if photos[1:] or resume or source is ParameterSource.COMMANDLINE:
             raise UserError("Give a table alone, with no other photos, --top-k or --resume.")

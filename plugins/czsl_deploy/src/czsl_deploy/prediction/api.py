@@ -13,10 +13,17 @@ from czsl_deploy.prediction.predictor import predictor_of
 from czsl_deploy.words.new_words import Names
 
 
+class _Default(int):
+    """A number that the caller did not give."""
+
+
+_TOP_K = _Default(5)
+
+
 def predict(
     run: Run,
     photos: Photo | Iterable[Photo],
-    top_k: int = 5,
+    top_k: int = _TOP_K,
     *,
     pairs: Path | Iterable[Pair] | None = None,
     object: str | None = None,
@@ -32,7 +39,7 @@ def predict(
 
     Args:
         photos: Files, folders, files' bytes, PIL images, or RGB arrays and tensors.
-        top_k: How many pairs to return per photo.
+        top_k: How many pairs to return per photo. A DataFrame's row gets one answer.
         pairs: The candidates, as a list or its file. By default, every attribute × object.
         object: Keep only the candidates with this object.
         feasible: Keep only seen pairs and those that reach the feasibility threshold.
@@ -49,6 +56,11 @@ def predict(
     if hasattr(photos, "iloc") and hasattr(photos, "columns"):
         if column or cache:
             raise UserError("`column` and `cache` are for photos, and not for a table.")
+        if top_k != 1 and not isinstance(top_k, _Default):
+            raise UserError(
+                f"A table's row gets one answer, so top_k cannot be {top_k}. For several pairs, "
+                "give the photos themselves, as in predict(frame['image'], top_k)."
+            )
         choices = {"pairs": pairs, "object": object, "feasible": feasible, "bias": bias}
         new = {"new_attributes": new_attributes, "new_objects": new_objects}
         return run.predict_table(photos, accept=accept, **choices, **new)
