@@ -118,6 +118,18 @@ def test_woocommerce_is_read_in_its_languages_and_a_list_labels_no_variation(lan
     assert ["mug", "mug", "cap"] in found.group_columns.values()
 
 
+@pytest.mark.parametrize(("sku", "parent"), [("100.0", "100"), ("MUG", "mug"), ("ｍｕｇ", "mug")])
+def test_a_variation_finds_its_product_however_the_id_was_saved(sku, parent):
+    rows = [
+        [1, "variable", sku, "Mugs", "", "", "Color", "Red, Blue"],
+        [2, "variation", "", "", "red.jpg", parent, "Color", "Red"],
+        [3, "variation", "", "", "blue.jpg", "cap", "Color", "Blue"],
+    ]
+    found = records(WOOCOMMERCE["en"], rows)
+    assert lines(found) == ["red.jpg Red Mugs"]
+    assert found.left_out["of variants whose product's row is not in the table"] == 1
+
+
 def test_a_parents_list_labels_no_variation_of_which_none_has_a_colour():
     found = records(WOOCOMMERCE["en"], [VARIATIONS[0], *VARIATIONS[3:]])
     assert lines(found) == ["cap.jpg Red Caps"]

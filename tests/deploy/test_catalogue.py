@@ -333,11 +333,12 @@ def test_a_shopify_variant_is_tagged_from_a_photo_that_can_show_no_other(run, ph
         ["sizes", "", "M", "", ""],
         ["own", "Finish", "A", photos[3], photos[2]],
         ["own", "", "B", photos[2], photos[3]],
+        ["own", "", "", photos[5], ""],
         ["bare", "Finish", "A", photos[4], ""],
         ["bare", "", "B", "", ""],
     ]
     found = tagged(run, tmp_path, header, rows)
-    shown = [photos[index] for index in (0, 1, 1, 2, 3)]
+    shown = [photos[index] for index in (0, 1, 1, 2, 3, 5)]
     assert [each["Shade probability"] for each in found] == [*alone(run, shown), None, None]
     assert [found[-1]["Shape probability"]] == alone(run, photos[4:5], "object")
 

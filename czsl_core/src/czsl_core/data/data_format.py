@@ -25,7 +25,8 @@ class DataSettings(Options):
     )
     image_column: str | None = Field(default=None, description="The table's column of photo paths.")
     attribute_column: str | None = Field(
-        default=None, description="The table's column of attributes."
+        default=None,
+        description="The table's column of attributes, or a shop's option, such as Color.",
     )
     object_column: str | None = Field(default=None, description="The table's column of objects.")
     split_column: str | None = Field(

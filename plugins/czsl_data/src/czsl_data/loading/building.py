@@ -113,7 +113,7 @@ def build_dataset(
         whole = settings.version == 1 or records.listed_pairs
         splits[order] = given if whole else complete_split(rows_to_split, given, settings)
     rows = [row for row in np.lexsort((*keys, splits)).tolist() if splits[row] != ASIDE]
-    aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE)}
+    aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE).tolist()}
     left_out = {**records.left_out, REASON: len(aside)}
     others: dict[int, tuple[int, ...]] = {}
     if settings.version > 1 and len(set(records.images)) < len(codes):

@@ -1,7 +1,9 @@
 """A table whose photos are to be tagged: all its cells, and any labels that it has."""
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,6 @@ from czsl_data.tables.labels import labels_in
 from czsl_data.tables.locating import Locator
 from czsl_data.tables.run_columns import columns_for_run
 from czsl_data.tables.sharing import shared_rows
-from czsl_data.tables.shops import Shop
 from czsl_data.tables.text_style import TextStyle, text_style
 from czsl_data.tables.values import TOO_DEEP, is_too_deep
 
@@ -61,7 +62,14 @@ def read_catalogue(
     columns, shop = columns_for_run(path, settings, trained, given)
     locator = Locator(path.parent, settings.image_folder)
     photos = _photos(columns, locator)
-    product_photos = _product_photos(columns, shop, locator, photos)
+    gallery = _gallery(columns, locator)
+    product_photos: dict[int, list[str]] = {}
+    for product in shop.products:
+        for index in set(product.rows) - set(product.variants):
+            photos[index] = photos[index] or gallery[index]
+        if not any(photos[index] for index in product.rows):
+            own = [file for index in product.rows for file in gallery[index]]
+            product_photos |= dict.fromkeys(product.rows, own)
     labels = {
         role: [[n for n in own if not settings.is_missing(n)] for own in labels_in(columns, role)]
         for role in columns.roles("attribute", "object", "label")
@@ -100,16 +108,11 @@ def _photos(columns: Columns, locator: Locator) -> list[list[str]]:
     return photos
 
 
-def _product_photos(
-    columns: Columns, shop: Shop, locator: Locator, photos: list[list[str]]
-) -> dict[int, list[str]]:
-    """Return by row the gallery of each product of which no row has a photo."""
-    gallery, cells = columns.texts(columns.layout.gallery), {}
-    for product in shop.products:
-        if not any(photos[row] for row in product.rows):
-            own = [gallery[row] for row in product.rows if gallery[row]]
-            cells |= dict.fromkeys(product.rows, own)
-    files = locator.find({cell for own in cells.values() for cell in own}, columns.path, None)
-    return {
-        row: [(locator.root / files[cell]).as_posix() for cell in own] for row, own in cells.items()
-    }
+def _gallery(columns: Columns, locator: Locator) -> list[list[str]]:
+    """Return the file of the product's photo on each row. A user need not have these."""
+    cells, files = columns.texts(columns.layout.gallery), {}
+    with suppress(UserError):
+        for cell, path in locator.find(filter(None, cells), columns.path, None).items():
+            file = (locator.root / path).as_posix()
+            files[cell] = [file] if os.path.isfile(file) else []  # noqa: PTH113  It never raises.
+    return [files.get(cell, []) for cell in cells]

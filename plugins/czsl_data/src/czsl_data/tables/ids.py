@@ -1,6 +1,7 @@
 """Telling a product's id from what is written where it has none."""
 
 import re
+import unicodedata
 
 from czsl_core import DataSettings
 
@@ -13,6 +14,12 @@ _DOUBTFUL = re.compile(
     r"|custom|sample|various|sku|no.?(?:sku|id|code)|not.(?:set|available|assigned)",
     re.IGNORECASE,
 )
+
+
+def id_key(text: str) -> str:
+    """Return an id without what typing or saving it may change, such as its case or a final .0."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"^(\d+)\.0{1,2}$", r"\1", plain).removesuffix(".")
 
 
 def is_id(text: str, settings: DataSettings) -> bool:

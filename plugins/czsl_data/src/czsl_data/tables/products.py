@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from czsl_core import DataSettings
 from czsl_data.tables.columns import Columns
-from czsl_data.tables.ids import is_id
+from czsl_data.tables.ids import id_key, is_id
 from czsl_data.tables.layouts import OPTION_NAME, OPTION_VALUE, Titles, places_of
 
 _CHILD = re.compile(r"(?:^|[|,])sku=([^,|]+)")
@@ -24,6 +24,8 @@ class Product:
     """Of those, the rows of what is sold. Any others are `own_row`, or hold a gallery's photos."""
     own_row: int | None = None
     """The row with what holds for all its variants, if it has one."""
+    is_orphan: bool = False
+    """Whether its variants name a product's row that is not in the table, or fits several."""
 
 
 def products_of(columns: Columns, settings: DataSettings) -> list[Product]:
@@ -42,7 +44,7 @@ def _by_shared_id(columns: Columns, settings: DataSettings) -> list[Product]:
     names = _ids(columns, layout.product, settings)
     grouped: dict[Hashable, list[int]] = defaultdict(list)
     for row, name in enumerate(names):
-        grouped[name or row].append(row)
+        grouped[id_key(name) or row].append(row)
     if not layout.gallery:
         return [Product(names[rows[0]], rows, rows) for rows in grouped.values()]
 
@@ -64,15 +66,17 @@ def _by_shared_id(columns: Columns, settings: DataSettings) -> list[Product]:
 def _by_reference(columns: Columns, settings: DataSettings) -> list[Product]:
     layout = columns.layout
     skus = _ids(columns, layout.variant, settings)
-    numbers = [number and f"id:{number}" for number in _ids(columns, layout.number, settings)]
+    numbers = [
+        number and f"id:{id_key(number)}" for number in _ids(columns, layout.number, settings)
+    ]
     references = _references(columns, skus, settings)
     owners = defaultdict(list)
     for row in (row for row, reference in enumerate(references) if not reference):
         for name in filter(None, (skus[row], numbers[row])):
-            owners[name].append(row)
+            owners[id_key(name)].append(row)
     variants_of, orphans = defaultdict(list), defaultdict(list)
     for row, reference in enumerate(references):
-        found = owners.get(reference, [])
+        found = owners.get(id_key(reference), [])
         is_ambiguous = len(found) > 1 and layout.one_row_per_variant
         if found and not is_ambiguous:
             variants_of[found[0]].append(row)
@@ -82,8 +86,8 @@ def _by_reference(columns: Columns, settings: DataSettings) -> list[Product]:
     products = []
     for name, rows in orphans.items():
         # Variants whose id fits two products may be of either, so they share nothing.
-        groups = [[row] for row in rows] if name in owners else [rows]
-        products += [Product(name, group, group) for group in groups]
+        groups = [[row] for row in rows] if id_key(name) in owners else [rows]
+        products += [Product(name, group, group, is_orphan=True) for group in groups]
     for row, kind in enumerate(columns.texts(layout.kind)):
         if references[row]:
             continue
@@ -102,5 +106,5 @@ def _references(columns: Columns, skus: list[str], settings: DataSettings) -> li
     parents: dict[str, str] = {}
     for sku, children in zip(skus, columns.texts(columns.layout.children), strict=True):
         for child in _CHILD.findall(children):
-            parents.setdefault(child.strip(), sku)
-    return [parents.get(sku, "") for sku in skus]
+            parents.setdefault(id_key(child), sku)
+    return [parents.get(id_key(sku), "") for sku in skus]

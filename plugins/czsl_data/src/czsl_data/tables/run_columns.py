@@ -52,13 +52,27 @@ def columns_for_run(
     if "object" in named:
         refuse_product_kinds(columns)
     columns = _without_strange_columns(columns, wanted, trained, named)
+    _report_loose_rows(columns, shop)
+    count = len(columns.roles("attribute", "label"))
+    return shop.completed(columns, count >= max(len(trained.columns), 1)), shop
+
+
+def _report_loose_rows(columns: Columns, shop: Shop) -> None:
+    """Say which variants take nothing from their product, and why."""
     if columns.has_unlinked_variations:
-        logger.info(
+        logger.warning(
             "Variations take nothing from their products, as no column has a title that czsl knows "
             "for WooCommerce's 'Parent'. Export the products in English."
         )
-    count = len(columns.roles("attribute", "label"))
-    return shop.completed(columns, count >= max(len(trained.columns), 1)), shop
+    loose = {row for product in shop.products if product.is_orphan for row in product.rows}
+    if columns.layout.gallery:  # A later variant's options are named on its product's row.
+        loose.update(row for row, options in enumerate(shop.options) if "" in options)
+    if loose:
+        numbers = utils.listed(str(columns.rows[row]) for row in sorted(loose))
+        logger.warning(
+            f"The product of the variant in row {numbers} has no row in the table, or several. "
+            "Nothing is taken from it."
+        )
 
 
 def _wanted(

@@ -14,7 +14,7 @@ from czsl_core import Dataset, DataSettings, utils
 from czsl_data.splits.bundles import bundles
 from czsl_data.tables.columns import Columns
 from czsl_data.tables.headers import name_key
-from czsl_data.tables.ids import is_id, is_sure_id
+from czsl_data.tables.ids import id_key, is_id, is_sure_id
 from czsl_data.tables.layouts import OPTION_VALUE, Titles, places_of
 from czsl_data.tables.shops import Shop
 
@@ -66,7 +66,7 @@ def _by_group(
     columns: Columns, settings: DataSettings, trained: Dataset, is_named: bool
 ) -> tuple[Ids, Ids]:
     if is_named:
-        ids = [text if is_id(text, settings) else "" for text in columns.values["group"]]
+        ids = [id_key(text) if is_id(text, settings) else "" for text in columns.values["group"]]
         return ids, ids
     # The column was named to keep a split honest, so its groups may be wider than a variant.
     title, none = columns.titles["group"], [""] * len(columns.rows)
@@ -106,7 +106,7 @@ def _title(columns: Columns, titles: Titles) -> str | None:
 
 
 def _sure(texts: Sequence[str], settings: DataSettings) -> Ids:
-    return [text if is_sure_id(text, settings) else "" for text in texts]
+    return [id_key(text) if is_sure_id(text, settings) else "" for text in texts]
 
 
 def _has_repeats(ids: Ids) -> bool:
@@ -127,7 +127,7 @@ def _undisputed(ids: Ids, columns: Columns) -> Ids:
     said = defaultdict(set)
     for row, own in enumerate(ids):
         for place in others if own else ():
-            said[own, place].add(columns.text(row, place))
+            said[own, place].add(id_key(columns.text(row, place)))
     disputed = {own for (own, _), texts in said.items() if len(texts - {""}) > 1}
     return ["" if own in disputed else own for own in ids]
 

@@ -4,7 +4,6 @@ A variant takes its product's object. It takes an attribute or a photo only wher
 no other variant.
 """
 
-import logging
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,8 +23,6 @@ from czsl_data.tables.options import (
 )
 from czsl_data.tables.photo_index import count_photo_suffixes
 from czsl_data.tables.products import Product, products_of
-
-logger = logging.getLogger(__name__)
 
 Labels = frozenset[str]
 """The `label_key` of each label in one cell."""
@@ -173,8 +170,6 @@ class _Completion:
         self, product: Product, listed: Mapping[str, Labels], has_every_attribute: bool
     ) -> None:
         images = self.values["image"]
-        for row in set(product.rows) - set(product.variants):
-            images[row] = images[row] or self.gallery[row]
         looks: dict[Hashable, list[int]] = {}
         for row in product.variants:
             looks.setdefault(self._look(row, bool(listed), has_every_attribute), []).append(row)
@@ -206,7 +201,6 @@ class _Completion:
 
     def _explain_gaps(self, product: Product) -> None:
         variants, has_photo = set(product.variants), bool(self._product_photo(product))
-        is_orphan = product.own_row is None and bool(self.columns.layout.parent)
         for row in (row for row in product.rows if row not in self.gaps):
             lacks = [role for role, labels in self.labels.items() if not labels[row]]
             options = [self.columns.option_names.get(role) for role in lacks]
@@ -216,7 +210,7 @@ class _Completion:
                 self.gaps[row] = f"without the option '{options[0]}'"
             elif has_photo and not self.values["image"][row]:
                 self.gaps[row] = "without a photo, whose product's photo may show another variant"
-            elif is_orphan and row in self.columns.variations:
+            elif product.is_orphan:
                 self.gaps[row] = "of variants whose product's row is not in the table"
 
 

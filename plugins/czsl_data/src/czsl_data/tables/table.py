@@ -44,6 +44,9 @@ class LabelTable(DataFormat):
         root, tables = read_tables(path, settings, left_out, earlier=earlier)
         options = {role: name for c, _ in tables for role, name in c.option_names.items()}
         titles = {r: c.titles[r] for c, _ in tables for r in c.roles(*_NAMED_ROLES)}
+        is_sheet = any(columns.is_audit_sheet for columns, _ in tables)
+        if is_sheet:  # Its columns hold what the run read.
+            options = option_names(earlier or {})
         files = (c.path.relative_to(path if path.is_dir() else path.parent) for c, _ in tables)
         reading = {"tables": utils.listed(map(str, files))}
         if layouts := {c.layout.name for c, _ in tables if not c.is_audit_sheet} - {""}:
@@ -79,7 +82,7 @@ class LabelTable(DataFormat):
             implied_split=bool(implied),
             reading=reading,
             titles=titles | option_titles(options),
-            whole=any(columns.is_audit_sheet for columns, _ in tables),
+            whole=is_sheet,
         )
 
     def read_pairs(self, path: Path) -> list[tuple[int, str, str]] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core import BadPhoto, DataSettings, Run, UserError
-from czsl_core.utils import data_path, open_photo
+from czsl_core.utils import data_path, listed, open_photo
 from czsl_data import Catalogue, data_settings_of, is_table, read_catalogue
 from czsl_deploy.calibration.acceptance import Thresholds
 from czsl_deploy.calibration.storage import calibration_advice
@@ -108,7 +108,13 @@ def tag(
     assert best.thresholds is not None
     by_target = [_answers(pool, index, ranker, best.thresholds) for index in range(len(targets))]
     columns = [column for answers in by_target for column in zip(*answers, strict=True)]
-    tagged.fill([*columns, _errors(catalogue, by_target, errors)], list(errors.values()))
+    row_errors = _errors(catalogue, by_target, errors)
+    tagged.fill([*columns, row_errors], list(errors.values()))
+    numbers = [
+        str(r.number) for r, e in zip(catalogue.rows, row_errors, strict=True) if e == _NO_PHOTO
+    ]
+    if numbers:
+        logger.warning(f"An answer is lacking for want of a photo in row {listed(numbers)}.")
     if out and predictor.runtime.is_main:
         tagged.write(out)
     return tagged
