@@ -168,7 +168,8 @@ def assert_whole_and_compositional(rows, data):
 @pytest.mark.parametrize("columns", [("colour",), ("colour", "finish")])
 def test_products_that_come_in_every_colour_are_split_whole(colours, columns, rows, tmp_path):
     table = in_every_colour(rows)[: colours * len(rows) // 4]
-    table = [row | {"finish": f"f{int(row['sku'][1:]) % 2}"} for row in table]
+    each = len(rows) // 4  # Every product comes in both finishes too.
+    table = [row | {"finish": f"f{(n + n // each) % 2}"} for n, row in enumerate(table)]
     data = load(write(tmp_path / "t.csv", table), attribute_columns=columns)
     assert_whole_and_compositional(table, data)
     assert len(splits(data)) + sum(data.left_out.values()) == len(table)
