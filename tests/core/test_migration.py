@@ -84,7 +84,7 @@ def test_a_resumed_run_reads_its_maps_as_it_began_to(moved):
     version = RunFolder(Path("stopped")).info["format"]
     czsl("run", "--resume", "--out", "stopped", "--data", "photos/labels.csv", *moved)
     stored = RunFolder(Path("stopped"))
-    assert stored.info["settings"]["tuning.map_version"] == version
+    assert stored.info["settings"]["tuning.map_version"] == min(version, 3)
     found = czsl_json("evaluate", "stopped", "--data", "photos/labels.csv", *moved)
     assert found["test"]["open"]["exact"] == stored.metrics["test"]["open"]["exact"]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from czsl_core.common.options import NONE, flatten, merge, nest
 
-FORMAT = 3
+FORMAT = 4
 """The format that this czsl writes."""
 
 _AUGMENTATIONS = ("random_flip", "random_perspective", "random_rotation")

@@ -203,7 +203,8 @@ class Evaluation(Options):
         "auto",
         description="The deployed bias: that with the best harmonic mean on validation data, or "
         "that at which seen and unseen accuracy have the same share of their best. `auto` "
-        "is `best-hm`, unless the validation split is too small or the run has folds.",
+        "is `best-hm`, unless the validation split is too small or the run has folds. On a drawn "
+        "split, the bundle chooses for the data's share of unseen pairs instead.",
     )
     test: bool = Field(True, description="Score the test split as well as validation.")
     bootstrap: int = Field(

@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-import tempfile
 from collections.abc import Iterable, Sequence
 from importlib import util
 from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError
-from czsl_core.utils import csv_text, listed, printable, write_bytes
+from czsl_core.utils import atomic_target, check_target, csv_text, listed, printable
 from czsl_data import Catalogue
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
@@ -20,22 +19,14 @@ _TYPES = "string", "float64", "bool", "string"
 
 
 def check_table_file(path: Path) -> None:
-    """Refuse a target that exists or cannot be written. Nothing is left on disk."""
+    """Refuse a target that cannot be written, or is a person's file. Nothing is left on disk."""
     if path.suffix.lower() not in _SUFFIXES:
         raise UserError(
             f"--out takes a file that ends in .csv, .tsv, .jsonl or .parquet, not {path}."
         )
     if path.suffix.lower() == ".parquet" and util.find_spec("pyarrow") is None:
         raise UserError("A .parquet file needs pyarrow: pip install pyarrow")
-    try:
-        if path.exists():
-            raise UserError(f"{path} exists, and is not overwritten. Choose another --out.")
-        folder = next(
-            each for each in path.absolute().parents if each.exists() or each.is_symlink()
-        )
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    check_target(path)
 
 
 class Tagged:
@@ -80,7 +71,8 @@ class Tagged:
 
     def write(self, path: Path) -> None:
         check_table_file(path)
-        write_bytes(path, self._content(path.suffix.lower()))
+        with atomic_target(path) as partial:
+            partial.write_bytes(self._content(path.suffix.lower()))
 
     def _content(self, suffix: str) -> bytes:
         if suffix == ".parquet":
