@@ -17,6 +17,8 @@ def last_frozen_depth(backbone: Backbone, tuning: Tuning) -> int:
     count = len(backbone.blocks)
     if tuning.mode == "frozen":
         return count + 1
+    if tuning.blocks == "all":
+        return 0
     if tuning.blocks is not None and tuning.blocks > count:
         raise UserError(
             f"tuning.blocks is {tuning.blocks}, and the backbone has {count} blocks. "

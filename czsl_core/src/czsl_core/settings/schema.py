@@ -48,10 +48,10 @@ class Tuning(Options):
     mode: Literal["frozen", "lora", "full"] = Field(
         "frozen", description="How the backbone learns."
     )
-    blocks: int | None = Field(
+    blocks: Annotated[int, Field(ge=1)] | Literal["all"] | None = Field(
         None,
-        ge=1,
-        description="How many top blocks learn. By default, 2 with LoRA, else the whole backbone.",
+        description="How many top blocks learn, or `all`. By default, 2 with LoRA, else the whole "
+        "backbone.",
     )
     lora_rank: int = Field(4, ge=1, description="The rank of each LoRA update.")
     lora_alpha: float | None = Field(
