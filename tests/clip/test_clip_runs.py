@@ -161,7 +161,7 @@ def test_an_evaluation_encodes_no_candidate_once_per_batch(run, monkeypatch, tmp
     table, asked, pairs = demo.draw(tmp_path / "data", 1400, 16), [], SoftPrompt.pairs
     monkeypatch.setattr(SoftPrompt, "pairs", lambda own, p: asked.append(len(p)) or pairs(own, p))
     run(data=table, epochs=0, labels="soft-prompt")  # Each split has three batches.
-    assert 30 <= sum(asked) <= 26 + 27 + 30
+    assert sorted(asked) == [23, 26, 27, 30]  # The probe's seen pairs, and each world's once.
 
 
 def test_a_name_too_long_for_the_context_stops_the_command(tmp_path):

@@ -72,3 +72,11 @@ def test_a_state_does_not_serve_a_run_that_reads_below_it(passed, tmp_path):
     passed.clear()
     train(tmp_path / "maps", backbone=TinyVit, encoder="cot-experts", epochs=1)
     assert passed[0] == PHOTOS
+
+
+def test_all_blocks_learn_above_the_cached_stem(tmp_path):
+    run = train(tmp_path, None, LORA | {"tuning.blocks": "all"}, backbone=TinyVit, epochs=1)
+    assert run.job.model.extractor.frozen_depth == 0
+    assert czsl_core.stored_settings(czsl_core.RunFolder(tmp_path))["tuning.blocks"] == "all"
+    with pytest.raises(czsl_core.UserError, match="from 1, or all"):
+        czsl_core.resolve(overrides={"tuning.blocks": 0})

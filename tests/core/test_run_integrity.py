@@ -63,8 +63,9 @@ def test_other_photos_keep_their_split_and_the_runs_own_keep_the_runs(other, tmp
         assert sum(worlds["closed"]["photos"].values()) == other.read_text().count(f",{split}\n")
 
 
-def test_a_resume_takes_what_the_out_of_memory_message_advises(tmp_path):
-    flags = [*small_flags(), "--epochs", 2, "--out", tmp_path]
+def test_a_resume_takes_what_the_out_of_memory_message_advises(tmp_path, monkeypatch):
+    monkeypatch.setattr("czsl_core.runtime.precision.cpu_has_bf16", lambda: True)
+    flags = [*small_flags(), "--epochs", 2, "--precision", "fp32", "--out", tmp_path]
     with after_first_epoch(lambda: torch.empty(2**55)):
         advice = refused("run", *flags)
     changes = ["--set train.accumulate=4", "--set runtime.checkpointing=true", "--precision bf16"]

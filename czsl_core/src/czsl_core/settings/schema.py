@@ -48,7 +48,7 @@ class Tuning(Options):
     mode: Literal["frozen", "lora", "full"] = Field(
         "frozen", description="How the backbone learns."
     )
-    blocks: Annotated[int, Field(ge=1)] | Literal["all"] | None = Field(
+    blocks: int | Literal["all"] | None = Field(
         None,
         description="How many top blocks learn, or `all`. By default, 2 with LoRA, else the whole "
         "backbone.",
@@ -78,6 +78,16 @@ class Tuning(Options):
         description="The rules by which feature maps are read. A run keeps its own. Before 3, "
         "tokens that a part appends are taken for patches. In 1, all parts read the finest grid.",
     )
+
+    @field_validator("blocks", mode="before")
+    @classmethod
+    def _a_count_or_all(cls, blocks: Any) -> int | str | None:
+        text = str(blocks).strip().lower()
+        if text in (NONE, "all"):
+            return None if text == NONE else text
+        if not re.fullmatch(r"0*[1-9]\d{0,5}(\.0*)?", text):
+            raise ValueError("Give a number of blocks from 1, or all")
+        return int(float(text))
 
     @field_validator("image_size", mode="before")
     @classmethod
