@@ -52,3 +52,17 @@ def test_it_learns_more_than_the_named_parts_alone(tmp_path):
         areas[recipe] = run.metrics["val"]["closed"]["exact"]["auc"]
         assert czsl_core.load_run(run.path, device="cpu").evaluate() == run.metrics
     assert areas[None] > areas["plain"] + 5
+
+
+def test_settings_of_the_plain_parts_still_reach_them():
+    settings = czsl_core.resolve(overrides={"encoder.mlp.hidden": 7})
+    assert settings.of_kind("encoder")[0].options.hidden == 7 and "probes" in losses(settings)
+    own_losses = {"parts.loss": ["cross-entropy"]}
+    assert czsl_core.resolve(overrides=own_losses) == czsl_core.resolve("plain")
+
+
+@pytest.mark.parametrize("backbone", ["clip-vitb16", "clip-vitl14", "siglip-b16"])
+def test_best_finetuned_is_lora_on_every_block_of_a_text_tower_backbone(backbone):
+    settings = czsl_core.resolve("best-finetuned", backbone=backbone)
+    assert (settings["tuning.mode"], settings["tuning.blocks"]) == ("lora", "all")
+    assert czsl_core.resolve("best-finetuned")["tuning.mode"] == "full"

@@ -25,7 +25,10 @@ def test_the_same_rivals_are_found(top_k):
     scores = torch.randperm(33 * 6300).reshape(33, 6300).float()
     truth = torch.randint(6300, (33,))
     found = top_scores(scores.cuda(), truth.cuda(), world, top_k)
-    torch.testing.assert_close(found, top_scores(scores, truth, world, top_k), check_device=False)
+    expected = top_scores(scores, truth, world, top_k)
+    for rivals in (found, expected):  # Where too few pairs compete, the padding's order is free.
+        rivals["columns"] = rivals["columns"].masked_fill(rivals["values"].isneginf(), -1)
+    torch.testing.assert_close(found, expected, check_device=False)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])

@@ -54,13 +54,6 @@ class AttentionProjectors(MlpProjectors):
             description="The number of attention heads. Its greatest common divisor with the "
             "backbone's width is used.",
         )
-        pair_share: float = Field(
-            0.0,
-            ge=0,
-            lt=1,
-            description="The share of the backbone's own embedding in the direct path, where the "
-            "labels lie in the backbone's space.",
-        )
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -80,9 +73,6 @@ class AttentionProjectors(MlpProjectors):
         embeddings = {}
         for path, block, own_means in zip(self.heads, self._blocks, means, strict=True):
             embeddings[path] = self.heads[path](features.pooled + block(own_means))
-        if self.options.pair_share and self.context.aligned and "direct" in embeddings:
-            own = self.context.backbone.project(features.pooled)
-            embeddings["direct"] = embeddings["direct"].lerp(own, self.options.pair_share)
         return Embeddings(**embeddings)
 
     @property

@@ -162,17 +162,23 @@ def device(subject: Subject) -> None:
 
 def gpu(subject: Subject) -> None:
     """Check that the GPU matches the CPU. Dropout is off: no two devices draw the same masks."""
+    # By chance, rounding can put a ReLU's input on either side of 0. A true fault shows twice.
+    found = _gpu_differences(subject, BATCH) and _gpu_differences(subject, BATCH - 1)
+    expect(
+        not found,
+        f"On {subject.device} it differs from the CPU, in {listed(found, 3)}. Look for ties in "
+        "sort, topk or argmax, and for writes to repeated indices.",
+    )
+
+
+def _gpu_differences(subject: Subject, first_batch: int) -> list[str]:
     assert subject.device is not None
     harnesses, values = [Harness(subject), Harness(subject).to(subject.device)], []
     for harness in harnesses:
         with DrawnOnCpu(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            harness.step(0, dropout=False)
+            harness.step(0, first_batch, dropout=False)
             values.append(_outputs(harness, dropout=False))
-    expect(
-        not (found := differing(values[0], values[1], 4 * _ROUNDING)),
-        f"On {subject.device} it differs from the CPU, in {listed(found, 3)}. Look for ties in "
-        "sort, topk or argmax, and for writes to repeated indices.",
-    )
+    return differing(values[0], values[1], 4 * _ROUNDING)
 
 
 def _outputs(harness: Harness, dropout: bool = True) -> dict[str, Tensor]:
