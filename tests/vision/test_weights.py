@@ -125,6 +125,13 @@ def test_a_checkpoint_as_a_training_loop_saves_it(spec, tiny, copy, build, tmp_p
         build(name, weights=tmp_path / "d.pt")
 
 
+def test_a_peft_adapter_is_named_as_one(build, tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    for spec, options in ((f"hf:{tmp_path}", {}), ("resnet18", {"weights": tmp_path})):
+        with pytest.raises(UserError, match=r"peft adapter.*merge_and_unload"):
+            build(spec, **options)
+
+
 def test_mistakes_are_named(saved, copy, build, tmp_path):
     (tmp_path / "weights.pth").touch()
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')

@@ -23,6 +23,8 @@ from czsl_core.common.new_folder import new_folder as new_folder
 from czsl_core.common.options import flatten as flatten
 from czsl_core.common.options import nest as nest
 from czsl_core.common.options import validated as validated
+from czsl_core.common.peft_adapters import merging_advice as merging_advice
+from czsl_core.common.peft_adapters import refuse_adapter as refuse_adapter
 from czsl_core.common.pickled_checkpoints import plain_data_skipped as plain_data_skipped
 from czsl_core.common.progress import progress_bar as progress_bar
 from czsl_core.common.progress import restored_reporting as restored_reporting

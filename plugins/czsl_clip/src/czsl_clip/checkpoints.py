@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from czsl_clip.adapters import merging_advice
 from czsl_core import UserError, utils
+from czsl_core.utils import merging_advice
 
 _FIRST_LAYER = "visual.conv1.weight"
 _WRAPPERS = ("module", "_orig_mod")

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from PIL.Image import Resampling
 
-from czsl_clip.adapters import refuse_adapter
 from czsl_core import Preprocessing, UserError, download, local_model
+from czsl_core.utils import refuse_adapter
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")

@@ -12,8 +12,8 @@ from typing import Any
 import open_clip
 
 from czsl_clip import openai_archive
-from czsl_clip.adapters import refuse_adapter
 from czsl_core import UserError, download, local_model
+from czsl_core.utils import refuse_adapter
 
 CONFIG = "open_clip_config.json"
 WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")

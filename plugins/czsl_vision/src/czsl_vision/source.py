@@ -30,6 +30,8 @@ class Source:
     def __post_init__(self) -> None:
         if self.weights and not self.weights.exists():
             raise UserError(f"There is no file or folder {self.weights}. {self.advice}")
+        for folder in filter(None, (self.weights, local_model(self.name))):
+            utils.refuse_adapter(folder, folder)
 
     @property
     def advice(self) -> str:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from czsl_core import UserError
+from czsl_core.common.errors import UserError
 
 
 def merging_advice(adapter: Path | str = "ADAPTER") -> str:
     return (
         "Merge it into its base model, with `merged = peft.PeftModel.from_pretrained(base, "
-        f"{str(adapter)!r}).merge_and_unload()`. Then give what `merged.save_pretrained` and the "
-        "processor write to hf-clip, or `merged.state_dict()` as open_clip's weights file."
+        f"{str(adapter)!r}).merge_and_unload()`. Then give the folder that `merged.save_pretrained` "
+        "and the processor write as the model, or `merged.state_dict()` as its weights file."
     )
 
 
