@@ -81,6 +81,9 @@ def test_a_resume_needs_code_that_gives_the_checkpoints_scores(parts, tmp_path):
         czsl_core.run(out=tmp_path, resume=True, plugins=[parts(*OTHER_SCORES["a helper"]).Mine])
     resumed = czsl_core.run(out=tmp_path, resume=True, plugins=[parts(*SAME_SCORES).Mine])
     assert len(resumed.history) == 2
+    [recorded] = [p["code"] for p in resumed.job.folder.info["parts"] if p["kind"] == "composer"]
+    whole = {code_digest(parts(*e).Mine, ("torch", "czsl_core")) for e in ((), SAME_SCORES)}
+    assert recorded not in whole
 
 
 def test_a_sweep_never_averages_runs_of_different_code(parts, tmp_path):

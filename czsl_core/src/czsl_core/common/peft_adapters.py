@@ -8,8 +8,9 @@ from czsl_core.common.errors import UserError
 def merging_advice(adapter: Path | str = "ADAPTER") -> str:
     return (
         "Merge it into its base model, with `merged = peft.PeftModel.from_pretrained(base, "
-        f"{str(adapter)!r}).merge_and_unload()`. Then give the folder that `merged.save_pretrained` "
-        "and the processor write as the model, or `merged.state_dict()` as its weights file."
+        f"{str(adapter)!r}).merge_and_unload()`. Then give the folder that "
+        "`merged.save_pretrained` and the processor write as the model, or `merged.state_dict()` "
+        "as its weights file."
     )
 
 

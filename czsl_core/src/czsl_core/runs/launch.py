@@ -30,6 +30,7 @@ from czsl_core.runs.provenance import (
     check_data,
     data_change,
     describe,
+    mark_mixed_code,
     state_versions,
 )
 from czsl_core.runs.stored_settings import arithmetic_changes
@@ -151,6 +152,7 @@ def _begin(
     info |= {"source_run": source and str(source.path), "earlier_settings": []}
     job.checkpoint.versions = state_versions(info)
     if begun := folder.holds_work:
+        mark_mixed_code(info, folder)
         info["earlier_settings"] = folder.info["earlier_settings"]
         if changed := arithmetic_changes(folder.info["settings"], settings):
             info["earlier_settings"].append({"until_epoch": len(job.checkpoint.history), **changed})

@@ -1,5 +1,6 @@
 """Checks that a run's parts, backbone and data are unchanged."""
 
+import hashlib
 import platform
 import sys
 from importlib import metadata
@@ -53,6 +54,15 @@ def changed_parts(folder: RunFolder, settings: Settings) -> list[str]:
         for choice in settings.choices
         if recorded.get(part_key(choice)) not in (None, _code_of(choice))
     ]
+
+
+def mark_mixed_code(info: dict[str, Any], earlier: RunFolder) -> None:
+    """Give a part that was edited in mid-run a hash of its own, as it is of neither code."""
+    recorded = {part["key"]: part.get("code") for part in earlier.info["parts"]}
+    for part in info["parts"]:
+        before = recorded.get(part["key"])
+        if before not in (None, part["code"]):
+            part["code"] = hashlib.sha256(f"{before} {part['code']}".encode()).hexdigest()[:16]
 
 
 def _code_of(choice: Choice) -> str:
