@@ -146,8 +146,13 @@ def build_dataset(
         else {},
         former_pairs=tuple(sorted(trained)),
         titles=dict(records.titles),
-        is_drawn={SPLITS[split] for split in splits.tolist()} != {*(records.splits or ())},
+        is_drawn=_names_of(splits) != set(records.splits or ()),
     )
+
+
+def _names_of(splits: np.ndarray) -> set[str]:
+    """Return the splits that have a row. A row that is set aside is in none."""
+    return {name for index, name in enumerate(SPLITS) if index in splits}
 
 
 def _split_by_plugin(pool: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
