@@ -30,6 +30,7 @@ from czsl_core.common.progress import progress_bar as progress_bar
 from czsl_core.common.progress import restored_reporting as restored_reporting
 from czsl_core.common.shell import shell_words as shell_words
 from czsl_core.common.spreadsheet import csv_text as csv_text
+from czsl_core.common.spreadsheet import without_formula as without_formula
 from czsl_core.common.targets import atomic_target as atomic_target
 from czsl_core.common.targets import check_target as check_target
 from czsl_core.common.targets import check_writable as check_writable

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from czsl_core.parts.layers import sum_rows
 from czsl_core.parts.records import PAIR_PATHS, Candidates, Embeddings, LabelEmbeddings
 from czsl_core.parts.scorer import Scorer
 
@@ -65,10 +66,7 @@ class Similarity(Scorer):
             candidates.pairs[:, 1] + first_object if path == "object" else candidates.pairs[:, 0]
             for path in queries
         ]
-        if torch.compiler.is_exporting():  # In ONNX, the bag would be a loop over the candidates.
-            scores = table[torch.stack(rows)].sum(0)
-        else:
-            scores = F.embedding_bag(torch.stack(rows, 1), table, mode="sum")
+        scores = sum_rows(table, torch.stack(rows, 1))
         return (scores if query is None else scores.addmm_(labels["direct"], query.T)).T
 
     @property

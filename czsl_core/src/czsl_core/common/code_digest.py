@@ -19,7 +19,7 @@ def code_digest(cls: type, outside: tuple[str, ...] = ()) -> str:
 
     Args:
         cls: The class.
-        outside: Top-level packages that are not followed, unless the class itself is of one.
+        outside: Top-level packages into which no name is followed.
     """
     packages = {_package(base) for base in cls.__mro__} - {*outside, "builtins", "abc", "typing"}
     walk = _Walk(packages)

@@ -12,7 +12,6 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from czsl_core.common.errors import UserError
-from czsl_core.common.partials import PARTIAL_SUFFIX as PARTIAL_SUFFIX
 from czsl_core.common.partials import partial_in, remove_abandoned
 
 _remove_abandoned_once = lru_cache(maxsize=1024)(remove_abandoned)

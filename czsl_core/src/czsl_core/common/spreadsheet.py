@@ -14,12 +14,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     for row in (header, *rows):
         line = io.StringIO()
         # The writer quotes only the line breaks that are in its own terminator, which has both.
-        csv.writer(line).writerow(map(_as_text, row))
+        csv.writer(line).writerow(map(without_formula, row))
         lines.append(line.getvalue().removesuffix("\r\n") + "\n")
     return "".join(lines)
 
 
-def _as_text(cell: object) -> object:
+def without_formula(cell: object) -> object:
+    """Return a cell with a ' before text that a spreadsheet would take for a formula."""
     if cell is None or isinstance(cell, Number):
         return cell
     text = str(cell)

@@ -88,7 +88,7 @@ class FeatureCache:
             except (UserError, OSError) as error:
                 self.has_failed = True
                 reason = getattr(error.__cause__ or error, "strerror", error)
-                warn_of_no_cache(f"cannot write {self.folder} ({reason})")
+                self.warn_unused(f"cannot write {self.folder} ({reason})")
 
     def obstacle(self, digests: Collection[str]) -> str | None:
         """Return why these photos cannot be added, or None if they can."""
@@ -112,6 +112,7 @@ class FeatureCache:
         with suppress(UserError):  # `add` warns of a cache that cannot be written.
             write_json(self.folder / "about.json", about | arithmetic)
 
-
-def warn_of_no_cache(reason: str) -> None:
-    logger.warning(f"Going without the cache: {reason}. CZSL_CACHE can name another folder.")
+    @staticmethod
+    def warn_unused(reason: str) -> None:
+        """Tell the user why the work goes on without the cache."""
+        logger.warning(f"Going without the cache: {reason}. CZSL_CACHE can name another folder.")

@@ -14,7 +14,7 @@ from czsl_core.common.locks import locked
 from czsl_core.common.progress import progress_bar
 from czsl_core.data.dataset import Dataset
 from czsl_core.extensions.photo_transform import PhotoTransform
-from czsl_core.features.cache import FeatureCache, warn_of_no_cache
+from czsl_core.features.cache import FeatureCache
 from czsl_core.features.frozen import Raw
 from czsl_core.features.prefetch import prefetch
 from czsl_core.features.resuming import CachedStart, cached_starts
@@ -76,7 +76,7 @@ def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, add: Adder, ti
     missing = cache.missing(digests)
     obstacle = cache.obstacle(missing) if missing else None
     if obstacles := [each for each in runtime.gather([obstacle]) if each]:
-        warn_of_no_cache(obstacles[0])
+        cache.warn_unused(obstacles[0])
         return False
     if missing:
         cache.describe(title)

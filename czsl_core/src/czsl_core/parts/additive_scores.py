@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from czsl_core.parts.layers import sum_rows
 from czsl_core.parts.records import Candidates, Embeddings
 from czsl_core.parts.score_term import ScoreTerm
 
@@ -51,8 +51,5 @@ def add_spread(
     table = torch.stack(by_primitive).sum(0).T.contiguous()
     attributes, objects = candidates.pairs.unbind(1)
     rows = torch.stack([attributes, objects + len(candidates.labels["attribute"])], 1)
-    if torch.compiler.is_exporting():  # In ONNX, the bag would be a loop over the candidates.
-        spread = table[rows].sum(1).T
-    else:
-        spread = F.embedding_bag(rows, table, mode="sum").T
+    spread = sum_rows(table, rows).T
     return (spread.add_(sum(by_pair)) if by_pair else spread).add_(scores)

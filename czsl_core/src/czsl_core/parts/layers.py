@@ -30,6 +30,13 @@ def start_at_zero(layer: nn.Module) -> None:
             parameter.zero_()
 
 
+def sum_rows(table: Tensor, rows: Tensor) -> Tensor:
+    """Return [C, B], the sum of the rows of `table` [N, B] that each row of `rows` [C, K] lists."""
+    if torch.compiler.is_exporting():  # In ONNX, the bag would be a loop over the C sums.
+        return table[rows].sum(1)
+    return F.embedding_bag(rows, table, mode="sum")
+
+
 def pool_map(cells: Tensor, rows: int, columns: int) -> Tensor:
     """Average a map [B, C, H, W] to [B, C, rows, columns], on any device."""
     height, width = cells.shape[2:]

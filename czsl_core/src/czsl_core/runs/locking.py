@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from czsl_core.common.errors import UserError
-from czsl_core.common.files import PARTIAL_SUFFIX, refuse_undecodable, write_text
+from czsl_core.common.files import refuse_undecodable, write_text
 from czsl_core.common.locks import locked_folder
+from czsl_core.common.partials import PARTIAL_SUFFIX
 from czsl_core.common.shell import shell_words
 from czsl_core.runs import plugin_files
 from czsl_core.runs.folder import RunFolder

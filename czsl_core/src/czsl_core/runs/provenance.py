@@ -48,7 +48,7 @@ def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
 
 def changed_parts(folder: RunFolder, settings: Settings) -> list[str]:
     """Name the parts whose code is not what the run recorded. It may still compute the same."""
-    recorded = {part["key"]: part.get("code") for part in folder.info["parts"]}
+    recorded = _recorded_code(folder)
     return [
         f"the {choice.kind} '{choice.entry.name}'"
         for choice in settings.choices
@@ -58,11 +58,16 @@ def changed_parts(folder: RunFolder, settings: Settings) -> list[str]:
 
 def mark_mixed_code(info: dict[str, Any], earlier: RunFolder) -> None:
     """Give a part that was edited in mid-run a hash of its own, as it is of neither code."""
-    recorded = {part["key"]: part.get("code") for part in earlier.info["parts"]}
+    recorded = _recorded_code(earlier)
     for part in info["parts"]:
         before = recorded.get(part["key"])
         if before not in (None, part["code"]):
             part["code"] = hashlib.sha256(f"{before} {part['code']}".encode()).hexdigest()[:16]
+
+
+def _recorded_code(folder: RunFolder) -> dict[str, str | None]:
+    """Return each part's hash by its key. Runs before format 4 have None."""
+    return {part["key"]: part.get("code") for part in folder.info["parts"]}
 
 
 def _code_of(choice: Choice) -> str:

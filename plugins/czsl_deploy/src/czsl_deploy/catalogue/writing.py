@@ -3,13 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import util
 from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError
-from czsl_core.utils import atomic_target, check_target, csv_text, listed, printable
+from czsl_core.utils import check_target, listed, printable, without_formula, write_target
 from czsl_data import Catalogue
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
@@ -62,17 +62,16 @@ class Tagged:
         """Return CSV. A text table's cells stay as they are, and no other becomes a formula."""
         own = len(self.table.header) if self.table.style else 0
         rows = [[*self.table.header, *self.added], *self._rows()]
-        guarded = _without_formulas([_as_cell(cell) for cell in row[own:]] for row in rows)
         text = io.StringIO()
-        csv.writer(text, delimiter=delimiter).writerows(
-            [*row[:own], *others] for row, others in zip(rows, guarded, strict=True)
-        )
+        writer = csv.writer(text, delimiter=delimiter)
+        for row in rows:
+            guarded = [without_formula(_as_cell(cell)) for cell in row[own:]]
+            writer.writerow([*row[:own], *guarded])
         return text.getvalue()
 
     def write(self, path: Path) -> None:
         check_table_file(path)
-        with atomic_target(path) as partial:
-            partial.write_bytes(self._content(path.suffix.lower()))
+        write_target(path, self._content(path.suffix.lower()))
 
     def _content(self, suffix: str) -> bytes:
         if suffix == ".parquet":
@@ -116,16 +115,6 @@ class Tagged:
         for place, title in enumerate([*self.table.header, *self.added], 1):
             keys[f"{title} ({place})".strip() if title in keys or not title else title] = None
         return list(keys)
-
-
-def _without_formulas(rows: Iterable[Sequence[Any]]) -> list[list[str]]:
-    """Return the rows as text, with a quote before what a spreadsheet would take for a formula."""
-    text = csv_text([], rows).partition("\n")[2]
-    limit = csv.field_size_limit(2**31 - 1)
-    try:
-        return list(csv.reader(io.StringIO(text, newline="")))
-    finally:
-        csv.field_size_limit(limit)
 
 
 def _arrow_column(cells: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """A cache of one model's embeddings of photo files, so that looking again needs no backbone."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +12,6 @@ from czsl_core import PATHS, PIXELS, BadPhoto, Embeddings, FeatureCache, FrozenP
 from czsl_core.utils import digest_of
 from czsl_deploy.prediction.embedding import Embedded, Numbered, PhotoEmbedder
 from czsl_deploy.prediction.photo_inputs import Listed
-
-logger = logging.getLogger(__name__)
 
 _CACHED_BATCH = 256
 
@@ -43,7 +40,7 @@ def embedded_through_cache(
         return
     computed = _compute_missing(embedder, frozen, digests, waiting)
     if obstacle := cache.obstacle([digests[index] for index in waiting if index in digests]):
-        logger.warning(f"Going without the cache: {obstacle}. CZSL_CACHE can name another folder.")
+        cache.warn_unused(obstacle)
         yield from computed
         return
     cache.describe(f"{backbone}, embedded")
