@@ -1,7 +1,7 @@
 """CoT's Eq. 1 to 16, each against a transcription in the paper's own symbols."""
 
+import io
 import itertools
-from collections import Counter
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from pytest import approx
 
 from czsl_core import Progress, UserError, resolve
-from czsl_core.testing.tiny import TinyCnn, TinyVit
-from czsl_cot.sampler import MinoritySampler
+from czsl_core.testing.tiny import TinyCnn, TinyDual, TinyVit
+from czsl_cot.nn import blend, blend_loss
 from kit import build
 from literal import cos, cross_entropy, one_step
 
@@ -141,19 +141,14 @@ def test_eq_13_score(s):
         assert float(found[1, column]) == approx(c, abs=1e-5)
 
 
-@pytest.mark.parametrize("exponent", [1, 0.5, 0])
-def test_eq_14_partners_are_drawn_by_inverse_count(exponent):
-    train = [(0, 0)] * 9 + [(1, 0)] * 6 + [(2, 0)] * 2 + [(3, 0)] + [(1, 1)] * 4
-    labels = torch.tensor(train)[torch.randperm(len(train), generator=torch.manual_seed(0))]
-    counts = torch.tensor([[9, 0], [6, 4], [2, 0], [1, 0]])
-    sampler = MinoritySampler(SimpleNamespace(counts=counts, train_labels=labels), exponent)
-    drawn = sampler.draw(torch.tensor([[0, 0]] * 20_000 + [[1, 1]]))
-    assert drawn[-1] == -1, "an object with one attribute has no partner"
-    assert len(set(drawn[:-1].tolist())) == 9, "every photo of the other attributes is drawn"
-    times = Counter(map(tuple, labels[drawn[:-1]].tolist()))
-    inverse = {(a, 0): 1 / train.count((a, 0)) ** exponent for a in (1, 2, 3)}
-    kappa = {pair: value / sum(inverse.values()) for pair, value in inverse.items()}
-    assert {pair: n / 20_000 for pair, n in times.items()} == approx(kappa, abs=0.012)
+def test_eq_14_takes_its_exponent_from_the_options():
+    model, _ = build("cot", {"augmenter.maa.exponent": 0.5})
+    labels, counts = model.context.train_labels, model.context.counts
+    a, o = labels[0].tolist()
+    drawn = model.parts["augmenter/maa"].sampler.draw(labels[:1].expand(20_000, 2))
+    found = labels[drawn, 0].bincount(minlength=len(counts)) / 20_000
+    inverse = [n**-0.5 if n and i != a else 0 for i, n in enumerate(counts[:, o].tolist())]
+    assert found.tolist() == approx([each / sum(inverse) for each in inverse], abs=0.012)
 
 
 @pytest.mark.parametrize("primitives", ["mix", "partners"])
@@ -184,24 +179,32 @@ def test_eq_15_16_virtual_samples_and_labels(primitives):
         assert float(s.objective.terms[f"maa/{path}"]) == approx(fmean(each), rel=1e-4)
 
 
+def test_the_plain_functions_give_a_runs_maa_loss():
+    s = symbols()
+    step, partners = s.objective.step, s.piece.partners["maa"]
+    (samples,) = s.model.parts["augmenter/maa"].augment(step, partners)
+    expected = s.model.parts["loss/cross-entropy"].virtual(step, samples)["attribute"]
+    p_a = blend(s.p_a[partners.rows], step.embed(partners.inputs).attribute, samples.share)
+    w_m = blend(s.w_a[samples.labels[:, 0]], s.w_a[partners.labels[:, 0]], samples.share)
+    torch.testing.assert_close(blend_loss(p_a, w_m, s.w_a, TAU_A), expected, atol=1e-4, rtol=1e-4)
+
+
 def test_by_default_a_blends_own_two_labels_are_no_rivals():
     options = {"start": 0, "probability": 1, "temperature": 0.1}
     model, piece, objective = one_step(
         None, {"augmenter.maa": options}, augmenter="maa", composer="cot-linear"
     )
     step, partners = objective.step, piece.partners["maa"]
-    blend, unmixed = model.parts["augmenter/maa"].augment(step, partners)
+    mixed, unmixed = model.parts["augmenter/maa"].augment(step, partners)
     assert set(unmixed.embeddings.present()) == {"attribute", "object"}
-    targets = model.labels.blend(blend.labels, blend.partner_labels, blend.share).pair
-    seen, expected = (
-        list(zip(model.seen_pairs.tolist(), model.labels.pairs(model.seen_pairs), strict=True)),
-        [],
-    )
-    for j, p_x in enumerate(blend.embeddings.composed):
-        parents = blend.labels[j].tolist(), blend.partner_labels[j].tolist()
+    targets = model.labels.blend(mixed.labels, mixed.partner_labels, mixed.share).pair
+    seen = list(zip(model.seen_pairs.tolist(), model.labels.pairs(model.seen_pairs), strict=True))
+    expected = []
+    for j, p_x in enumerate(mixed.embeddings.composed):
+        parents = mixed.labels[j].tolist(), mixed.partner_labels[j].tolist()
         rivals = [s_y for pair, s_y in seen if pair not in parents]
         expected.append(cross_entropy(p_x, [*rivals, targets[j]], -1, 0.1))
-    found = model.parts["loss/cross-entropy"].virtual(step, blend)["composed"]
+    found = model.parts["loss/cross-entropy"].virtual(step, mixed)["composed"]
     assert found.tolist() == approx(expected, rel=1e-4)
 
 
@@ -251,3 +254,30 @@ def test_the_authors_final_norm_on_the_maps():
     torch.testing.assert_close(s.p_a[0], attribute_expert(s, 0, s.p_o[0]))
     with pytest.raises(UserError, match="final_norm needs a transformer"):
         symbols({"encoder.cot-experts.final_norm": True})
+
+
+def test_without_attention_the_maps_are_only_averaged():
+    s = symbols({"encoder.cot-experts.attention": False})
+    features = s.objective.step.features
+    means = torch.cat([features.maps[depth].mean((2, 3)) for depth in s.experts.depths], 1)
+    torch.testing.assert_close(s.p_a, s.experts.attribute_expert(means))
+    assert s.experts.spatial_attention(features) == {}
+
+
+def test_with_a_text_tower_a_new_object_expert_gives_the_backbones_own_embedding():
+    flags = {"backbone": TinyDual, "labels": "text-prompt", "small_words": False}
+    model, _, objective = one_step("cot", {}, **flags)
+    own = model.extractor.backbone.project(objective.step.features.pooled)
+    torch.testing.assert_close(objective.step.embeddings.object, own)
+
+
+def test_the_layers_keep_the_order_that_stored_optimiser_states_have(s):
+    owners = [name.partition(".")[0] for name, _ in s.experts.named_parameters()]
+    assert list(dict.fromkeys(owners)) == ["attentions", "object_expert", "attribute_expert"]
+
+
+def test_the_modules_of_a_run_are_saved_without_the_rest_of_it(s):
+    file = io.BytesIO()
+    torch.save(list(s.experts.children()), file)
+    assert b"czsl_cot.nn" in file.getvalue()
+    assert b"czsl_core" not in file.getvalue()

@@ -1,5 +1,6 @@
 """DeFA's Eq. 1 to 16, each against a transcription in the paper's own symbols."""
 
+import io
 import itertools
 import math
 from collections import Counter
@@ -11,7 +12,9 @@ import torch
 from pytest import approx
 
 import czsl_core
-from czsl_core.testing.tiny import TinyCnn, TinyVit
+from czsl_core.testing.tiny import TinyCnn, TinyDual, TinyVit
+from czsl_defa.nn import cartesian_loss as plain_cartesian_loss
+from czsl_defa.nn import cartesian_pairs, frequency_weights
 from czsl_defa.projectors import AttentionProjectors
 from kit import build
 from literal import cos, cross_entropy, one_step, pair_label
@@ -61,7 +64,8 @@ def s():
 
 
 def fuse(composer, v_a, v_o):
-    return ALPHA * composer.rest(composer.first(torch.cat([v_a, v_o]))) + (1 - ALPHA) * (v_a + v_o)
+    network = composer.network
+    return ALPHA * network.rest(network.first(torch.cat([v_a, v_o]))) + (1 - ALPHA) * (v_a + v_o)
 
 
 def pseudo(s, i, j):
@@ -91,12 +95,12 @@ def weight(s, a, o):
 
 def cartesian_loss(s, rows, columns, candidates):
     t_c = [pair_label(s.model, *pair) for pair in candidates]
-    return fmean(
-        weight(s, *pair) * cross_entropy(pseudo(s, i, j), t_c, candidates.index(pair), TAU)
-        for i in rows
-        for j in columns
-        for pair in [(s.labels[i][0], s.labels[j][1])]
-    )
+    losses = []
+    for i, j in itertools.product(rows, columns):
+        pair = s.labels[i][0], s.labels[j][1]
+        loss = cross_entropy(pseudo(s, i, j), t_c, candidates.index(pair), TAU)
+        losses.append(weight(s, *pair) * loss)
+    return fmean(losses)
 
 
 def test_eq_1_2_9_11_scores(s):
@@ -159,6 +163,16 @@ def test_eq_12_15_cartesian_augmentation(s):
     batch, sides = range(len(s.labels)), [set(side) for side in zip(*s.labels, strict=True)]
     expected = cartesian_loss(s, batch, batch, list(itertools.product(*sides)))
     assert s.terms["cartesian/composed"] == approx(expected, rel=1e-4)
+
+
+def test_the_plain_functions_give_a_runs_cartesian_loss(s):
+    pairs = cartesian_pairs(*torch.tensor(s.labels).T)
+    table = frequency_weights(s.model.context.counts, RHO, MU)
+    weights = table[pairs.candidates[:, 0], pairs.candidates[:, 1]]
+    grid = s.model.composer.network.grid(s.v["a"], s.v["o"])
+    t_c = s.model.labels.pairs(pairs.candidates)
+    found = plain_cartesian_loss(grid, t_c, pairs.targets, TAU, weights)
+    assert float(found.mean()) == approx(s.terms["cartesian/composed"], rel=1e-5)
 
 
 def test_a_capped_grid_among_all_pairs():
@@ -232,3 +246,32 @@ def test_the_attention_projector_is_torchs_attention(token_width):
         keys = block.token_norm(tokens)
         attended = block.attention(block.query_norm(pooled)[:, None], keys, keys)[0][:, 0]
         torch.testing.assert_close(found[path], encoder.heads[path](pooled + attended))
+
+
+@pytest.mark.parametrize("encoder", ["defa-mlp", "defa-attention"])
+def test_with_a_text_tower_a_new_model_gives_the_backbones_own_embedding(encoder):
+    flags = {"backbone": TinyDual, "labels": "text-prompt", "small_words": False}
+    model, _, objective = one_step("defa", {}, encoder=encoder, **flags)
+    own = model.extractor.backbone.project(objective.step.features.pooled)
+    found = objective.step.embeddings
+    for path in ("direct", "attribute", "object"):
+        torch.testing.assert_close(found[path], own)
+    torch.testing.assert_close(found.composed, 0.1 * (own + own))
+
+
+def test_the_modules_of_a_run_are_saved_without_the_rest_of_it():
+    model, _ = build("defa", encoder="defa-attention")
+    encoder = model.parts["encoder/defa-attention"]
+    file = io.BytesIO()
+    torch.save([model.composer.network, encoder.heads, encoder.blocks], file)
+    assert b"czsl_defa.nn" in file.getvalue()
+    assert b"czsl_core" not in file.getvalue()
+
+
+def test_fusion_weights_stored_under_version_1_load():
+    model, _ = build("defa")
+    expected = {name: each + 1 for name, each in model.state().items()}
+    stored = {name.replace("/network.", "/"): each for name, each in expected.items()}
+    assert "composer/defa-fusion/first.weight" in stored
+    model.load_state(stored, {"composer/defa-fusion": 1})
+    torch.testing.assert_close(model.state(), expected)

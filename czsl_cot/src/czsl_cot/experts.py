@@ -1,23 +1,13 @@
-"""The object expert and the attribute expert, Eq. 1 and 7."""
+"""The encoder `cot-experts`, Eq. 1 and 7."""
 
-from dataclasses import replace
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, cast
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import (
-    Backbone,
-    Context,
-    Embeddings,
-    Features,
-    Head,
-    Needs,
-    PrimitiveEncoder,
-    UserError,
-)
-from czsl_cot.attention import GuidedAttention
+from czsl_core import Backbone, Context, Embeddings, Features, Needs, PrimitiveEncoder, UserError
+from czsl_cot.nn import GuidedAttention, ObjectExpert, attribute_embedding
 from czsl_cot.paper import PAPER
 
 
@@ -59,14 +49,7 @@ class Experts(PrimitiveEncoder):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        channels, blocks = context.backbone.channels, len(context.backbone.blocks)
-        quarters = [max(int(blocks * quarter / 4 + 0.5), 1) for quarter in (1, 2, 3)]
-        self.depths = sorted(set(options.depths or quarters))
-        if self.depths[-1] > blocks:
-            raise UserError(
-                f"encoder.cot-experts.depths has {self.depths[-1]}, and the backbone has {blocks} "
-                "blocks."
-            )
+        self.depths = _depths(options.depths, context.backbone)
         if options.final_norm and not _has_final_norm(context.backbone):
             raise UserError(
                 "encoder.cot-experts.final_norm needs a transformer of one width, such as "
@@ -74,65 +57,90 @@ class Experts(PrimitiveEncoder):
             )
         if "attribute" not in context.embeddings:
             self.depths = []
-        attended = self.depths if options.attention else []
-        guide_width = 0 if options.guidance == "none" else context.width
-        self.attentions = nn.ModuleList(GuidedAttention(channels[d], guide_width) for d in attended)
-        guides = bool(attended) and options.guidance == "object"
-        self.object_expert = (
-            Head(context, layers=1) if guides or "object" in context.embeddings else None
-        )
-        width = sum(channels[depth] for depth in self.depths)
-        self.attribute_expert = nn.Linear(width, context.width) if width else None
+        channels = [context.backbone.channels[depth] for depth in self.depths]
+
+        # The layers of an `AttributeExpert` lie on either side of the object expert. A seed's
+        # initial weights, and the optimiser's state in a checkpoint, depend on this order.
+        self.attentions = nn.ModuleList()
+        if options.attention:
+            guide_width = 0 if options.guidance == "none" else context.width
+            self.attentions.extend(GuidedAttention(each, guide_width) for each in channels)
+        self.object_expert: ObjectExpert | None = None
+        if "object" in context.embeddings or (self.attentions and options.guidance == "object"):
+            in_width = context.backbone.width
+            width = in_width if context.aligned else context.width
+            self.object_expert = ObjectExpert(in_width, width, residual=context.aligned)
+        self.attribute_expert: nn.Linear | None = None
+        if channels:
+            self.attribute_expert = nn.Linear(sum(channels), context.width)
 
     def needs(self) -> Needs:
         return Needs(depths=tuple(self.depths), grid=self.options.grid)
 
     def forward(self, features: Features) -> Embeddings:
-        features = self._normed(features)
-        object_ = None if self.object_expert is None else self.object_expert(features.pooled)
+        maps = self._maps(features)
+        object_ = self._object(features)
         if self.attribute_expert is None:
             return Embeddings(object=object_)
-        if not self.attentions:
-            return Embeddings(attribute=self._unattended(features), object=object_)
-        guide = self._guide(features, object_)
-        pooled = [
-            attention(features.maps[depth], guide)
-            for depth, attention in zip(self.depths, self.attentions, strict=True)
-        ]
-        return Embeddings(attribute=self.attribute_expert(torch.cat(pooled, 1)), object=object_)
+        guide = self._guide(features, maps, object_)
+        attribute = attribute_embedding(maps, guide, self._attentions, self.attribute_expert)
+        return Embeddings(attribute=attribute, object=object_)
 
     def spatial_attention(self, features: Features) -> dict[int, Tensor]:
         """Return each depth's A_s [B, rows, columns] (Eq. 4), or {} if attention is off."""
         if not self.attentions:
             return {}
-        object_, features = self(features).object, self._normed(features)
-        guide = self._guide(features, object_)
-        attentions: list[GuidedAttention] = list(self.attentions)  # type: ignore[arg-type]
+        maps = self._maps(features)
+        guide = self._guide(features, maps, self._object(features))
         return {
-            depth: attention.spatial_attention(features.maps[depth], guide)
-            for depth, attention in zip(self.depths, attentions, strict=True)
+            depth: attention.spatial_attention(cells, guide)
+            for depth, attention, cells in zip(self.depths, self._attentions, maps, strict=True)
         }
 
-    def _normed(self, features: Features) -> Features:
-        if not self.options.final_norm:
-            return features
-        finish, maps = self.context.backbone.finish, features.maps
-        normed = {
-            d: finish(maps[d].flatten(2).mT)[1].mT.reshape(maps[d].shape) for d in self.depths
-        }
-        return replace(features, maps=normed)
+    @property
+    def _attentions(self) -> Sequence[GuidedAttention]:
+        return cast(Sequence[GuidedAttention], self.attentions)
 
-    def _unattended(self, features: Features) -> Tensor:
-        assert self.attribute_expert is not None
-        pooled = [features.maps[depth].mean((2, 3)) for depth in self.depths]
-        return self.attribute_expert(torch.cat(pooled, 1))
+    def _maps(self, features: Features) -> list[Tensor]:
+        maps = [features.maps[depth] for depth in self.depths]
+        if self.options.final_norm:
+            return [self._normalised(cells) for cells in maps]
+        return maps
 
-    def _guide(self, features: Features, object_: Tensor | None) -> Tensor:
+    def _normalised(self, cells: Tensor) -> Tensor:
+        """Pass a map [B, D, rows, columns] through the backbone's last norm."""
+        _, tokens = self.context.backbone.finish(cells.flatten(2).mT)
+        return tokens.mT.reshape(cells.shape)
+
+    def _object(self, features: Features) -> Tensor | None:
+        if self.object_expert is None:
+            return None
+        embedding = self.object_expert(features.pooled)
+        if self.context.aligned:
+            return self.context.backbone.project(embedding)
+        return embedding
+
+    def _guide(self, features: Features, maps: list[Tensor], object_: Tensor | None) -> Tensor:
+        no_guide = features.pooled[:, :0]
+        if not self.attentions or self.options.guidance == "none":
+            return no_guide
         if self.options.guidance == "attribute":
-            return self._unattended(features)
-        if self.options.guidance == "object" and object_ is not None:
-            return object_
-        return features.pooled[:, :0]
+            assert self.attribute_expert is not None
+            return attribute_embedding(maps, no_guide, attentions=[], layer=self.attribute_expert)
+        assert object_ is not None
+        return object_
+
+
+def _depths(chosen: tuple[int, ...] | None, backbone: Backbone) -> list[int]:
+    """Return the chosen depths in order or, if there are none, those at the backbone's quarters."""
+    blocks = len(backbone.blocks)
+    if chosen is None:
+        chosen = tuple(max(int(blocks * quarter / 4 + 0.5), 1) for quarter in (1, 2, 3))
+    if max(chosen) > blocks:
+        raise UserError(
+            f"encoder.cot-experts.depths has {max(chosen)}, and the backbone has {blocks} blocks."
+        )
+    return sorted(set(chosen))
 
 
 def _has_final_norm(backbone: Backbone) -> bool:

@@ -1,4 +1,4 @@
-"""The composition embedding, Eq. 9."""
+"""The composer `cot-linear`, Eq. 9."""
 
 from typing import cast
 
@@ -29,7 +29,8 @@ class Linear(Composer):
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
         network = mlp(2 * context.width, context.width, context.width, options.layers)
-        self.layer, self.rest = cast(nn.Linear, network[0]), network[1:]
+        self.layer = cast(nn.Linear, network[0])
+        self.rest = network[1:]
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         """Compose [B, W] with [B, W] → [B, W], or broadcast [R, 1, W] with [C, W] → [R, C, W]."""

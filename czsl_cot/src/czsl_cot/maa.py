@@ -1,4 +1,4 @@
-"""Minority attribute augmentation, Eq. 15 and 16."""
+"""The augmenter `maa`: minority attribute augmentation, Eq. 14 to 16."""
 
 from typing import Any, Literal
 
@@ -17,8 +17,8 @@ from czsl_core import (
     on_host,
     to_device,
 )
+from czsl_cot.nn import MinoritySampler
 from czsl_cot.paper import PAPER
-from czsl_cot.sampler import MinoritySampler
 
 
 class Maa(Augmenter):
@@ -90,7 +90,9 @@ class Maa(Augmenter):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        self.sampler = MinoritySampler(context, options.exponent)
+        self.sampler = MinoritySampler(
+            context.train_labels, len(context.attributes), len(context.objects), options.exponent
+        )
 
     def probability(self, progress: Progress) -> float:
         """Return the probability of augmenting this step, by the schedule of Appendix B."""
@@ -99,17 +101,24 @@ class Maa(Augmenter):
         return min(options.probability + options.increase * rises, 1)
 
     def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:
-        return self.sampler.draw(labels) if torch.rand(()) < self.probability(progress) else None
+        if torch.rand(()) < self.probability(progress):
+            return self.sampler.draw(labels)
+        return None
 
     def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
         if partners is None:
             return []
-        rows, others = partners.rows, step.embed(partners.inputs)
+        rows = partners.rows
+        unmixed = step.embed(partners.inputs)
         share = torch.rand(len(rows), device=rows.device)
-        mixed = step.embeddings.apply(lambda each: each.index_select(0, rows)).mix(others, share)
-        unmixed: tuple[str, ...] = PAIR_PATHS if self.options.partner_pairs else ()
+        # This is `czsl_cot.nn.blend` on every path: both are `czsl_core.mix`.
+        mixed = step.embeddings.apply(lambda each: each.index_select(0, rows)).mix(unmixed, share)
+        unmixed_paths: list[str] = []
+        if self.options.partner_pairs:
+            unmixed_paths += PAIR_PATHS
         if self.options.primitives == "partners":
-            unmixed, mixed = (*unmixed, "attribute", "object"), mixed.only(*PAIR_PATHS)
+            unmixed_paths += ["attribute", "object"]
+            mixed = mixed.only(*PAIR_PATHS)
         blend = VirtualSamples(
             embeddings=mixed,
             labels=to_device(on_host(step.labels)[on_host(rows)], rows.device),
@@ -119,5 +128,7 @@ class Maa(Augmenter):
             parents_are_wrong=self.options.parents_are_wrong,
             temperature=self.options.temperature,
         )
-        real = VirtualSamples(embeddings=others.only(*unmixed), labels=partners.labels)
-        return [blend, real] if unmixed else [blend]
+        if not unmixed_paths:
+            return [blend]
+        real = VirtualSamples(embeddings=unmixed.only(*unmixed_paths), labels=partners.labels)
+        return [blend, real]

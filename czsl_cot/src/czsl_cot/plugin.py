@@ -16,5 +16,8 @@ _PARTS = (
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    parts = [Registration(kind, name, f"czsl_cot.{at}", text) for kind, name, at, text in _PARTS]
+    parts = [
+        Registration(kind, name, f"czsl_cot.{target}", summary)
+        for kind, name, target, summary in _PARTS
+    ]
     return [*parts, *register_files(Path(__file__).parent)]

@@ -22,7 +22,8 @@ class AttentionMaps(Section):
     that uses `cot-experts` with attention on.
     """
 
-    title, order = "Attention maps", 85
+    title = "Attention maps"
+    order = 85
 
     def write(self, evidence: "Evidence", page: "Page") -> None:
         if not evidence.uses(Experts):
@@ -38,16 +39,13 @@ class AttentionMaps(Section):
             "close, the attention is nearly even, however vivid the picture."
         )
         order = torch.randperm(len(evidence.ids), generator=torch.Generator().manual_seed(0))
+        ids = evidence.ids[order]
         for object_ in evidence.featured_objects:
-            ids = evidence.ids[order]
-            ids = ids[evidence.labels[ids, 1] == object_]
-            photos = evidence.photos(ids, 1, as_input=True)
             page.heading(evidence.objects[object_])
+            photos = _two_attributes(evidence, ids[evidence.labels[ids, 1] == object_])
             if not photos:
                 page.text("This split has no photo of it.")
                 continue
-            others = ids[evidence.labels[ids, 0] != evidence.labels[next(iter(photos)), 0]]
-            photos |= evidence.photos(others, 1, as_input=True)
             maps = experts.spatial_attention(evidence.features(torch.tensor(list(photos))))
             for row, (index, photo) in enumerate(photos.items()):
                 own = {f"depth {depth}": cells[row].cpu() for depth, cells in maps.items()}
@@ -59,6 +57,16 @@ class AttentionMaps(Section):
                     page.photo(overlay(photo, cells), f"{name}\n{span}")
 
 
+def _two_attributes(evidence: "Evidence", ids: Tensor) -> dict[int, Image.Image]:
+    """Return by id the first readable photo among `ids`, and the first with another attribute."""
+    first = evidence.photos(ids, 1, as_input=True)
+    if not first:
+        return {}
+    (first_id,) = first
+    others = ids[evidence.labels[ids, 0] != evidence.labels[first_id, 0]]
+    return first | evidence.photos(others, 1, as_input=True)
+
+
 def product(maps: list[Tensor]) -> Tensor:
     """Multiply maps [H, W] of any sizes, after resizing them to the finest (Appendix C.5)."""
     size = max(each.shape for each in maps)
@@ -68,7 +76,9 @@ def product(maps: list[Tensor]) -> Tensor:
 def overlay(photo: Image.Image, cells: Tensor) -> Image.Image:
     """Draw a map [H, W] in colour over the photo in grey. A flat map gets the middle colour."""
     low, high = cells.min(), cells.max()
-    levels = (cells - low) / (high - low) if high - low > 1e-6 * high else cells * 0 + 0.5
+    levels = torch.full_like(cells, 0.5)
+    if high - low > 1e-6 * high:
+        levels = (cells - low) / (high - low)
     heat = colormaps["inferno"](_resized(levels, photo.size[::-1]).numpy(), bytes=True)
     return Image.blend(photo.convert("L").convert("RGB"), Image.fromarray(heat[..., :3]), 0.6)
 

@@ -1,6 +1,7 @@
-"""DeFA's parts and recipes for czsl."""
+"""DeFA's parts and recipes for czsl. The module `nn` has its layers and losses as plain torch."""
 
 from importlib.util import find_spec
 
-if find_spec("czsl_core.api" if find_spec("czsl_core") else "czsl_core") is None:
+# In a clone, the folder czsl_core is found even where the core is not installed.
+if find_spec("czsl_core") is None or find_spec("czsl_core.api") is None:
     raise ImportError("czsl_defa needs the core. In a clone of czsl: pip install ./czsl_core")

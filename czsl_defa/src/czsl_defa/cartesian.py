@@ -1,4 +1,4 @@
-"""Cartesian feature augmentation, Eq. 12 and 15."""
+"""The augmenter `cartesian`, Eq. 12 and 15."""
 
 from typing import Literal
 
@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 
 from czsl_core import Augmenter, Embeddings, Partners, Step, VirtualSamples, on_host, to_device
+from czsl_defa.nn import cartesian_pairs
 from czsl_defa.paper import PAPER
 
 
@@ -13,7 +14,8 @@ class Cartesian(Augmenter):
     """Composes R photos' attributes with C photos' objects into R × C virtual samples.
 
     The samples are on the composed path. The grid is built from the photos of one forward pass, so
-    gradient accumulation and more processes shrink it.
+    gradient accumulation and more processes shrink it. The run's losses classify the samples. With
+    `cross-entropy` and the debiaser `frequency`, that gives `czsl_defa.nn.cartesian_loss`.
     """
 
     paper = PAPER
@@ -39,19 +41,19 @@ class Cartesian(Augmenter):
         size = self.options.size or len(step.labels)
         # Rows and columns come from opposite ends of the batch, so a capped grid uses more photos.
         labels = on_host(step.labels)
-        attributes, objects = labels[:size, 0], labels[-size:, 1]
+        pairs = cartesian_pairs(labels[:size, 0], labels[-size:, 1])
         grid = step.composer.grid(
             step.embeddings["attribute"][:size], step.embeddings["object"][-size:]
         )
-        if self.options.candidates == "batch":
-            sides = [attributes.unique(), objects.unique()]
-        else:
-            names = self.context.attributes, self.context.objects
-            sides = [torch.arange(len(each)) for each in names]
+        candidates = pairs.candidates
+        if self.options.candidates == "all":
+            attribute_ids = torch.arange(len(self.context.attributes))
+            object_ids = torch.arange(len(self.context.objects))
+            candidates = torch.cartesian_prod(attribute_ids, object_ids)
         samples = VirtualSamples(
             embeddings=Embeddings(composed=grid.flatten(0, 1)),
-            labels=to_device(torch.cartesian_prod(attributes, objects), grid.device),
-            candidates=to_device(torch.cartesian_prod(*sides), grid.device),
+            labels=to_device(pairs.labels.flatten(0, 1), grid.device),
+            candidates=to_device(candidates, grid.device),
             path_weights={"composed": 1.0},
         )
         return [samples]

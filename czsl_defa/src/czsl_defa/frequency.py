@@ -1,9 +1,10 @@
-"""Frequency-aware weights, Eq. 13 and 14."""
+"""The debiaser `frequency`, Eq. 13 and 14."""
 
 from pydantic import Field
 from torch import Tensor
 
 from czsl_core import Context, Debiaser
+from czsl_defa.nn import frequency_weights
 from czsl_defa.paper import PAPER
 
 
@@ -32,14 +33,7 @@ class Frequency(Debiaser):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-
-        def weights(counts: Tensor) -> Tensor:
-            inverse = (counts + 1.0) ** -options.strength
-            return inverse / inverse.mean()
-
-        counts = context.counts
-        primitives = weights(counts.sum(1))[:, None] + weights(counts.sum(0))
-        table = options.pair_share * weights(counts) + (1 - options.pair_share) * primitives
+        table = frequency_weights(context.counts, options.strength, options.pair_share)
         self.register_buffer("table", table, persistent=False)
 
     def weights(self, labels: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
-"""The disentanglement loss (Eq. 6) and the reconstruction loss (Eq. 8)."""
+"""The losses `disentangle` (Eq. 6) and `reconstruct` (Eq. 8)."""
 
 from typing import Literal
 
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
 from czsl_core import Embeddings, Loss, Step
+from czsl_defa.nn import disentanglement_loss, disentanglement_probability_loss, reconstruction_loss
 from czsl_defa.paper import PAPER
 
 
@@ -30,16 +30,25 @@ class Disentangle(Loss):
         )
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        one_way = self._leak(step, step.embeddings["attribute"], "object")
-        return {"disentangle": one_way + self._leak(step, step.embeddings["object"], "attribute")}
-
-    def _leak(self, step: Step, features: Tensor, path: str) -> Tensor:
-        """Return how well the other primitive's features [B, W] predict `path`'s label, as [B]."""
-        labels, targets = step.label_embeddings(path), step.targets(path)
+        attributes = step.embeddings["attribute"]
+        objects = step.embeddings["object"]
         if self.options.form == "cosine":
-            return F.cosine_similarity(features, labels.index_select(0, targets))
-        images = Embeddings(**{path: features}, extras=step.embeddings.extras)
-        return step.compare(path, images, labels).softmax(1).gather(1, targets[:, None])[:, 0]
+            true_attributes = step.label_embeddings("attribute").index_select(0, step.attribute_ids)
+            true_objects = step.label_embeddings("object").index_select(0, step.object_ids)
+            loss = disentanglement_loss(attributes, objects, true_attributes, true_objects)
+        else:
+            object_logits = _logits_as(step, "object", attributes)
+            attribute_logits = _logits_as(step, "attribute", objects)
+            loss = disentanglement_probability_loss(
+                attribute_logits, object_logits, step.attribute_ids, step.object_ids
+            )
+        return {"disentangle": loss}
+
+
+def _logits_as(step: Step, path: str, features: Tensor) -> Tensor:
+    """Return the logits over `path`'s labels of the other primitive's features [B, W]."""
+    images = Embeddings(**{path: features}, extras=step.embeddings.extras)
+    return step.compare(path, images, step.label_embeddings(path))
 
 
 class Reconstruct(Loss):
@@ -58,5 +67,6 @@ class Reconstruct(Loss):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         target = step.embeddings["direct"]
-        target = target.detach() if self.options.stop_gradient else target
-        return {"reconstruct": -F.cosine_similarity(step.embeddings["composed"], target)}
+        if self.options.stop_gradient:
+            target = target.detach()
+        return {"reconstruct": reconstruction_loss(step.embeddings["composed"], target)}

@@ -1,19 +1,22 @@
-"""The three projectors that give v^c, v^a and v^o, the inputs of Eq. 1."""
+"""The encoders `defa-mlp` and `defa-attention`, which give v^c, v^a and v^o for Eq. 1."""
 
 import math
 from typing import cast
 
-import torch
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import Context, Embeddings, Features, Head, Needs, PrimitiveEncoder, start_at_zero
+from czsl_core import Context, Embeddings, Features, Needs, PrimitiveEncoder
+from czsl_defa.nn import Projector, TokenAttention, attend_together
 from czsl_defa.paper import PAPER
 
 
 class MlpProjectors(PrimitiveEncoder):
-    """Projects the global feature [B, D] to [B, W] with one two-layer MLP per path."""
+    """Projects the global feature [B, D] to [B, W] with one two-layer MLP per path.
+
+    Where the labels come from the backbone's text tower, each MLP is a residual that starts at
+    zero, followed by the backbone's own projection. A new model then has its zero-shot accuracy.
+    """
 
     paper = PAPER
     gives = ("direct", "attribute", "object")
@@ -31,13 +34,25 @@ class MlpProjectors(PrimitiveEncoder):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        paths = [path for path in self.gives if path in context.embeddings]
+        in_width = context.backbone.width
+        width = in_width if context.aligned else context.width
         self.heads = nn.ModuleDict(
-            {p: Head(context, options.hidden, 2, options.dropout) for p in paths}
+            {
+                path: Projector(in_width, width, options.hidden, options.dropout, context.aligned)
+                for path in self.gives
+                if path in context.embeddings
+            }
         )
 
     def forward(self, features: Features) -> Embeddings:
-        return Embeddings(**{path: head(features.pooled) for path, head in self.heads.items()})
+        embeddings = {path: self._project(path, features.pooled) for path in self.heads}
+        return Embeddings(**embeddings, extras={})
+
+    def _project(self, path: str, pooled: Tensor) -> Tensor:
+        projected = self.heads[path](pooled)
+        if self.context.aligned:
+            return self.context.backbone.project(projected)
+        return projected
 
 
 class AttentionProjectors(MlpProjectors):
@@ -57,71 +72,22 @@ class AttentionProjectors(MlpProjectors):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        self.blocks = nn.ModuleDict({p: _Attention(context, options.heads) for p in self.heads})
+        backbone = context.backbone
+        heads = math.gcd(backbone.width, options.heads)
+        self.blocks = nn.ModuleDict(
+            {
+                path: TokenAttention(backbone.width, backbone.token_width, heads, context.aligned)
+                for path in self.heads
+            }
+        )
 
     def needs(self) -> Needs:
         return Needs(tokens=True)
 
     def forward(self, features: Features) -> Embeddings:
         assert features.tokens is not None
-        tokens = F.layer_norm(features.tokens, features.tokens.shape[-1:])
-        # All blocks' heads read the tokens together, as those are far larger than the rest.
-        probes = torch.cat([block.probes(features.pooled) for block in self._blocks], 1)
-        tokens = tokens.to(probes.dtype)
-        weights = (tokens @ probes.mT).softmax(1)
-        means = (weights.mT @ tokens).chunk(len(self.blocks), 1)
-        embeddings = {}
-        for path, block, own_means in zip(self.heads, self._blocks, means, strict=True):
-            embeddings[path] = self.heads[path](features.pooled + block(own_means))
-        return Embeddings(**embeddings)
-
-    @property
-    def _blocks(self) -> list["_Attention"]:
-        return cast(list[_Attention], list(self.blocks.values()))
-
-
-class _Attention(nn.Module):
-    """Multi-head attention from the global feature to the tokens, in two halves.
-
-    With one query, the key projection can be applied to the query, and the value projection to the
-    attention-weighted means, so neither runs on all T tokens. The same holds for `token_norm`'s
-    scale and shift. H is the number of heads.
-    """
-
-    def __init__(self, context: Context, heads: int) -> None:
-        super().__init__()
-        width, token_width = context.backbone.width, context.backbone.token_width
-        self.query_norm, self.token_norm = nn.LayerNorm(width), nn.LayerNorm(token_width)
-        self.attention = nn.MultiheadAttention(
-            width, math.gcd(width, heads), kdim=token_width, vdim=token_width, batch_first=True
-        )
-        if context.aligned:
-            start_at_zero(self.attention.out_proj)
-
-    def probes(self, pooled: Tensor) -> Tensor:
-        """Map `pooled` [B, D] to [B, H, D']: times a standardised token, each gives its logit."""
-        to_query, to_key, _ = self._projections()
-        query_bias, _, _ = self._biases()
-        queries = torch.einsum("bd,hkd->bhk", self.query_norm(pooled), to_query) + query_bias
-        queries = queries * self.attention.head_dim**-0.5
-        return torch.einsum("bhk,hkd->bhd", queries, to_key * self.token_norm.weight)
-
-    def forward(self, means: Tensor) -> Tensor:
-        """Map each head's weighted mean of the standardised tokens [B, H, D'] to [B, D]."""
-        _, _, to_value = self._projections()
-        _, _, value_bias = self._biases()
-        means = means * self.token_norm.weight + self.token_norm.bias
-        values = torch.einsum("bhd,hkd->bhk", means, to_value) + value_bias
-        return self.attention.out_proj(values.flatten(1))
-
-    def _projections(self) -> list[Tensor]:
-        """Return the query, key and value matrices, each as [H, head width, inputs]."""
-        layer = self.attention
-        if layer.in_proj_weight is None:
-            matrices = layer.q_proj_weight, layer.k_proj_weight, layer.v_proj_weight
-        else:
-            matrices = layer.in_proj_weight.chunk(3)
-        return [each.unflatten(0, (layer.num_heads, -1)) for each in matrices]
-
-    def _biases(self) -> Tensor:
-        return self.attention.in_proj_bias.reshape(3, self.attention.num_heads, -1)
+        blocks = cast(list[TokenAttention], list(self.blocks.values()))
+        attended = attend_together(blocks, features.pooled, features.tokens)
+        by_path = zip(self.blocks, attended, strict=True)
+        embeddings = {path: self._project(path, pooled) for path, pooled in by_path}
+        return Embeddings(**embeddings, extras={})

@@ -1,5 +1,6 @@
 """The report section that plots real and synthesised features of unseen pairs (Figure 4)."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,12 +12,30 @@ from czsl_defa.cartesian import Cartesian
 from czsl_defa.fusion import Fusion
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+
     from czsl_report import Evidence, Page
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+_PAIRS = 6
+_PHOTOS = 16
+_LONGEST_NAME = 35
 
-_PAIRS, _PHOTOS = 6, 16
+
+@dataclass(frozen=True, kw_only=True)
+class _Sample:
+    """M photos of P unseen pairs, each with two training photos to synthesise its pair from."""
+
+    pairs: Tensor
+    """[P, 2] attribute and object ids."""
+    group: Tensor
+    """[M] each photo's row in `pairs`."""
+    photos: Tensor
+    """[M] the photos' ids."""
+    attribute_photos: Tensor
+    """[M] the id of a training photo with the same attribute."""
+    object_photos: Tensor
+    """[M] the id of a training photo with the same object."""
 
 
 class Synthesis(Section):
@@ -25,7 +44,8 @@ class Synthesis(Section):
     The section appears in the report of any run that uses `defa-fusion` or `cartesian`.
     """
 
-    title, order = "Real and synthesised features", 80
+    title = "Real and synthesised features"
+    order = 80
 
     def write(self, evidence: "Evidence", page: "Page") -> None:
         if not (evidence.uses(Fusion) or evidence.uses(Cartesian)):
@@ -33,17 +53,18 @@ class Synthesis(Section):
         composer = next(iter(evidence.run.parts("composer").values()), None)
         if composer is None:
             return
-        pairs, group, (own, attributes, objects) = _draw(evidence)
-        photos = _embed(evidence, own)
-        fused = composer(
-            _embed(evidence, attributes)["attribute"], _embed(evidence, objects)["object"]
-        )
+        sample = _draw(evidence)
+        photos = _embed(evidence, sample.photos)
+        attributes = _embed(evidence, sample.attribute_photos)["attribute"]
+        objects = _embed(evidence, sample.object_photos)["object"]
+        synthesised = {"From two training photos": _unit(composer(attributes, objects))}
         # A direct path that only Eq. 8 uses plays no part in classification, so plot the composed.
+        path = "composed"
         weighted = any(evidence.settings.get(f"paths.direct.{key}") for key in ("score", "loss"))
-        path = "direct" if weighted and photos.direct is not None else "composed"
-        real, made = _unit(photos[path]), {"From two training photos": _unit(fused)}
-        if path == "direct":
-            made["From the photo's own attribute and object"] = _unit(photos["composed"])
+        if weighted and photos.direct is not None:
+            path = "direct"
+            synthesised["From the photo's own attribute and object"] = _unit(photos["composed"])
+        real = _unit(photos[path])
 
         page.text(
             f"The unseen pairs with the most photos, and up to {_PHOTOS} photos of each. A circle "
@@ -56,58 +77,88 @@ class Synthesis(Section):
             "crosses lie among the circles of their colour. t-SNE distorts distances, so the table "
             "measures them in the features' own space, against the mean of each pair's circles.",
             height=4.6,
-            width=4 * len(made) + 3.5,
+            width=4 * len(synthesised) + 3.5,
         )
-        for place, (title, features) in enumerate(made.items(), 1):
-            axes = figure.add_subplot(1, len(made), place, title=title, xticks=[], yticks=[])
-            handles = _scatter(axes, real, features, group)
-        names = [name if len(name) < 36 else f"{name[:34]}…" for name in map(evidence.name, pairs)]
+        rows = []
+        for place, (title, features) in enumerate(synthesised.items(), 1):
+            axes = figure.add_subplot(1, len(synthesised), place, title=title, xticks=[], yticks=[])
+            handles = _scatter(axes, real, features, sample.group)
+            rows.append([title, *agreement(real, features, sample.group)])
+        names = [_shortened(evidence.name(pair)) for pair in sample.pairs]
         figure.legend(handles, names, loc="outside lower center", ncols=3)
         page.table(
             ["Synthesised", "Cosine to own pair", "To the other pairs", "Nearest to own pair, %"],
-            [[title, *agreement(real, features, group)] for title, features in made.items()],
+            rows,
         )
 
 
-def agreement(real: Tensor, made: Tensor, group: Tensor) -> list[str | None]:
+def agreement(real: Tensor, synthesised: Tensor, group: Tensor) -> list[str | None]:
     """Return table cells that say how near synthesised features lie to the real ones.
 
-    `real` and `made` are unit-length features [M, W], and `group` [M] is each row's pair. A pair's
-    centre is the mean of its real features. The cells are the mean cosine to the own pair's centre,
-    the mean cosine to the other centres, and the percentage of rows nearest to their own.
+    Args:
+        real: [M, W] unit-length features of photos. A pair's centre is the mean of its rows.
+        synthesised: [M, W] unit-length features that the composer made.
+        group: [M] each row's pair.
+
+    Returns:
+        The mean cosine to the own pair's centre, the mean cosine to the other centres, and the
+        percentage of rows that are nearest to their own. With one pair, the last two are None.
     """
     own = F.one_hot(group).bool()
-    cosines = made @ F.normalize(own.T.float() @ real).T
-    if own.all():  # There is no other pair to compare with.
+    cosines = synthesised @ F.normalize(own.T.float() @ real).T
+    if own.all():
         return [f"{cosines.mean():.2f}", None, None]
     nearest = cosines[own] > cosines.masked_fill(own, -torch.inf).amax(1)
-    means = (f"{cosines[members].mean():.2f}" for members in (own, ~own))
-    return [*means, f"{100 * nearest.float().mean():.1f}"]
+    return [
+        f"{cosines[own].mean():.2f}",
+        f"{cosines[~own].mean():.2f}",
+        f"{100 * nearest.float().mean():.1f}",
+    ]
 
 
-def _draw(evidence: "Evidence") -> tuple[Tensor, Tensor, Tensor]:
-    """Choose the unseen pairs with the most photos, and sample M photos of them.
-
-    Return the pairs [P, 2], each sample's index among them [M], and photo ids [3, M]: a photo of
-    the pair, a training photo of its attribute, and a training photo of its object.
-    """
-    outcome, generator = evidence.outcome, torch.Generator().manual_seed(0)
+def _draw(evidence: "Evidence") -> _Sample:
+    """Sample photos of the unseen pairs that have the most."""
+    generator = torch.Generator().manual_seed(0)
+    pairs = _commonest_unseen_pairs(evidence, generator)
     train = evidence.labels[evidence.train_ids]
+
+    def draw_training_photos(matches: Tensor, count: int) -> Tensor:
+        pool = evidence.train_ids[matches]
+        return pool[torch.randint(len(pool), (count,), generator=generator)]
+
+    photos, attribute_photos, object_photos = [], [], []
+    for pair in pairs:
+        own = evidence.ids[(evidence.outcome.labels == pair).all(1)]
+        own = own[torch.randperm(len(own), generator=generator)[:_PHOTOS]]
+        photos.append(own)
+        attribute_photos.append(draw_training_photos(train[:, 0] == pair[0], len(own)))
+        object_photos.append(draw_training_photos(train[:, 1] == pair[1], len(own)))
+    return _Sample(
+        pairs=pairs,
+        group=torch.repeat_interleave(torch.tensor([len(each) for each in photos])),
+        photos=torch.cat(photos),
+        attribute_photos=torch.cat(attribute_photos),
+        object_photos=torch.cat(object_photos),
+    )
+
+
+def _commonest_unseen_pairs(evidence: "Evidence", generator: torch.Generator) -> Tensor:
+    """Return [P, 2] the unseen pairs with most photos, of those that training photos can make."""
+    outcome = evidence.outcome
     pairs, counts = outcome.labels[~outcome.seen].unique(dim=0, return_counts=True)
     order = torch.randperm(len(pairs), generator=generator)  # Break ties at random, not by name.
     pairs = pairs[order][counts[order].argsort(descending=True, stable=True)]
+    train = evidence.labels[evidence.train_ids]
     pairs = pairs[torch.isin(pairs[:, 0], train[:, 0]) & torch.isin(pairs[:, 1], train[:, 1])]
     if not len(pairs):
         raise UserError("No unseen pair has both its attribute and its object in training photos.")
-    drawn = []
-    for pair in pairs[:_PAIRS]:
-        own = evidence.ids[(outcome.labels == pair).all(1)]
-        own = own[torch.randperm(len(own), generator=generator)[:_PHOTOS]]
-        pools = (evidence.train_ids[train[:, side] == pair[side]] for side in (0, 1))
-        donors = (pool[torch.randint(len(pool), own.shape, generator=generator)] for pool in pools)
-        drawn.append(torch.stack([own, *donors]))
-    group = torch.repeat_interleave(torch.tensor([each.shape[1] for each in drawn]))
-    return pairs[:_PAIRS], group, torch.cat(drawn, 1)
+    return pairs[:_PAIRS]
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def _embed(evidence: "Evidence", ids: Tensor) -> Embeddings:
@@ -120,18 +171,21 @@ def _unit(features: Tensor) -> Tensor:
     return F.normalize(features.float()).cpu()
 
 
-def _scatter(axes: "Axes", real: Tensor, made: Tensor, group: Tensor) -> list:
-    """Plot the t-SNE of `real` and `made` [M, W], and return one legend handle per pair."""
+def _scatter(
+    axes: "Axes", real: Tensor, synthesised: Tensor, group: Tensor
+) -> list["PathCollection"]:
+    """Plot the t-SNE of `real` and `synthesised` [M, W], and return one legend handle per pair."""
     from sklearn.manifold import TSNE  # Slow to import, and most reports have no use for it.
 
-    features = torch.cat([real, made]).numpy()
+    features = torch.cat([real, synthesised]).numpy()
     perplexity = min(30, (len(features) - 1) / 3)
     tsne = TSNE(perplexity=max(perplexity, 1), init="random", method="exact", random_state=0)
     circles, crosses = torch.from_numpy(tsne.fit_transform(features)).chunk(2)
     axes.spines[:].set_visible(True)
     handles = []
     for index in group.unique().tolist():
-        members, colour = group == index, f"C{index}"
+        members = group == index
+        colour = f"C{index}"
         x, y = circles[members].T
         handles.append(axes.scatter(x, y, s=42, c=colour, alpha=0.65, linewidths=0))
         x, y = crosses[members].T
