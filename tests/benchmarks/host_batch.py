@@ -1,12 +1,15 @@
 """The host's work for one batch of `defa-ut-zappos`, which a GPU would have to wait for.
 
 Ours reads resized photos from a warm cache and draws their changes, which the device then makes.
-The plain way, `tuning.resize_first=false`, decodes, changes and resizes each photo. The photos are
+The plain way decodes each photo, and changes and resizes it with torchvision. The photos are
 JPEG files of UT-Zappos' size, and the backbone is never run.
 """
 
+import torch
 from photos import jpeg_table, workplace
+from PIL import Image
 from timing import show_ratio, side_by_side
+from torchvision.transforms import v2
 
 import czsl_core as czsl
 from czsl_core.model.assembly import assemble, build_backbone
@@ -22,9 +25,9 @@ class ClipSized(TinyDual):
         super().__init__(options, czsl.BackboneContext(image_size=224))
 
 
-def reader(table, resize_first):
+def reader(table):
     """A function that does the host's part of a batch, and that batch's size."""
-    overrides = {"tuning.resize_first": resize_first, "evaluation.feasibility": False}
+    overrides = {"evaluation.feasibility": False}
     overrides["runtime.engine"] = "torch"  # As on a GPU.
     flags = {"backbone": ClipSized, "data": table, "device": "cpu"}
     settings = czsl.resolve("defa-ut-zappos", overrides=overrides, **flags)
@@ -35,10 +38,26 @@ def reader(table, resize_first):
     return lambda: batches._read(plan), len(plan.ids)
 
 
+def plain_reader(table, count):
+    paths = sorted(table.parent.rglob("*.jpg"))[:count]
+    transform = v2.Compose(
+        [
+            v2.Resize(224, v2.InterpolationMode.BICUBIC),
+            v2.CenterCrop(224),
+            v2.RandomHorizontalFlip(),
+            v2.RandomPerspective(0.2),
+            v2.RandomRotation(5),
+            v2.PILToTensor(),
+        ]
+    )
+    return lambda: torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
+
+
 def measure(photos, repeats):
     with workplace() as folder:
         table = jpeg_table(folder / "photos", photos, (136, 102))
-        (ours, count), (plain, _) = (reader(table, each) for each in (True, False))
+        ours, count = reader(table)
+        plain = plain_reader(table, count)
         return count, *side_by_side(ours, plain, repeats=repeats)
 
 

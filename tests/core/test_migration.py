@@ -13,7 +13,7 @@ from pytest import approx
 
 import czsl_core
 from czsl_core.common.options import flatten
-from czsl_core.migration import FORMAT
+from czsl_core.migration import FORMAT, RETIRED_SETTINGS
 from czsl_core.runs.folder import RunFolder
 from kit import czsl, czsl_json
 
@@ -76,15 +76,19 @@ def test_an_edited_recipe_is_told_and_changes_no_answer(moved, old, new):
 
 def test_both_recipes_resolve(moved):
     stored = json.loads(Path("finished/run.json").read_text())["settings"]
+    if RunFolder("finished").info["format"] < 3:
+        stored["data.group_column"] = "auto"  # There, None meant that no column was named.
+    stored = {key: value for key, value in stored.items() if key not in RETIRED_SETTINGS}
     assert json.loads(json.dumps(czsl_core.resolve("finished").flat())).items() >= stored.items()
     assert czsl_core.resolve("recipe.toml").flat()["encoder.focus.cell_width"] == 4
 
 
 def test_a_resumed_run_reads_its_maps_as_it_began_to(moved):
-    version = RunFolder(Path("stopped")).info["format"]
+    info = json.loads(Path("stopped/run.json").read_text())
+    has_profiles = info["format"] > 3 or info["settings"].get("data.version", 1) > 1
     czsl("run", "--resume", "--out", "stopped", "--data", "photos/labels.csv", *moved)
     stored = RunFolder(Path("stopped"))
-    assert stored.info["settings"]["tuning.map_version"] == min(version, 3)
+    assert stored.rules == czsl_core.StoredRules(min(info["format"], 3), has_profiles)
     found = czsl_json("evaluate", "stopped", "--data", "photos/labels.csv", *moved)
     assert found["test"]["open"]["exact"] == stored.metrics["test"]["open"]["exact"]
 
@@ -96,3 +100,13 @@ def test_a_stopped_run_of_an_earlier_format_goes_on_if_its_table_now_reads_other
     command = ["run", "--resume", "--out", "stopped", "--data", table, *moved]
     assert "The data has changed" in czsl(*command, status=0 if is_earlier else 2).stderr
     assert "shiny" not in RunFolder(Path("stopped")).dataset.attributes
+
+
+@pytest.mark.parametrize("line", ["data.version = 2", "tuning.resize_first = false"])
+def test_a_recipe_with_a_retired_setting_opens_and_a_flag_is_refused(line, tmp_path):
+    (tmp_path / "old.toml").write_text(f"extends = 'plain'\n{line}\n")
+    opened = czsl("run", "--recipe", tmp_path / "old.toml", "--dry-run")
+    assert "no longer has" in opened.stderr
+    assert opened.stdout == czsl("run", "--recipe", "plain", "--dry-run").stdout
+    flag = line.replace(" ", "")
+    assert "no longer has" in czsl("run", "--set", flag, "--dry-run", status=2).stderr

@@ -1,7 +1,5 @@
 """What one party names never replaces what another has named."""
 
-import re
-
 import pytest
 
 import czsl_core
@@ -85,8 +83,11 @@ def test_each_part_gets_the_grid_that_it_asked_for(tmp_path):
 
     # Format 1 trained all parts on the finest grid, so its runs must go on seeing that.
     finest = train(tmp_path / "c", "cot", {"encoder.cot-experts.grid": 5}, loss=OnMaps)
-    folder, as_then = RunWriter(finest.path), coarse | {"tuning.map_version": 1}
+    folder, as_then = RunWriter(finest.path), coarse
     text = folder.recipe.read_text().replace("grid = 5", "grid = 2")
-    folder.recipe.write_text(re.sub(r"map_version = \d", "map_version = 1", text))
-    folder._write_info(folder.info | {"settings": folder.info["settings"] | as_then})
+    folder.recipe.write_text(text)
+    rules = {"map_version": 1}
+    folder._write_info(
+        folder.info | {"rules": rules, "settings": folder.info["settings"] | as_then}
+    )
     assert czsl_core.load_run(finest.path, device="cpu").evaluate() == finest.metrics

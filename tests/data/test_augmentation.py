@@ -66,21 +66,14 @@ def test_a_flip_or_a_rotation_makes_no_new_pixel_values():
     assert changed.unique().tolist() == [0, 255] and not changed.equal(pixels)
 
 
-def test_without_resize_first_the_original_is_changed():
-    augmentation = Augmentation(tuning(**PAPERS, resize_first=False), 3)
-    for index in range(10):
-        random = np.random.default_rng([3, 7, index])
-        expected = by_torchvision(noise(), random, Image.Resampling.BILINEAR)
-        assert np.abs(np.array(augmentation.on_original(noise(), 7, index)) - expected).mean() < 0.1
-    assert augmentation.changes_originals and not augmentation.changes_batches
-
-
 @pytest.mark.parametrize("augmented", [True, False])
-def test_a_recipe_stored_before_the_setting_keeps_its_order(augmented, tmp_path):
+def test_a_recipe_of_format_2_is_told_that_photos_are_now_resized_first(augmented, tmp_path):
     stored = tomllib.loads(czsl_core.resolve(overrides=AS_SETTINGS if augmented else {}).to_toml())
-    assert stored["tuning"].pop("resize_first") and stored.pop("optional")
+    del stored["optional"]
+    stored["data"]["version"] = 2
     (tmp_path / "recipe.toml").write_text(tomli_w.dumps(stored))
-    assert czsl_core.resolve(tmp_path).config.tuning.resize_first != augmented
+    said = kit.czsl("run", "--recipe", tmp_path, "--dry-run").stderr
+    assert ("tuning.resize_first" in said) == augmented
 
 
 def test_a_photos_draw_depends_on_the_seed_and_the_epoch_and_not_on_its_batch():

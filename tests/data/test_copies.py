@@ -38,10 +38,9 @@ def test_copies_and_only_copies_are_found(copies, write_table):
 def test_a_drawn_split_keeps_copies_together(copies, write_table):
     path = write_table([row[:3] for row in copies], "image,attribute,object")
     original = {row[0]: row[3] for row in copies}
-    for version, together in ((2, True), (1, False)):
-        data = czsl.load_dataset(czsl.DataSettings(path=path, version=version))
-        sides = {(original[i], split) for i, split in zip(data.images, data.splits, strict=True)}
-        assert (len(sides) == 60) == together
+    data = czsl.load_dataset(czsl.DataSettings(path=path))
+    sides = {(original[i], split) for i, split in zip(data.images, data.splits, strict=True)}
+    assert len(sides) == 60 and len(set(data.splits)) == 3
 
 
 def test_a_given_split_that_divides_copies_gets_a_warning(copies, rows, write_table, caplog):

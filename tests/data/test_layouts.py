@@ -232,7 +232,6 @@ def test_labels_that_differ_in_case_folding_are_one(rows, write_table):
     spelt = iter(["WEISS", *["Weiß"] * 99])
     table = [[r[0], next(spelt) if r[1] == "red" else r[1], *r[2:]] for r in rows]
     assert {"Weiß", "WEISS"} & {*load(write_table(table)).attributes} == {"Weiß"}
-    assert {"Weiß", "WEISS"} <= {*load(write_table(table), version=1).attributes}
 
 
 def test_real_words_are_no_misspellings(photo, write_table, tmp_path):

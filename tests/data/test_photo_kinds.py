@@ -8,10 +8,12 @@ import pytest
 import torch
 from PIL import Image, ImageCms, PngImagePlugin
 
+import czsl_core
 import czsl_core as czsl
 import kit
 from czsl_core.data.photos import open_photo
 from czsl_core.data.rendering import photo_formats
+from czsl_core.runs.folder import RunWriter
 from czsl_data.finding import find_photos
 
 GREEN = (30, 160, 50)
@@ -86,11 +88,13 @@ def test_predict_takes_a_photo_in_any_form(run):
             run.predict(wrong)
 
 
-def test_a_run_of_data_version_1_ignores_profiles_as_it_was_trained_to(run, tmp_path):
+def test_a_run_of_format_1_ignores_profiles_as_it_was_trained_to(run, tmp_path):
     files = [io.BytesIO(), io.BytesIO()]
     for file, profile in zip(files, (None, linear_profile()), strict=True):
         Image.new("RGB", (32, 32), GREEN).save(file, "PNG", icc_profile=profile)
-    old = kit.train(tmp_path, overrides={"data.version": 1}, epochs=1)
+    folder = RunWriter(kit.train(tmp_path, epochs=1).path)
+    folder._write_info(folder.info | {"rules": {"colour_profiles": False}})
+    old = czsl_core.load_run(tmp_path, device="cpu")
     for model, same in ((old, True), (run, False)):
         first, second = (model.predict(file.getvalue())[0].predictions for file in files)
         assert (first == second) == same

@@ -56,15 +56,10 @@ def test_the_shares_are_those_asked_for(share, each):
     assert (splits == 0).sum() == len(train) * 14
 
 
-@pytest.mark.parametrize(
-    ("version", "expected"), [(2, "000100110200022200"), (3, "010002110000002200")]
-)
-def test_a_seed_always_gives_the_same_split(version, expected):
+def test_a_seed_always_gives_the_same_split():
     """Published figures rest on this split, so it must not move between versions."""
-    first, other = (
-        draw_split(grid(3, 3, 2), [], DataSettings(split_seed=s, version=version)) for s in (0, 1)
-    )
-    assert "".join(map(str, first)) == expected
+    first, other = (draw_split(grid(3, 3, 2), [], DataSettings(split_seed=s)) for s in (0, 1))
+    assert "".join(map(str, first)) == "010002110000002200"
     assert first.tolist() != other.tolist()
 
 

@@ -48,8 +48,7 @@ def test_a_column_of_product_ids_is_grouped_by_unasked(title, rows, tmp_path, ca
     with caplog.at_level("INFO"):
         assert not divided(views, splits(load(write(tmp_path / "t.csv", named))))
     assert f"share a value of '{title}'" in caplog.text
-    for settings in ({"group_column": "none"}, {"version": 2}):
-        assert divided(views, splits(load(tmp_path / "t.csv", **settings)))
+    assert divided(views, splits(load(tmp_path / "t.csv", group_column="none")))
 
 
 def test_ids_of_two_kinds_and_spellings_of_no_id_tie_nothing(rows, tmp_path):

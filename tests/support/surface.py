@@ -26,6 +26,7 @@ MODULES = (
 )
 BUILT_BY_CZSL = ("Run", "Step", "Evidence", "Job", "Model", "Runtime", "EvaluationLoop")
 """Their constructors are not offered."""
+INTERNAL_KINDS = ("callback", "check", "data-provider", "deployment")
 
 
 @functools.cache
@@ -121,13 +122,7 @@ def facts(is_shown=lambda name: name in documented()):
         elif isinstance(value, str | int):
             found.append(f"{name} = {value!r}")
     for entry in registry().entries:
-        if entry.kind == "method" and is_shown(entry.name):
-            found += call_facts(f"method {entry.name}", entry.load())
-        elif entry.package in registry().shipped and entry.kind not in (
-            "function",
-            "method",
-            "callback",
-        ):
+        if entry.package in registry().shipped and entry.kind not in INTERNAL_KINDS:
             found.append(name := f"{entry.kind} {entry.usage}")
             if schema := getattr(entry.load(), "Options", None):
                 found += option_facts(f"{name} has", schema, entry.registration.defaults)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from czsl_core import BackboneContext, Needs, RunConfig
+from czsl_core import BackboneContext, Needs, RunConfig, StoredRules
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.testing.tiny import TinyVit
 
@@ -25,8 +25,10 @@ def maps(places, version=3):
     backbone = TinyVit(TinyVit.Options(), BackboneContext()).eval()
     for place in places:
         backbone.attach(0, Adding(place))
-    config = RunConfig(tuning={"map_version": version})
-    extractor = FeatureExtractor(backbone, [Needs(depths=(1, 2), moments=(1,))], config).eval()
+    rules = StoredRules(map_version=version)
+    extractor = FeatureExtractor(
+        backbone, [Needs(depths=(1, 2), moments=(1,))], RunConfig(), rules
+    ).eval()
     pixels = torch.randint(256, (2, *backbone.preprocessing.shape, 3), dtype=torch.uint8)
     return extractor.features(extractor.normalised(pixels))
 

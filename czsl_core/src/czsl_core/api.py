@@ -153,6 +153,7 @@ def refit(
         resume: Continue the refit in `out`.
         backbone, device, precision, overrides, plugins: As in `load_run`.
     """
+    from czsl_core.runs.deployment import deployment_class
     from czsl_core.runs.folder import RunFolder
 
     refuse_other_keys(overrides or {}, ("backbone", "runtime", *["data"] * (data is not None)))
@@ -160,9 +161,8 @@ def refit(
     add_plugins(plugins)
     settings = resolve_layers(_on_this_machine(source, backbone, device, precision, overrides))
     _check_code(source, settings)
-    changes = registry().function("refit_settings", "A refit")(
-        source, settings, None if data is None else data_path(data), overrides or {}
-    )
+    table = None if data is None else Path(data_path(data))
+    changes = deployment_class("A refit").refit_settings(source, settings, table, overrides or {})
     changed = resolve_layers([_layer_of(settings), Layer(nest(changes))])
     return run(changed, out=out, resume=resume, precision=precision)
 
@@ -180,15 +180,14 @@ def _open_finished(
     folder: "RunFolder", settings: Settings, layers: list[Layer], device: Any
 ) -> "Run":
     """Open a finished run on a resume, after checking that its data and backbone still match."""
-    from czsl_core.data.loading import load_dataset
-    from czsl_core.runs.provenance import check_data
+    from czsl_core.data.provider import data_provider
     from czsl_core.runs.stored_settings import is_location
 
     data, flat = settings.config.data, settings.flat()
     moved = flat["data.path"] != folder.info["settings"]["data.path"]
     named = any("data" in layer.values for layer in layers) and not folder.info["source_run"]
     if named and (moved or (data.path and data.path.exists())):
-        check_data(folder.dataset, load_dataset(data))
+        data_provider().reopen(folder, data)  # It refuses other photos or labels.
     folder.checkpoint.unlink(missing_ok=True)
     places = {k: v for k, v in flat.items() if k.startswith("backbone.") and is_location(k)}
     run = load_run(folder.path, backbone=flat["parts.backbone"], device=device, overrides=places)
@@ -293,7 +292,7 @@ def _resolved(layers: list[Layer]) -> Settings:
 
     settings = resolve_layers(layers)
     for cls in callback_classes():
-        cls.enabled(settings)
+        cls.validate(settings)
     return settings
 
 

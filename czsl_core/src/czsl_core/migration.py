@@ -6,12 +6,28 @@ docs/runs.md says how the formats differ, and the tests keep a stored run of eac
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from czsl_core.common.options import NONE, flatten, merge, nest
+from czsl_core.common.options import NONE, flatten, merge, nest, without
 
 FORMAT = 4
 """The format that this czsl writes."""
+
+
+@dataclass(frozen=True)
+class StoredRules:
+    """How a run's weights were trained to see a photo. No flag or recipe sets these."""
+
+    map_version: int = 3
+    """Before 3, tokens that a part appends are taken for patches. In 1, all parts also read their
+    feature maps on the finest grid that any asks for."""
+    colour_profiles: bool = True
+    """Whether a photo's colour profile is applied. Format 1 ignored it."""
+
+
+RETIRED_SETTINGS = {"data.version": 3, "tuning.map_version": 3, "tuning.resize_first": True}
+"""Settings that formats 2 and 3 had, each with the value that czsl now always follows."""
 
 _AUGMENTATIONS = ("random_flip", "random_perspective", "random_rotation")
 _FORMAT_1_SETTINGS = {
@@ -39,57 +55,85 @@ _FORMAT_1_ADAPTER = re.compile(
 _ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
 
 
-def recipe(tables: Mapping[str, Any], run_format: int | None = None) -> Mapping[str, Any]:
-    """Add to a recipe that an earlier czsl wrote the values of the settings that came later.
+def recipe(tables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a recipe in today's settings, without the `RETIRED_SETTINGS`."""
+    if _is_of_format_1_or_2(tables):
+        flat = flatten(tables)
+        optional = [key for key, (_, value) in _NOW_IN_PLUGINS.items() if flat.get(key) == value]
+        tables = {**_settings(tables, None), "optional": optional}
+    return _without_retired(tables)
 
-    Such a recipe has a table of `versions` and no list of `optional` settings. Any other is
-    returned as it is. Without the `run_format` of its run, its settings show the format.
-    """
+
+def _without_retired(tables: Mapping[str, Any]) -> dict[str, Any]:
+    data = tables.get("data")
+    # Before version 3, this value meant that no column was named, and not that none be used.
+    if isinstance(data, dict) and data.get("version") in (1, 2):
+        is_unset = data.get("group_column") in (None, NONE)
+        tables = merge(tables, {"data": {"group_column": "auto"}} if is_unset else {})
+    return without(tables, RETIRED_SETTINGS)
+
+
+def retired_settings(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the `RETIRED_SETTINGS` that a recipe has at a value which no longer holds."""
+    if _is_of_format_1_or_2(tables):
+        tables = _settings(tables, None)
+    return _outdated(flatten(tables))
+
+
+def _outdated(flat: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: flat[key] for key, now in RETIRED_SETTINGS.items() if flat.get(key, now) != now}
+
+
+def _is_of_format_1_or_2(tables: Mapping[str, Any]) -> bool:
+    """Return whether czsl wrote this recipe before it listed the `optional` settings."""
     is_whole = all(isinstance(tables.get(name), dict) for name in ("versions", "tuning", "data"))
-    if not is_whole or "optional" in tables:
-        return tables
-    flat = flatten(tables)
-    optional = [key for key, (_, default) in _NOW_IN_PLUGINS.items() if flat.get(key) == default]
-    return {**_settings(tables, run_format), "optional": optional}
+    return is_whole and "optional" not in tables
 
 
 def _settings(tables: Mapping[str, Any], run_format: int | None) -> dict[str, Any]:
+    """Return the settings of format 1 or 2 as format 3 has them."""
     text = json.dumps(tables, default=str)
     for name, package in _MOVED.items():  # A recipe has it where another package claims the name.
         text = text.replace(f'"czsl_core/{name}"', f'"{package}/{name}"')
     tables = json.loads(text)
     if any(map(tables["tuning"].get, _AUGMENTATIONS)):
         tables = merge({"tuning": {"resize_first": False}}, tables)
-    if (guess := 2 if "version" in tables["data"] else 1) == 1:
+    implied_format = 2
+    if "version" not in tables["data"]:
+        implied_format = 1
         tables = merge(_FORMAT_1_SETTINGS, tables)
-    return merge({"tuning": {"map_version": run_format or guess}}, tables)
+    return merge({"tuning": {"map_version": run_format or implied_format}}, tables)
 
 
 def run_info(info: dict[str, Any]) -> dict[str, Any]:
     """Complete the content of a run.json. Its "format" stays the one that was stored."""
     if not is_earlier(info):
         return info
-    lacking = {
+    settings = flatten(_settings(nest(info["settings"]), info["format"]))
+    rules = StoredRules(settings["tuning.map_version"], settings["data.version"] > 1)
+    lacking: dict[str, Any] = {
         "has_words": any(part["kind"] == "words" for part in info["parts"]),
         "score_weights": {},
-        "fixed_biases": bool(info["settings"].get("train.folds")),
-        "source_run": info["settings"].get("train.refit_of"),
+        "fixed_biases": bool(settings.get("train.folds")),
+        "source_run": settings.get("train.refit_of"),
         "checksums": {},
         "plugin_files": {},
         "plugin_settings": {key: package for key, (package, _) in _NOW_IN_PLUGINS.items()},
         "earlier_settings": [],
     }
-    parts = [
-        part | {"package": _MOVED[part["name"]]}
-        if part["package"] == "czsl_core" and part["name"] in _MOVED
-        else part
-        for part in info["parts"]
-    ]
-    return (
-        lacking
-        | info
-        | {"parts": parts, "settings": flatten(_settings(nest(info["settings"]), info["format"]))}
-    )
+    changed = {
+        "parts": [_in_its_package(part) for part in info["parts"]],
+        "settings": flatten(_without_retired(nest(settings))),
+        "rules": asdict(rules),
+        "retired_settings": _outdated(settings),
+    }
+    return lacking | info | changed
+
+
+def _in_its_package(part: dict[str, Any]) -> dict[str, Any]:
+    if part["package"] == "czsl_core" and part["name"] in _MOVED:
+        return part | {"package": _MOVED[part["name"]]}
+    return part
 
 
 def is_earlier(info: Mapping[str, Any]) -> bool:
@@ -97,11 +141,14 @@ def is_earlier(info: Mapping[str, Any]) -> bool:
     return bool(info["format"] < FORMAT)
 
 
-def split(content: dict[str, Any]) -> dict[str, Any]:
-    """Complete the content of a split.json."""
+def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Complete the content of a split.json, given its run's flat `settings`."""
     lists = "columns", "attribute_columns", "other_attributes", "former_pairs", "groups"
     tables = "former_photos", "group_names", "titles"
-    return {**dict.fromkeys(lists, ()), **{key: {} for key in tables}, **content}
+    lacking: dict[str, Any] = dict.fromkeys(lists, ())
+    lacking |= {key: {} for key in tables}
+    lacking["is_drawn"] = bool(settings.get("data.split_seed") or settings.get("data.resplit"))
+    return lacking | content
 
 
 def tensors(name: str, stored: dict[str, Any]) -> dict[str, Any]:

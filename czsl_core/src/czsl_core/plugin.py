@@ -34,4 +34,11 @@ def czsl_register() -> list[Registration]:
         Registration("command", name, f"czsl_core.cli.commands.{name}:command", text)
         for name, text in _COMMANDS.items()
     ]
-    return parts + commands
+    demo = Registration(
+        "data-provider",
+        "demo",
+        "czsl_core.data.provider:DemoProvider",
+        "Has only the demo set.",
+        default_rank=1,
+    )
+    return [*parts, *commands, demo]

@@ -28,7 +28,7 @@ class LabelIds:
     """Finds a label's id from any spelling of it."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        # A run of data version 1 may have two labels of one key.
+        # A run of format 1 may have two labels of one key.
         self.ids = {
             key(name): i for key in (label_key, plain_name) for i, name in enumerate(labels)
         }

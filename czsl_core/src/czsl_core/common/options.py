@@ -1,6 +1,6 @@
 """The base of every group of settings, and its validation with messages that name the key."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -136,3 +136,14 @@ def merge(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(merged[key], value) if both else value
     return merged
+
+
+def without(tables: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    """Return a recipe's tables without the settings TABLE.NAME in `keys`."""
+    kept = dict(tables)
+    for table, _, name in (key.partition(".") for key in keys):
+        if isinstance(kept.get(table), dict):
+            kept[table] = {key: value for key, value in kept[table].items() if key != name}
+            if not kept[table]:
+                del kept[table]
+    return kept

@@ -100,11 +100,6 @@ class DataSettings(Options):
     skip_bad_photos: bool = Field(
         default=False, description="Go on without missing or corrupt photos."
     )
-    version: Literal[1, 2, 3] = Field(
-        default=3,
-        description="The rules by which data is read and split. A run keeps its own. "
-        "docs/data.md has the differences.",
-    )
     split_of: LocalPath | None = Field(
         default=None, description="A run whose photos keep the split they had. `--from` sets it."
     )
@@ -126,24 +121,13 @@ class DataSettings(Options):
                 return values | {"image_folder": beside}
         return values
 
-    def under_current_rules(self) -> "DataSettings":
-        """Return these settings for data that is new to the run that stored them."""
-        current = DataSettings().version
-        if self.version == current:
-            return self
-        return self.model_copy(
-            update={"version": current, "group_column": self.group_column or AUTO}
-        )
-
     def is_missing(self, label: str) -> bool:
         """Return whether a cell or a folder's name stands for no label."""
         return not label.strip() or label_key(label) in _keys_of(self.missing)
 
 
 DATA_FLAGS = [
-    name
-    for name in DataSettings.model_fields
-    if name not in ("path", "version", "split_of", "earlier_photos")
+    name for name in DataSettings.model_fields if name not in ("path", "split_of", "earlier_photos")
 ]
 """The data settings that have a flag of their name."""
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from czsl_core.common.names import in_column
 from czsl_core.data.photos import BadPhoto, digest_of, open_photo
+from czsl_core.data.vocabulary import Vocabulary
 
 SPLITS = ("train", "val", "test")
 
@@ -59,7 +59,17 @@ class Dataset:
     titles: Mapping[str, str] = field(default_factory=dict)
     """The titles of the table's columns, by role."""
     is_drawn: bool = field(default=False, compare=False)
-    """Whether the split seed had a part in the split. It is not stored."""
+    """Whether the split seed had a part in the split."""
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The labels, with the attributes in their columns."""
+        if self.columns:
+            column_of = np.array(self.attribute_columns, np.int64)
+            return Vocabulary(self.attributes, self.objects, self.columns, column_of)
+        title = self.titles.get("attribute", "")
+        column_of = np.zeros(len(self.attributes), np.int64)
+        return Vocabulary(self.attributes, self.objects, (title,), column_of)
 
     def splits_by_digest(self) -> dict[str, str]:
         """Return each photo's split, `former_photos` included. Of several, the first counts."""
@@ -95,13 +105,9 @@ class Dataset:
     @cached_property
     def attribute_cells(self) -> tuple[tuple[str, str], ...]:
         """[A] the title of each attribute's column, or "", and the attribute as a cell has it."""
-        if not self.columns:
-            return tuple((self.titles.get("attribute", ""), name) for name in self.attributes)
-        columns = [self.columns[index] for index in self.attribute_columns]
-        return tuple(
-            (column, name.removesuffix(in_column("", column)))
-            for column, name in zip(columns, self.attributes, strict=True)
-        )
+        vocabulary = self.vocabulary
+        titles = [vocabulary.columns[column] for column in vocabulary.column_of]
+        return tuple(zip(titles, vocabulary.cells, strict=True))
 
     def others_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the `other_attributes` [n, K] of the rows `ids`, padded with -1. K may be 0."""

@@ -1,12 +1,11 @@
-"""Loading the data that the settings name. A plugin reads and splits all but the demo set."""
+"""Loading the data that the settings name."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from czsl_core.data import demo
 from czsl_core.data.data_format import DataSettings, Records
 from czsl_core.data.dataset import Dataset
-from czsl_core.plugins.registry import registry
+from czsl_core.data.provider import data_provider
+from czsl_core.data.scan import DataScan
 
 
 def load_dataset(settings: DataSettings) -> Dataset:
@@ -15,14 +14,12 @@ def load_dataset(settings: DataSettings) -> Dataset:
     Returns:
         A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
     """
-    if settings == DataSettings() and not registry().named("function", "load_dataset"):
-        return demo.dataset()
-    return registry().function("load_dataset", "Reading data")(settings)
+    return data_provider().load(settings)
 
 
-def scan_data(settings: DataSettings) -> Any:
-    """Read the data as `load_dataset` does, and return a `czsl_data.DataScan` of faults."""
-    return registry().function("scan_data", "Reading data")(settings)
+def scan_data(settings: DataSettings) -> DataScan:
+    """Read the data as `load_dataset` does, and return its faults instead of raising."""
+    return data_provider().scan(settings)
 
 
 def build_dataset(records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
@@ -35,4 +32,4 @@ def build_dataset(records: Records, digests: Sequence[str], settings: DataSettin
         digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
         settings: How to draw what the records lack of a split.
     """
-    return registry().function("build_dataset", "Reading data")(records, digests, settings)
+    return data_provider().build(records, digests, settings)

@@ -27,6 +27,7 @@ def as_json(dataset: Dataset) -> dict[str, Any]:
         "groups": dataset.groups,
         "group_names": dict(dataset.group_names),
         "titles": dict(dataset.titles),
+        "is_drawn": dataset.is_drawn,
     }
 
 
@@ -51,4 +52,5 @@ def from_json(split: dict[str, Any]) -> Dataset:
             digest: tuple(map(tuple, each)) for digest, each in split["group_names"].items()
         },
         titles=split["titles"],
+        is_drawn=split["is_drawn"],
     )

@@ -1,7 +1,6 @@
 """The pass through the backbone's frozen part, by torch or by an engine."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
@@ -10,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core.extensions.engine import Engine
-from czsl_core.features.pixels import drawn_pixels, preprocess
+from czsl_core.features.engines import compiled_pass
+from czsl_core.features.pixels import preprocess
 from czsl_core.model.extractor import FeatureExtractor, as_stored
 from czsl_core.parts.records import PIXELS, Activations
-from czsl_core.plugins.registry import registry
 from czsl_core.runtime.runtime import Runtime
 
 Raw = dict[str, Tensor]
@@ -33,16 +32,6 @@ def frozen_activations(
         return extractor.advance(inputs, depth).apply(
             lambda each: as_stored(each).float().contiguous()
         )
-
-
-def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
-    """Return the engine for this many photos, or None for torch."""
-    is_asked = (
-        runtime.settings.engine not in ("auto", "torch") or runtime.settings.precision == "int8"
-    )
-    if not (is_asked or registry().named("function", "choose_engine")):
-        return None
-    return registry().function("choose_engine", "An engine, or int8,")(runtime, photos)
 
 
 class FrozenPass:
@@ -68,8 +57,7 @@ class FrozenPass:
     def start_engine(self) -> None:
         """Compile the backbone, unless that has been done for this extractor."""
         if self.engine is not None:
-            start = registry().function("start_engine", "An engine")
-            self._compiled = start(self, partial(drawn_pixels, self.preprocessing))
+            self._compiled = compiled_pass(self.engine, self.extractor, self.depth, self.runtime)
 
     def resized(self, photo: Image.Image) -> NDArray[np.uint8]:
         """Return an RGB photo's pixels [H, W, 3] at the backbone's input size."""

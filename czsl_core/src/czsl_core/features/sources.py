@@ -11,7 +11,8 @@ from torch import Tensor
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.extensions.photo_transform import PhotoTransform
-from czsl_core.features.frozen import FrozenPass, Raw, choose_engine
+from czsl_core.features.engines import choose_engine
+from czsl_core.features.frozen import FrozenPass, Raw
 from czsl_core.features.pixels import preprocess
 from czsl_core.features.prefetch import prefetch
 from czsl_core.features.store import FeatureStore

@@ -125,10 +125,10 @@ def assemble(
             by_kind[choice.kind] = parts[part_key(choice)]
     encoder_first = sorted(parts.values(), key=lambda part: part.kind != "encoder")
     needs = [part.needs() for part in encoder_first]
-    if settings.config.tuning.map_version == 1:
+    if settings.rules.map_version == 1:
         finest = max((n.grid for n in needs if n.depths), key=lambda g: g or math.inf, default=None)
         needs = [replace(each, grid=finest) for each in needs]
-    extractor = FeatureExtractor(backbone, needs, settings.config)
+    extractor = FeatureExtractor(backbone, needs, settings.config, settings.rules)
     return Model(extractor, parts, context).eval()
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from czsl_core.common.errors import UserError
+from czsl_core.migration import StoredRules
 from czsl_core.model.frozen_linear import speed_up_frozen_layers
 from czsl_core.model.stored_names import stored_names
 from czsl_core.model.tuning import tune
@@ -21,6 +22,7 @@ from czsl_core.settings.schema import RunConfig
 
 _SLICE_VALUES = 5 * 2**18
 """On a CPU, the most values in the state of the photos that pass the blocks together."""
+_TODAY = StoredRules()
 
 
 def as_stored(tensor: Tensor) -> Tensor:
@@ -30,7 +32,13 @@ def as_stored(tensor: Tensor) -> Tensor:
 
 
 class FeatureExtractor(nn.Module):
-    def __init__(self, backbone: Backbone, needs: Sequence[Needs], config: RunConfig) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        needs: Sequence[Needs],
+        config: RunConfig,
+        rules: StoredRules = _TODAY,
+    ) -> None:
         """Wrap a backbone. If `needs` ask for one depth on several grids, the first is default."""
         super().__init__()
         self.backbone = backbone
@@ -52,10 +60,10 @@ class FeatureExtractor(nn.Module):
             for depth in depths
         }
         self.tokens = any(each.tokens for each in needs)
-        if config.tuning.map_version > 2:
+        if rules.map_version > 2:
             with torch.random.fork_rng(devices=[]):  # An attached module may draw dropout masks.
                 backbone._find_added_tokens()
-        self.true_colour = config.data.version > 1
+        self.true_colour = rules.colour_profiles
         statistics = torch.tensor([backbone.preprocessing.mean, backbone.preprocessing.std])
         self.pixel_statistics = nn.Buffer(statistics, persistent=False)
         self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"

@@ -32,7 +32,8 @@ PART_KINDS = (
 KINDS = (
     *PART_KINDS,
     *("data", "splitter", "recipe", "sweep", "callback"),
-    *("command", "method", "function", "section", "tracker", "engine"),
+    *("command", "method", "section", "tracker", "engine"),
+    *("data-provider", "deployment", "check"),
 )
 
 TEXT_TOWER = "text-tower"
@@ -68,8 +69,8 @@ class Registration:
     """A backbone's traits, such as `TEXT_TOWER`. For another part, those that it needs in order to
     be the default."""
     default_rank: int = 0
-    """Above 0, it is offered as the default backbone, label encoder, word source or filter. The
-    highest rank wins."""
+    """Above 0, it is offered as the default backbone, label encoder, word source, filter, data
+    provider or deployment. The highest rank wins."""
     default_labels: str | None = None
     """The label encoder of a run on this backbone that names none."""
     untrained_recipe: str | None = None

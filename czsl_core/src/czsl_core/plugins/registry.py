@@ -207,11 +207,13 @@ class Registry:
             offered, key=lambda e: (-e.registration.default_rank, e.package not in self.shipped)
         )
 
-    def function(self, name: str, purpose: str) -> Any:
-        """Return the function that a plugin provides as `name`. `purpose` begins the error."""
-        if not self.named("function", name):
-            raise UserError(f"{purpose} needs a plugin that is missing.{self.advice()}")
-        return self.find("function", self.qualify_name("czsl_core", "function", name)).load()
+    def missing_package(self, package: str, who: str) -> UserError:
+        """Return the error for something that needs a package which is absent or failed to load."""
+        if package in self.failures:
+            return UserError(
+                f"{who} needs {package}, which failed to load ({self.failures[package]})."
+            )
+        return UserError(f"{who} needs {package}, which is not installed. {INSTALL_ADVICE}")
 
     def flags(self) -> dict[str, Setting]:
         """Return the plugins' settings that have a flag, by their Python keywords."""

@@ -68,8 +68,12 @@ class Callback:
 
     @classmethod
     def enabled(cls, settings: Settings) -> bool:
-        """Return whether a run with these settings has the callback. Raise to refuse them."""
+        """Return whether a run with these settings has the callback."""
         return True
+
+    @classmethod
+    def validate(cls, settings: Settings) -> None:
+        """Raise `UserError` to refuse a run's settings. It is called even where not `enabled`."""
 
     @classmethod
     def configure(cls, request: Request) -> Sequence[Mapping[str, Any]]:
@@ -141,4 +145,7 @@ def callback_classes(settings: Settings | None = None) -> list[type[Callback]]:
 
 
 def build_callbacks(settings: Settings) -> list[Callback]:
-    return [cls(settings) for cls in callback_classes(settings) if cls.enabled(settings)]
+    classes = callback_classes(settings)
+    for cls in classes:
+        cls.validate(settings)
+    return [cls(settings) for cls in classes if cls.enabled(settings)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from czsl_core.common.errors import UserError
 from czsl_core.data.dataset import Dataset
+from czsl_core.data.provider import data_provider
 from czsl_core.evaluation.loop import Results
 from czsl_core.model.assembly import (
     build_adaptation,
@@ -59,9 +60,8 @@ def evaluate_again(
     if data_keys is None:
         folder.require_held_out("be scored on, unless you give others with --data")
     else:
-        read = registry().function("photos_to_score", "Reading data")
-        job.scored = scored = read(folder, settings.config.data, data_keys)
-        job.dataset = scored.known
+        job.scored = data_provider().for_evaluation(folder, settings.config.data, data_keys)
+        job.dataset = job.scored.known
     with job.runtime.working():
         if other_words or job.words is None:
             job.words = look_up_words(settings, own, job.model.extractor.backbone)

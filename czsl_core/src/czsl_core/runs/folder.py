@@ -21,7 +21,7 @@ from czsl_core.common.tensor_files import read_tensors
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.stored_split import as_json, from_json
 from czsl_core.evaluation.loop import Results
-from czsl_core.migration import FORMAT
+from czsl_core.migration import FORMAT, StoredRules
 from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import WordVectors
 
@@ -83,6 +83,16 @@ class RunFolder:
             )
         return migration.run_info(info)
 
+    @property
+    def rules(self) -> StoredRules:
+        """How the run's weights were trained to see a photo."""
+        return StoredRules(**self.info["rules"])
+
+    @property
+    def is_earlier_format(self) -> bool:
+        """Whether an earlier release of czsl stored the run."""
+        return migration.is_earlier(self.info)
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """The metrics by split and world, from metrics.json."""
@@ -96,7 +106,7 @@ class RunFolder:
     @cached_property
     def dataset(self) -> Dataset:
         """The run's photos, labels and splits, from split.json."""
-        return from_json(migration.split(self.read("split.json")))
+        return from_json(migration.split(self.read("split.json"), self.info["settings"]))
 
     @cached_property
     def words(self) -> WordVectors | None:

@@ -1,7 +1,7 @@
 """`Job`: a model with its settings, data and device."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -10,8 +10,9 @@ from torch import Tensor
 from czsl_core.data.dataset import Dataset, ScoredData
 from czsl_core.evaluation.bias import Rule
 from czsl_core.evaluation.loop import EvaluationLoop
+from czsl_core.features.engines import choose_engine
 from czsl_core.features.filling import feature_source
-from czsl_core.features.frozen import FrozenPass, choose_engine
+from czsl_core.features.frozen import FrozenPass
 from czsl_core.features.sources import FeatureSource
 from czsl_core.model.assembly import assemble, assemble_fresh, build_backbone, rate_feasibility
 from czsl_core.model.model import Model
@@ -21,6 +22,8 @@ from czsl_core.runs.folder import RunFolder, check_file_name
 from czsl_core.runs.provenance import state_versions
 from czsl_core.runs.stored_settings import stored_settings
 from czsl_core.runtime.runtime import Runtime
+from czsl_core.settings.layers import Layer, flag_layers
+from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.trainer import Trainer
@@ -76,6 +79,11 @@ class Job:
         dataset = self.scored.dataset if self.scored else self.dataset
         present = [split for split in ("val", "test") if len(dataset.ids(split))]
         return present if self.settings.config.evaluation.test else present[:1]
+
+    def settings_with(self, overrides: Mapping[str, Any], **flags: Any) -> Settings:
+        """Return the job's settings with these `--set` values and flags laid over them."""
+        layers = [Layer(self.settings.to_dict()), *flag_layers(flags, overrides)]
+        return replace(resolve_layers(layers), rules=self.settings.rules)
 
     def store(self, name: str, content: Any) -> None:
         """Keep a file in the run's folder, with a checksum. `job.folder.read(name)` returns it.

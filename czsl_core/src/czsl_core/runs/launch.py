@@ -1,23 +1,23 @@
 """Making a run, from the start or from a checkpoint: load, build, fit, evaluate, store."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from czsl_core import migration
-from czsl_core.common.errors import UserError
 from czsl_core.common.files import write_text
 from czsl_core.common.process_state import restored_generators
+from czsl_core.data.changes import data_change
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.loading import load_dataset
+from czsl_core.data.provider import data_provider
 from czsl_core.evaluation.bias import too_few_to_choose
 from czsl_core.evaluation.loop import Results
 from czsl_core.model.assembly import assemble, build_backbone, look_up_words
 from czsl_core.model.model import Model
-from czsl_core.plugins.registry import registry
 from czsl_core.runs.callback import Callback, build_callbacks
 from czsl_core.runs.evaluation import FinalEvaluation
 from czsl_core.runs.folder import RunFolder, RunWriter
@@ -28,7 +28,6 @@ from czsl_core.runs.probe import PROBE_FILE, Probe
 from czsl_core.runs.provenance import (
     check_backbone,
     check_data,
-    data_change,
     describe,
     mark_mixed_code,
     state_versions,
@@ -83,24 +82,22 @@ def launch(
             job.store(PROBE_FILE, probe.measure())
             _store(job, folder, results)
     runtime.wait()
-    return Job(settings, (done := RunFolder(path)).dataset, job.model, runtime, done, job.words)
+    finished = RunFolder(path)
+    return Job(job.settings, finished.dataset, job.model, runtime, finished, job.words)
 
 
 def _load(
     settings: Settings, folder: RunFolder, callbacks: Sequence[Callback], repeated: RunFolder | None
 ) -> Dataset:
     data = settings.config.data
-    try:
-        supplied = filter(None, (callback.load_dataset() for callback in callbacks))
-        dataset = next(supplied, None) or load_dataset(data)
-        if folder.holds_work:
-            check_data(folder.dataset, dataset)
-    except UserError as error:
-        if not (folder.holds_work and migration.is_earlier(folder.info)):
-            raise
-        # Tables are now read in ways that its release did not know.
-        dataset = registry().function("run_dataset", "Reading data")(folder, data)
-        logger.warning(f"Going on with the photos and labels that the run began with. {error}")
+    supplied = filter(None, (callback.load_dataset() for callback in callbacks))
+    dataset = next(supplied, None)
+    if dataset is None and folder.holds_work:
+        dataset = data_provider().reopen(folder, data)
+    elif dataset is None:
+        dataset = data_provider().load(data)
+    elif folder.holds_work:
+        check_data(folder.dataset, dataset)
     for callback in callbacks:
         callback.check_dataset(dataset)
     if repeated and (change := data_change(repeated.dataset, dataset)):
@@ -127,6 +124,7 @@ def _build(
     if earlier:
         check_backbone(earlier, backbone)
         check_plugin_files(earlier)
+        settings = replace(settings, rules=earlier.rules)
     if earlier and labels(earlier.dataset) == labels(dataset):
         words = earlier.words
     else:
@@ -153,6 +151,7 @@ def _begin(
     job.checkpoint.versions = state_versions(info)
     if begun := folder.holds_work:
         mark_mixed_code(info, folder)
+        _leave_retired_settings(folder, runtime)
         info["earlier_settings"] = folder.info["earlier_settings"]
         if changed := arithmetic_changes(folder.info["settings"], settings):
             info["earlier_settings"].append({"until_epoch": len(job.checkpoint.history), **changed})
@@ -170,6 +169,16 @@ def _begin(
         f"{_parameters(job.model)['trained']:,} weights that learn; "
         f"on {runtime.device} in {runtime.settings.precision}{processes}."
     )
+
+
+def _leave_retired_settings(folder: RunFolder, runtime: Runtime) -> None:
+    """Prepare a stopped run of an earlier format to continue without its retired settings."""
+    retired = folder.info["retired_settings"]
+    if "tuning.resize_first" in retired:
+        logger.warning("From here on, training photos are resized before they are augmented.")
+    if "data.version" in retired and folder.scratch.exists() and runtime.is_main:
+        logger.warning("The run's folds were drawn by earlier rules, and are trained again.")
+        shutil.rmtree(folder.scratch)
 
 
 def _fit(job: Job, callbacks: Sequence[Callback], probe: Probe) -> None:

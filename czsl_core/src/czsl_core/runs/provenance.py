@@ -3,11 +3,13 @@
 import hashlib
 import platform
 import sys
+from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
 from czsl_core.common.code_digest import code_digest
 from czsl_core.common.errors import UserError
+from czsl_core.data.changes import data_change
 from czsl_core.data.dataset import Dataset
 from czsl_core.model.assembly import part_key
 from czsl_core.parts.backbone import Backbone
@@ -40,6 +42,8 @@ def describe(settings: Settings, backbone: Backbone) -> dict[str, Any]:
     return {
         "parts": parts,
         "settings": settings.flat(),
+        "rules": asdict(settings.rules),
+        "retired_settings": {},
         "plugin_settings": {key: package for key, (_, package) in registry().settings.items()},
         "backbone_digest": backbone.digest,
         "versions": {"python": platform.python_version(), **versions},
@@ -109,10 +113,3 @@ def check_data(stored: Dataset, found: Dataset) -> None:
     """Raise `UserError` if photos, labels or splits differ. The whole folder may have moved."""
     if change := data_change(stored, found):
         raise UserError(f"The data has changed since the run began. {change}")
-
-
-def data_change(stored: Dataset, found: Dataset) -> str:
-    """Return sentences on how two datasets differ, or "". Only a plugin reads data that can."""
-    if stored.digests == found.digests and not registry().named("function", "data_change"):
-        return ""
-    return registry().function("data_change", "Comparing data")(stored, found)

@@ -2,25 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from czsl_core.common.errors import UserError
+from czsl_core.common.errors import UserError, did_you_mean
 from czsl_core.common.options import flatten
 from czsl_core.common.progress import restored_reporting
 from czsl_core.data.dataset import Dataset
+from czsl_core.data.provider import data_provider
 from czsl_core.features.frozen import frozen_activations
 from czsl_core.features.pixels import preprocess
 from czsl_core.model.assembly import assemble, build_backbone
 from czsl_core.parts.records import Candidates, Embeddings, Features
 from czsl_core.plugins.registry import registry
+from czsl_core.runs.answers import Answer
 from czsl_core.runs.callback import build_callbacks
+from czsl_core.runs.deployment import (
+    DataFrame,
+    Deployment,
+    NewWordOptions,
+    Pair,
+    Photos,
+    PredictOptions,
+    TableOptions,
+    deployment_class,
+)
 from czsl_core.runs.evaluation import evaluate_again
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.job import Job
@@ -28,17 +41,14 @@ from czsl_core.runs.plugin_files import check_plugin_files
 from czsl_core.runs.probe import PROBE_FILE, Probe
 from czsl_core.runs.provenance import check_backbone, state_versions
 from czsl_core.runtime.runtime import Runtime
-from czsl_core.settings.layers import Layer, Named, data_path, flag_layers, refuse_other_keys
-from czsl_core.settings.resolve import resolve_layers
+from czsl_core.settings.layers import Named, data_path, refuse_other_keys
 from czsl_core.settings.settings import Settings
+
+FrameT = TypeVar("FrameT", bound=DataFrame)
 
 
 class Run:
-    """A trained model, as `run` and `load_run` return it.
-
-    Plugins add methods to it. In the bundle: `predict`, `stream`, `predict_into`, `predict_table`,
-    `search` and `calibrate`.
-    """
+    """A trained model, as `run` and `load_run` return it."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -116,8 +126,8 @@ class Run:
             raise UserError("Flags on how to read data need --data.")
         given = None if data is None else {k.removeprefix("data.") for k in flatten(overrides)}
         if data is not None:
-            adapt = registry().function("overrides_for_data", "Reading data")
-            overrides = adapt(self.settings.config.data, data_path(data), overrides)
+            stored = self.settings.config.data
+            overrides = data_provider().overrides_for(stored, Path(data_path(data)), overrides)
         flags |= {"evaluator": evaluator, "top_k": top_k, "words": words}
         flags |= {"feasibility": feasibility, "filter": filter, "adaptation": adaptation}
         settings = self.settings_with(overrides, **flags)
@@ -125,21 +135,176 @@ class Run:
 
     def settings_with(self, overrides: Mapping[str, Any], **flags: Any) -> Settings:
         """Return the run's settings with these `--set` values and flags laid over them."""
-        return resolve_layers([Layer(self.settings.to_dict()), *flag_layers(flags, overrides)])
+        return self.job.settings_with(overrides, **flags)
 
-    def __getattr__(self, name: str) -> Any:
-        """Return a method that a plugin registers, such as `predict`."""
-        if name.startswith("_") or not registry().named("method", name):
-            raise AttributeError(f"Run has no attribute '{name}'.{registry().advice()}")
-        spec = registry().qualify_name("czsl_core", "method", name)
-        return MethodType(registry().find("method", spec).load(), self)
+    @overload
+    def predict(self, photos: FrameT, **options: Unpack[PredictOptions]) -> FrameT: ...
+
+    @overload
+    def predict(
+        self,
+        photos: Photos,
+        top_k: int = 5,
+        *,
+        cache: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> list[Answer]: ...
+
+    def predict(
+        self,
+        photos: Any,
+        top_k: int | None = None,
+        *,
+        cache: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> Any:
+        """Predict the best pairs for each photo.
+
+        Args:
+            photos: Files, folders, files' bytes, PIL images, RGB arrays and tensors, or a
+                DataFrame.
+            top_k: How many pairs to return per photo: 5 by default. A table's row gets one.
+            cache: Keep the files' embeddings in the cache, and use those that it has.
+            options: The candidates, the bias and the precision to accept at.
+
+        Returns:
+            One `Answer` per photo, in order. A file that cannot be read gets an `error`. For a
+            DataFrame, the DataFrame of `predict_table`.
+        """
+        _refuse_unknown(options, PredictOptions)
+        if not isinstance(photos, DataFrame):
+            return self._deployment.predict(photos, 5 if top_k is None else top_k, cache, options)
+        if cache:
+            raise UserError("`cache` is for photos, and not for a table.")
+        if top_k not in (None, 1):
+            raise UserError(
+                f"A table's row gets one answer, so top_k cannot be {top_k}. For several pairs, "
+                "give the photos themselves, as in predict(frame['image'], top_k)."
+            )
+        return self.predict_table(photos, **options)
+
+    __call__ = predict
+
+    def stream(
+        self,
+        photos: Photos,
+        top_k: int = 5,
+        *,
+        shared: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> Iterator[Answer]:
+        """Yield the answers of `predict` as they come, holding only a few batches.
+
+        Args:
+            photos: As in `predict`. An iterator is read only as far as it is needed.
+            top_k: How many pairs to return per photo.
+            shared: Divide the work among the processes that torchrun started. Each must give the
+                same photos, and gets every answer.
+            options: As in `predict`.
+        """
+        _refuse_unknown(options, PredictOptions)
+        return self._deployment.stream(photos, top_k, shared, options)
+
+    def predict_into(
+        self,
+        out: str | Path,
+        photos: Photos,
+        top_k: int = 5,
+        *,
+        resume: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> None:
+        """Write the answers to a file as they come. Under torchrun, every process must call it.
+
+        Args:
+            out: A .csv, .jsonl or .parquet file.
+            photos: Files and folders.
+            top_k: How many pairs to write per photo.
+            resume: Add only the photos that `out` lacks.
+            options: As in `predict`.
+
+        Raises:
+            UserError: Some photos could not be read. The others' answers are written first.
+        """
+        _refuse_unknown(options, PredictOptions)
+        self._deployment.predict_into(Path(out).expanduser(), photos, top_k, resume, options)
+
+    @overload
+    def predict_table(
+        self, table: FrameT, out: str | Path | None = None, **options: Unpack[TableOptions]
+    ) -> FrameT: ...
+
+    @overload
+    def predict_table(
+        self,
+        table: str | Path | Any,
+        out: str | Path | None = None,
+        **options: Unpack[TableOptions],
+    ) -> list[dict[str, Any]]: ...
+
+    def predict_table(
+        self, table: Any, out: str | Path | None = None, **options: Unpack[TableOptions]
+    ) -> Any:
+        """Add to each row of a table the labels that it lacks. A product's rows get one answer.
+
+        Args:
+            table: A file, a DataFrame or a Hugging Face dataset.
+            out: A new file to write.
+            options: As in `predict`, with `accept` at 0.9 by default. The others say how to read
+                the table, where not as the run read its own.
+
+        Returns:
+            For a DataFrame, a copy with the added columns. Otherwise, a dict for each row.
+        """
+        file = Path(out).expanduser() if out else None
+        return self._deployment.predict_table(table, file, options)
+
+    def search(
+        self, pair: Pair | Sequence[str], photos: Photos, **options: Unpack[NewWordOptions]
+    ) -> list[Answer]:
+        """Rank photos for a pair, an attribute, an object, or several attributes with an object.
+
+        Args:
+            pair: Seen or unseen, as "red handbags", "red" or ("red", "summer", "handbags").
+            photos: As in `predict`. Files' embeddings are cached.
+            options: Labels to add that have no training photo.
+
+        Returns:
+            One `Answer` per photo: best first, and unreadable ones last. It has a prediction for
+            each attribute, and the sum of their scores ranks it.
+        """
+        _refuse_unknown(options, NewWordOptions)
+        return self._deployment.search(pair, photos, options)
+
+    @restored_reporting()
+    def calibrate(
+        self, data: str | Path | Any = None, *, folds: int | None = None, **flags: Any
+    ) -> None:
+        """Fit the probabilities and the thresholds of `accept`, and store them in the run's folder.
+
+        Args:
+            data: Labelled photos to calibrate on. Those that the run trained on are skipped. By
+                default, or if they are the run's own, its validation photos are used.
+            folds: Without other photos, how many more models to train on other held-out pairs.
+                By default, as many as the run did.
+            flags: How to read `data`, where not as the run did: fields of `DataSettings`.
+        """
+        self._deployment.calibrate(data, folds, flags)
+
+    @cached_property
+    def _deployment(self) -> Deployment:
+        return deployment_class("Prediction")(self.job, self.callbacks)
+
+    if not TYPE_CHECKING:  # Or a type checker would accept any misspelt name.
+
+        def __getattr__(self, name: str) -> Any:
+            """Return a method that a plugin registers under the kind `method`."""
+            if name.startswith("_") or not registry().named("method", name):
+                raise AttributeError(f"Run has no attribute '{name}'.{registry().advice()}")
+            return MethodType(registry().find("method", name).load(), self)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *(entry.name for entry in registry().of_kind("method"))]
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        """Call `predict`."""
-        return self.predict(*arguments, **keywords)
 
     def preprocess(self, photo: Image.Image) -> Image.Image:
         """Return an RGB photo resized and cropped as the backbone sees it."""
@@ -174,6 +339,13 @@ class Run:
         return self.job.model.score(embeddings, candidates)
 
 
+def _refuse_unknown(options: Mapping[str, object], schema: type) -> None:
+    known = schema.__annotations__
+    unknown = sorted(options.keys() - known.keys())
+    if unknown:
+        raise UserError(f"Unknown argument '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
+
+
 def open_run(folder: RunFolder, settings: Settings) -> Run:
     """Load a finished run. Refuse it if the installed code gives other scores than its own did."""
     run = Run(load_job(folder, settings))
@@ -186,7 +358,7 @@ def open_run(folder: RunFolder, settings: Settings) -> Run:
 def load_job(folder: RunFolder, settings: Settings) -> Job:
     """Build a finished run's model, and load its weights."""
     runtime = Runtime.of_run(settings)
-    settings = runtime.applied_to(settings)
+    settings = replace(runtime.applied_to(settings), rules=folder.rules)
     with runtime.working():
         check_plugin_files(folder)
         check_backbone(folder, backbone := build_backbone(settings))

@@ -9,6 +9,7 @@ import torch
 
 from czsl_core.common.process_state import restored_generators
 from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.provider import data_provider
 from czsl_core.features.filling import cache_activations
 from czsl_core.features.sources import PhotoSource
 from czsl_core.model.assembly import assemble, build_backbone
@@ -18,7 +19,6 @@ from czsl_core.parts.backbone import Backbone, Preprocessing
 from czsl_core.parts.records import PIXELS, Needs, WordVectors
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.settings import Settings
-from czsl_core.training.batches import photo_transform
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def fill_cache(runs: Sequence[RunOnData]) -> None:
         runs: The settings of each run, with its dataset.
     """
     cached = [run for run in runs if run[0].config.runtime.cache]
-    cached = [run for run in cached if photo_transform(run[0].config) is None]
+    cached = [run for run in cached if data_provider().photo_transform(run[0].config) is None]
     for on_backbone in _grouped(cached, _backbone_key):
         try:
             for group in _by_preprocessing(on_backbone):
@@ -57,7 +57,7 @@ def _grouped(runs: Sequence[RunOnData], key: Callable[[Settings], str]) -> list[
 def _backbone_key(settings: Settings) -> str:
     """Return what is the same in runs that put the same photos through the same layers."""
     config, backbone = settings.config, settings.of_kind("backbone")[0]
-    photos = config.data.path, config.data.version
+    photos = config.data.path, settings.rules
     arithmetic = config.runtime.device, config.runtime.precision, config.runtime.engine
     return repr((backbone.entry.spec, backbone.options, photos, arithmetic))
 
@@ -105,7 +105,8 @@ def _fill_for(group: Sequence[RunOnData], models: Sequence[RunOnData]) -> None:
             return
         *lower, deepest = sorted(depths)
         needs.append(Needs(states=tuple(lower)))
-        extractor = FeatureExtractor(backbone, needs, settings.config).to(runtime.device).eval()
+        extractor = FeatureExtractor(backbone, needs, settings.config, settings.rules)
+        extractor.to(runtime.device).eval()
         for dataset, ids in _photos_of(group):
             files = PhotoSource(dataset, extractor, deepest, runtime)
             cache_activations(files, ids, str(settings.config.parts.backbone))

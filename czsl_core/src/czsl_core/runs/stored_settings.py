@@ -1,17 +1,18 @@
 """A stored run's settings, and which of them a resume may change."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from czsl_core import migration
 from czsl_core.common.errors import UserError, listed
-from czsl_core.common.options import NONE, flatten, nest
+from czsl_core.common.options import NONE, flatten, nest, without
 from czsl_core.common.shell import shell_words
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.plugin_files import check_plugin_files
 from czsl_core.runs.provenance import qualified_part_names
-from czsl_core.settings.layers import Layer, without
+from czsl_core.settings.layers import Layer
 from czsl_core.settings.recipes import read_recipe
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
@@ -26,8 +27,7 @@ _FINAL_EVALUATION = ("bootstrap", "open_world", "test")
 def stored_layer(folder: RunFolder) -> Layer:
     """Return a run's settings, with parts as PACKAGE/NAME in case another plugin claims NAME."""
     names = qualified_part_names(folder) if folder.begun else {}
-    run_format = folder.info["format"] if folder.begun else None
-    tables = dict(migration.recipe(read_recipe(folder.recipe)[-1], run_format))
+    tables = dict(migration.recipe(read_recipe(folder.recipe)[-1]))
     if folder.begun:
         tables = _without_missing_plugins(folder, _as_trained(folder, tables))
 
@@ -134,4 +134,7 @@ def is_location(key: str) -> bool:
 
 def stored_settings(folder: RunFolder) -> Settings:
     """Return the settings that a run was trained with. Its parts must be installed."""
-    return resolve_layers([stored_layer(folder)])
+    settings = resolve_layers([stored_layer(folder)])
+    if not folder.begun:
+        return settings
+    return replace(settings, rules=folder.rules)

@@ -180,14 +180,3 @@ def refuse_other_keys(overrides: Mapping[str, Any], tables: tuple[str, ...]) -> 
             raise UserError(
                 f"'{key}' cannot be set for a trained run. These tables can: {', '.join(tables)}."
             )
-
-
-def without(tables: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
-    """Return a recipe's tables without the settings TABLE.NAME in `keys`."""
-    kept = dict(tables)
-    for table, _, name in (key.partition(".") for key in keys):
-        if isinstance(kept.get(table), dict):
-            kept[table] = {key: value for key, value in kept[table].items() if key != name}
-            if not kept[table]:
-                del kept[table]
-    return kept

@@ -1,21 +1,24 @@
 """Resolution of setting layers into parts with their options."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import util
 from typing import Any, Literal
 
 from czsl_core import migration
-from czsl_core.common.errors import IncompatibleSettings, UserError
-from czsl_core.common.options import NONE, Options, keys, merge, validated
+from czsl_core.common.errors import IncompatibleSettings, UserError, listed
+from czsl_core.common.options import NONE, Options, keys, merge, validated, without
 from czsl_core.parts.part import Part
 from czsl_core.plugins.hooks import PART_KINDS
 from czsl_core.plugins.registry import Entry, registry
 from czsl_core.settings.compatibility import checked_settings
-from czsl_core.settings.layers import Layer, OptionsTable, combine, without
+from czsl_core.settings.layers import Layer, OptionsTable, combine
 from czsl_core.settings.recipes import find_file, read_recipe, with_packages
 from czsl_core.settings.schema import Parts, RunConfig, config_schema
 from czsl_core.settings.settings import Choice, Settings
+
+logger = logging.getLogger(__name__)
 
 
 class _Optional(Options):
@@ -28,7 +31,7 @@ class _Conditions(Options):
 
 def resolve_layers(layers: list[Layer]) -> Settings:
     defaults = with_packages({"parts": Parts().model_dump(mode="json")}, "czsl_core")
-    layers = [replace(layer, values=migration.recipe(layer.values)) for layer in layers]
+    layers = [_in_todays_settings(layer) for layer in layers]
     layers = [*map(_without_missing_plugins, _with_conditions_met(layers))]
     common, option_tables = combine([Layer(defaults), *layers])
     config = validated(config_schema(), common)
@@ -52,6 +55,17 @@ def resolve_layers(layers: list[Layer]) -> Settings:
         settings,
         config=settings.config.model_copy(update={"parts": _parts_table(settings.choices)}),
     )
+
+
+def _in_todays_settings(layer: Layer) -> Layer:
+    """Migrate an earlier release's recipe. A flag that czsl cannot follow is refused."""
+    retired = migration.retired_settings(layer.values)
+    if retired:
+        names = listed(f"{key}={value}" for key, value in retired.items())
+        if layer.explicit:
+            raise UserError(f"czsl no longer has {names}. Leave it out; see the changelog.")
+        logger.warning(f"The recipe has {names}, which czsl no longer has. Today's rules apply.")
+    return replace(layer, values=migration.recipe(layer.values))
 
 
 def _without_missing_plugins(layer: Layer) -> Layer:

@@ -73,11 +73,6 @@ class Tuning(Options):
         description="`crop` keeps a photo's centre, and `squash` stretches all of it to fit. By "
         "default, `squash` for WIDTHxHEIGHT, and otherwise as the weights were trained.",
     )
-    map_version: Literal[1, 2, 3] = Field(
-        3,
-        description="The rules by which feature maps are read. A run keeps its own. Before 3, "
-        "tokens that a part appends are taken for patches. In 1, all parts read the finest grid.",
-    )
 
     @field_validator("blocks", mode="before")
     @classmethod

@@ -8,6 +8,7 @@ import tomli_w
 
 from czsl_core.common.files import refuse_undecodable
 from czsl_core.common.options import NONE, Options, flatten
+from czsl_core.migration import StoredRules
 from czsl_core.plugins.registry import Entry, registry
 from czsl_core.settings.schema import RunConfig
 
@@ -45,6 +46,8 @@ class Settings:
     """The paths whose image embeddings a score, a loss or a part reads."""
     explicit: frozenset[str] = field(default=frozenset(), compare=False)
     """The keys that came from flags or `--set`. These are followed to the letter, or refused."""
+    rules: StoredRules = field(default=StoredRules(), compare=False)
+    """Those of the stored run whose weights these settings are for. A new run has today's."""
 
     def __getitem__(self, key: str) -> Any:
         """Return a setting that belongs to no part by its key, as in `settings["train.epochs"]`."""

@@ -5,6 +5,7 @@ from .conformance import check_part as check_part
 from .conformance import list_checks as list_checks
 from .conformance import run_checks as run_checks
 from .evaluating import evaluate as evaluate
+from .kind_check import KindCheck as KindCheck
 from .strategies import scores as scores
 from .strategies import splits as splits
 from .tiny import TinyCnn as TinyCnn

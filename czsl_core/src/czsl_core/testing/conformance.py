@@ -25,7 +25,7 @@ from czsl_core.testing import (
     evaluating,
     inference_checks,
     model_checks,
-    section_checks,
+    plugin_checks,
     source_checks,
 )
 from czsl_core.testing.expecting import Failure
@@ -79,13 +79,16 @@ CHECKS: dict[str, Checks] = {
     },
     "data": {"recognition": source_checks.recognition, "reading": source_checks.reading},
     "recipe": {"settings": source_checks.recipe},
-    "sweep": {"settings": source_checks.sweep},
-    "section": {"writing": section_checks.writing},
+    "sweep": {"settings": plugin_checks.registered_check},
+    "section": {"writing": plugin_checks.registered_check},
     "command": {"contract": source_checks.command},
     "splitter": {"contract": source_checks.splitter},
     "callback": {"contract": source_checks.callback},
-    **{kind: {"contract": source_checks.function} for kind in ("method", "function")},
-    "tracker": {"contract": source_checks.tracker},
+    "method": {"contract": source_checks.method},
+    **{
+        kind: {"contract": source_checks.interface}
+        for kind in ("tracker", "data-provider", "deployment", "check")
+    },
     "engine": {"contract": source_checks.engine},
 }
 # For an error that the part raises itself.

@@ -14,6 +14,7 @@ from czsl_core.api import resolve
 from czsl_core.common.errors import listed
 from czsl_core.data.data_format import DataFormat, DataSettings, Records
 from czsl_core.data.dataset import SPLITS
+from czsl_core.data.provider import DataProvider
 from czsl_core.data.splitter import Splitter
 from czsl_core.extensions.engine import Engine
 from czsl_core.extensions.tracker import Tracker
@@ -21,14 +22,22 @@ from czsl_core.features.pixels import drawn_pixels
 from czsl_core.model.assembly import build_backbone
 from czsl_core.model.extractor import FeatureExtractor
 from czsl_core.parts.context import Context
-from czsl_core.plugins.registry import registry
 from czsl_core.runs.callback import Callback
+from czsl_core.runs.deployment import Deployment
+from czsl_core.runs.run import Run
 from czsl_core.testing import stand_ins
 from czsl_core.testing.expecting import close, expect, expect_tensor, expect_type
+from czsl_core.testing.kind_check import KindCheck
 from czsl_core.testing.subject import Subject
 from czsl_core.testing.tiny import TinyCnn
 
 _NAMES = (*stand_ins.ATTRIBUTES, *stand_ins.OBJECTS)
+_INTERFACES: dict[str, type] = {
+    "tracker": Tracker,
+    "data-provider": DataProvider,
+    "deployment": Deployment,
+    "check": KindCheck,
+}
 
 
 def word_shapes(subject: Subject) -> None:
@@ -105,12 +114,6 @@ def recipe(subject: Subject) -> None:
     resolve(Path(subject.entry.load()), overrides=subject.overrides, backbone=subject.backbone)
 
 
-def sweep(subject: Subject) -> None:
-    plan_sweep = registry().function("plan_sweep", "A sweep")
-    runs = plan_sweep(Path(subject.entry.load()), overrides=subject.overrides)
-    expect(any(run.settings for run in runs), f"Every run of it is skipped. {runs[0].reason}")
-
-
 def command(subject: Subject) -> None:
     loaded = subject.entry.load()
     expect(isinstance(loaded, click.Command), "Decorate the function with @click.command().")
@@ -150,13 +153,22 @@ def callback(subject: Subject) -> None:
         expect(near in ([], [name]), f"`{name}` is never called. Did you mean `{listed(near)}`?")
 
 
-def function(subject: Subject) -> None:
-    expect(inspect.isfunction(inspect.unwrap(subject.entry.load())), "Register a function.")
+def method(subject: Subject) -> None:
+    function = subject.entry.load()
+    expect(callable(function), "Register a function.")
+    expect(inspect.signature(function).parameters, "Its first parameter must take the `Run`.")
+    name = subject.entry.name
+    expect(not hasattr(Run, name), f"`Run` has a `{name}` of its own. Choose another name.")
 
 
-def tracker(subject: Subject) -> None:
-    """Check the class alone, since starting a run could reach the user's service."""
-    expect(isinstance(subject.entry.load()(), Tracker), "Subclass czsl_core.Tracker.")
+def interface(subject: Subject) -> None:
+    """Check the class alone. Calling a tracker, for one, could reach the user's service."""
+    base = _INTERFACES[subject.kind]
+    name = "czsl_core.testing.KindCheck" if base is KindCheck else f"czsl_core.{base.__name__}"
+    cls = subject.entry.load()
+    expect(isinstance(cls, type) and issubclass(cls, base), f"Subclass {name}.")
+    missing = sorted(cls.__abstractmethods__)
+    expect(not missing, f"Define: {listed(missing)}.")
 
 
 class _Pooling(torch.nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from czsl_core.common.errors import UserError
 from czsl_core.data.dataset import Dataset
-from czsl_core.extensions.photo_transform import PhotoTransform
+from czsl_core.data.provider import data_provider
 from czsl_core.features.filling import feature_source
 from czsl_core.features.frozen import Raw
 from czsl_core.features.prefetch import prefetch
@@ -18,7 +18,6 @@ from czsl_core.features.sources import FeatureSource
 from czsl_core.model.model import Model
 from czsl_core.parts.records import Activations, Partners, Progress
 from czsl_core.parts.transfers import to_device
-from czsl_core.plugins.registry import registry
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.schema import RunConfig
 
@@ -70,7 +69,7 @@ class Batches:
         self.steps = self.per_pass * max(passes, 1)
         if len(self.rows) // self.per_pass < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
-        extractor, augment = model.extractor, photo_transform(config)
+        extractor, augment = model.extractor, data_provider().photo_transform(config)
 
         def source(depth: int) -> FeatureSource:
             name = str(config.parts.backbone)
@@ -197,13 +196,6 @@ class Batches:
             weight=plan.weight,
             ends_step=plan.ends_step,
         )
-
-
-def photo_transform(config: RunConfig) -> PhotoTransform | None:
-    """Return what changes the run's training photos at random, if anything does."""
-    if not registry().named("function", "photo_transform"):
-        return None
-    return registry().function("photo_transform", "Augmentation")(config)
 
 
 def _rows_by_photo(photo_of: Tensor) -> Tensor:

@@ -40,12 +40,17 @@ class ZeroShotFloor(Callback):
         return [{"when": {TEXT_TOWER: {"train": {"zero_shot_floor": True}}}}]
 
     @classmethod
-    def enabled(cls, settings: Settings) -> bool:
-        is_on = settings["train.zero_shot_floor"]
-        has_text = TEXT_TOWER in settings.of_kind("backbone")[0].entry.registration.traits
-        if is_on and not has_text and "train.zero_shot_floor" in settings.explicit:
+    def validate(cls, settings: Settings) -> None:
+        is_asked = (
+            settings["train.zero_shot_floor"] and "train.zero_shot_floor" in settings.explicit
+        )
+        if is_asked and not _has_text_tower(settings):
             raise IncompatibleSettings("train.zero_shot_floor needs a backbone with a text tower.")
-        return bool(is_on and has_text and settings["train.epochs"])
+
+    @classmethod
+    def enabled(cls, settings: Settings) -> bool:
+        is_on = settings["train.zero_shot_floor"] and settings["train.epochs"]
+        return bool(is_on) and _has_text_tower(settings)
 
     def setup(self, job: Job) -> None:
         if job.folder.finished or "val" not in job.splits:
@@ -78,3 +83,7 @@ class ZeroShotFloor(Callback):
             return
         model.load_state(trained, {})
         model.set_score_weights(dict.fromkeys(zero_shot, 0.0) | weights)
+
+
+def _has_text_tower(settings: Settings) -> bool:
+    return TEXT_TOWER in settings.of_kind("backbone")[0].entry.registration.traits

@@ -5,7 +5,6 @@ from .finding import find_photos as find_photos
 from .inspection import inspect_data as inspect_data
 from .loading.loading import load_unsplit as load_unsplit
 from .loading.reading import data_formats as data_formats
-from .loading.scan import DataScan as DataScan
 from .matching import columns_in as columns_in
 from .matching import ids_in as ids_in
 from .matching import labels_by_column as labels_by_column
@@ -17,7 +16,6 @@ from .runs.photos import data_difference as data_difference
 from .runs.photos import locate_photos as locate_photos
 from .runs.photos import photos_to_score as photos_to_score
 from .runs.photos import run_dataset as run_dataset
-from .runs.settings import current_rules as current_rules
 from .runs.settings import data_settings_of as data_settings_of
 from .runs.settings import overrides_for_data as overrides_for_data
 from .splits.draft import CannotSplit as CannotSplit

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from numpy.random import Generator
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from czsl_core import PhotoTransform, RunConfig
@@ -26,15 +26,15 @@ def photo_transform(config: RunConfig) -> "Augmentation | None":
 class Augmentation(PhotoTransform):
     """A crop, a flip, a perspective warp and a rotation, in that order.
 
-    The crop is of the original photo. The others follow the resize, unless `resize_first` is off.
+    The crop is of the original photo. The others follow the resize.
     What no pixel covers turns black.
     """
 
     def __init__(self, tuning: Any, seed: int) -> None:
         self.tuning, self.seed = tuning, seed
         self.moves = any((tuning.random_flip, tuning.random_perspective, tuning.random_rotation))
-        self.changes_originals = tuning.random_crop or not tuning.resize_first
-        self.changes_batches = self.moves and tuning.resize_first
+        self.changes_originals = tuning.random_crop
+        self.changes_batches = self.moves
 
     def apply(self, pixels: Tensor, changes: Tensor) -> Tensor:
         return warp(pixels, changes)
@@ -42,17 +42,7 @@ class Augmentation(PhotoTransform):
     def on_original(self, photo: Image.Image, epoch: int, index: int) -> Image.Image:
         """Make the changes that come before the resize."""
         random = np.random.default_rng([self.seed, epoch, index])
-        if self.tuning.random_crop:
-            photo = _crop(photo, self.tuning.crop_area, random)
-        if self.tuning.resize_first:
-            return photo
-        flip, corners, degrees = self._draw(random)
-        photo = ImageOps.mirror(photo) if flip else photo
-        if corners is not _CORNERS:
-            matrix = _perspective(corners[None], photo.size)[0].tolist()
-            bilinear = Image.Resampling.BILINEAR
-            photo = photo.transform(photo.size, Image.Transform.PERSPECTIVE, matrix, bilinear)
-        return photo.rotate(degrees, Image.Resampling.BILINEAR)
+        return _crop(photo, self.tuning.crop_area, random)
 
     def draw(self, indices: list[int], epoch: int, shape: tuple[int, int]) -> Tensor:
         """Return the changes [B, 11] that `warp` makes to photos of this height and width."""

@@ -37,30 +37,23 @@ _OFFERED = (
         "runs.callback:PhotoIdentity",
         "Stores what near copies are known by.",
     ),
-    ("function", "photo_transform", "augmentation:photo_transform", "Augment training photos."),
-    ("function", "load_dataset", "loading.loading:load_dataset", "Read, check and split data."),
-    ("function", "scan_data", "loading.loading:scan_data", "Read data, and list its faults."),
-    ("function", "build_dataset", "loading.building:build_dataset", "Make a dataset of records."),
-    ("function", "data_change", "runs.changes:data_change", "Say how two datasets differ."),
-    ("function", "run_dataset", "runs.photos:run_dataset", "Find a stored run's photos."),
-    (
-        "function",
-        "photos_to_score",
-        "runs.photos:photos_to_score",
-        "Read other data under a run's labels.",
-    ),
-    (
-        "function",
-        "overrides_for_data",
-        "runs.settings:overrides_for_data",
-        "Fit a run's settings to other data.",
-    ),
 )
 
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    return [Registration(kind, name, f"czsl_data.{at}", text) for kind, name, at, text in _OFFERED]
+    provider = Registration(
+        "data-provider",
+        "labelled-photos",
+        "czsl_data.provider:LabelledPhotos",
+        "Reads, checks and splits data in any registered format.",
+        default_rank=2,
+    )
+    others = [
+        Registration(kind, name, f"czsl_data.{target}", summary)
+        for kind, name, target, summary in _OFFERED
+    ]
+    return [provider, *others]
 
 
 @hookimpl
@@ -92,12 +85,5 @@ def czsl_settings() -> list[Setting]:
             Annotated[float, Field(ge=0, le=180)],
             0.0,
             "Rotate each training photo at random, by up to this many degrees either way.",
-        ),
-        Setting(
-            "tuning.resize_first",
-            bool,
-            True,
-            "Flip, warp and rotate photos once they have the input size, on the device. If false, "
-            "the originals are changed on the CPU and then resized, which blurs fine texture.",
         ),
     ]

@@ -14,43 +14,32 @@ _COMMANDS = {
     "refit": "Train a run's settings on all its photos, for use.",
     "calibrate": "Fit a run's probabilities and the thresholds of --accept.",
 }
-_OFFERED = (
-    ("callback", "warm-start", "retraining.warm_start:WarmStart", "Starts from an earlier run."),
-    ("callback", "refit", "retraining.refit:Refit", "Trains on all of a run's photos."),
-    (
-        "callback",
-        "calibration",
-        "calibration.callback:Calibrate",
-        "Folds, probabilities, thresholds.",
-    ),
-    ("callback", "unseen-share", "bias.callback:UnseenShare", "The bias for a user's own photos."),
-    ("method", "predict", "prediction.api:predict", "The best pairs for each photo."),
-    ("method", "stream", "prediction.api:stream", "The same answers, as they come."),
-    ("method", "search", "prediction.search:search", "Rank photos for a pair or a label."),
-    ("method", "predict_table", "catalogue.tagging:predict_table", "Add answers to a table."),
-    ("method", "predict_into", "output.bulk:predict_into", "Write the answers to a file."),
-    (
-        "method",
-        "calibrate",
-        "calibration.recalibration:calibrate",
-        "Fit probabilities and thresholds.",
-    ),
-    (
-        "function",
-        "refit_settings",
-        "retraining.settings:refit_settings",
-        "The settings of a refit.",
-    ),
+_CALLBACKS = (
+    ("warm-start", "retraining.warm_start:WarmStart", "Starts from an earlier run."),
+    ("refit", "retraining.refit:Refit", "Trains on all of a run's photos."),
+    ("calibration", "calibration.callback:Calibrate", "Folds, probabilities and thresholds."),
+    ("unseen-share", "bias.callback:UnseenShare", "The bias for a user's own photos."),
 )
 
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    commands = [("command", n, f"commands.{n}:command", text) for n, text in _COMMANDS.items()]
-    return [
-        Registration(kind, name, f"czsl_deploy.{at}", text)
-        for kind, name, at, text in (*commands, *_OFFERED)
+    deployment = Registration(
+        "deployment",
+        "calibrated",
+        "czsl_deploy.deployment:CalibratedDeployment",
+        "Prediction and search, with calibrated probabilities.",
+        default_rank=1,
+    )
+    commands = [
+        Registration("command", name, f"czsl_deploy.commands.{name}:command", summary)
+        for name, summary in _COMMANDS.items()
     ]
+    callbacks = [
+        Registration("callback", name, f"czsl_deploy.{target}", summary)
+        for name, target, summary in _CALLBACKS
+    ]
+    return [deployment, *commands, *callbacks]
 
 
 @hookimpl

@@ -16,7 +16,7 @@ from PIL import Image
 from torch import nn
 
 import czsl_deploy
-from czsl_core import BadPhoto, Dataset, Run, RunFolder, UserError, load_run, utils
+from czsl_core import BadPhoto, Dataset, NewWordOptions, Run, RunFolder, UserError, load_run, utils
 from czsl_data import find_photos, labels_by_column
 from czsl_export.blaming import blame
 from czsl_export.graph import other_outputs, write_graph
@@ -62,8 +62,7 @@ def export(
         loaded = load_run(folder.path, device="cpu", precision="fp32", **loading)  # type: ignore[arg-type]
         if (precision := folder.info["settings"]["runtime.precision"]) != "fp32":
             logger.warning(f"The run was trained in {precision}, and is exported in fp32.")
-        given = {"new_attributes": new_attributes, "new_objects": new_objects}
-        new = {key: [each] if isinstance(each, str) else [*each] for key, each in given.items()}
+        new = NewWordOptions(new_attributes=_names(new_attributes), new_objects=_names(new_objects))
         network = czsl_deploy.network(loaded, True, **new)
         answers = loaded.predict(list(images), _COMPARED_PAIRS, **new)
         pixels = np.array([loaded.preprocess(each) for each in images.values()])
@@ -94,6 +93,10 @@ def export(
             )
     size = sum(each.stat().st_size for each in out.iterdir())
     return {"path": str(out), "bytes": size, "photos": len(images), "difference": difference}
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _write_program(run: Run, labels: Mapping[str, Any], folder: Path) -> None:
@@ -127,7 +130,7 @@ def _programs_probabilities(
 
 def _sample(folder: RunFolder, given: Sequence[str | Path]) -> dict[Path, Image.Image]:
     """Return a few photos, evenly spaced among those given or else among the run's own."""
-    dataset, true_colour = folder.dataset, _has_true_colour(folder)
+    dataset, true_colour = folder.dataset, folder.rules.colour_profiles
     paths = find_photos(given) if given else [*map(dataset.path, range(len(dataset.images)))]
     images = {}
     for path in paths[:: len(paths) // _PHOTOS + 1]:
@@ -161,7 +164,7 @@ def _labels(run: Run, folder: RunFolder, dataset: Dataset) -> dict[str, Any]:
     pairs = [(a, o) for a in dataset.attributes for o in dataset.objects]
     return labels | {
         "pairs": pairs,
-        "true_colour": _has_true_colour(folder),
+        "true_colour": folder.rules.colour_profiles,
         "attributes": [name for _, name in dataset.attribute_cells],
         "objects": dataset.objects,
         "attribute_columns": by_column,
@@ -169,7 +172,3 @@ def _labels(run: Run, folder: RunFolder, dataset: Dataset) -> dict[str, Any]:
         "seen": dataset.pairs["train"].tolist(),
         "other_outputs": other_outputs(len(pairs)).hex(),
     }
-
-
-def _has_true_colour(folder: RunFolder) -> bool:
-    return folder.info["settings"].get("data.version", 1) > 1

@@ -8,8 +8,6 @@ _PARTS = (
     ("command", "export", "command:command", "Write a run as an ONNX model, which needs no torch."),
     ("callback", "int8-check", "int8:Int8Check", "Refuses int8 where it changes a run's answers."),
     ("engine", "onnx", "engine:OnnxRuntime", "ONNX Runtime on the CPU, in fp32 or int8."),
-    ("function", "choose_engine", "engines:choose_engine", "Pick what runs the frozen backbone."),
-    ("function", "start_engine", "engines:start_engine", "Compile the frozen backbone."),
 )
 
 

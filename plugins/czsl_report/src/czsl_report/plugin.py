@@ -30,7 +30,7 @@ def czsl_register() -> list[Registration]:
     return [
         Registration("command", "report", "czsl_report.command:command", summary),
         Registration(
-            "function", "check_section", "czsl_report:check_section", "Try a section on a run."
+            "check", "section", "czsl_report.check:SectionCheck", "Tries a section on a run."
         ),
         *(
             Registration("evaluator", n, f"czsl_report.evaluators.{at}", s)

@@ -40,8 +40,11 @@ class EvaluationFiles(Callback):
         return [_without_files(tables) for tables in request.recipe]
 
     @classmethod
-    def enabled(cls, settings: Settings) -> bool:
+    def validate(cls, settings: Settings) -> None:
         _check_settings(_files(settings, only_explicit=True), settings)
+
+    @classmethod
+    def enabled(cls, settings: Settings) -> bool:
         return bool(_files(settings, only_explicit=False))
 
     def __init__(self, settings: Settings) -> None:

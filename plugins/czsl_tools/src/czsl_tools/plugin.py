@@ -16,7 +16,7 @@ _PARTS = (
         "Compute the metrics of scores from any other code.",
     ),
     ("command", "cache", "commands.cache:command", "Show the cached features, or clear them."),
-    ("function", "plan_sweep", "sweeps.plan:plan_sweep", "List the runs of a sweep."),
+    ("check", "sweep", "sweeps.check:SweepCheck", "Plans a sweep's runs."),
     ("callback", "trackers", "tracking:Track", "Sends metrics to experiment trackers."),
     ("callback", "evaluation-files", "evaluation_files:EvaluationFiles", "Scores and answers."),
     ("tracker", "tensorboard", "trackers:TensorBoard", "Event files in the run's folder."),

@@ -110,13 +110,13 @@ def build_dataset(
         splits[order] = draw_split(rows_to_split, settings)
     else:
         given = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)[order]
-        whole = settings.version == 1 or records.listed_pairs
+        whole = records.listed_pairs
         splits[order] = given if whole else complete_split(rows_to_split, given, settings)
     rows = [row for row in np.lexsort((*keys, splits)).tolist() if splits[row] != ASIDE]
     aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE).tolist()}
     left_out = {**records.left_out, REASON: len(aside)}
     others: dict[int, tuple[int, ...]] = {}
-    if settings.version > 1 and len(set(records.images)) < len(codes):
+    if len(set(records.images)) < len(codes):
         rows, others = _merged(rows, records.images, columns, decode(codes), splits)
     column_names = tuple(dict.fromkeys([*settings.attribute_columns, *columns]))
     column_names = tuple(name for name in column_names if name in attributes.columns and name)

@@ -47,8 +47,7 @@ def with_earlier_photos(
     found = check_photos(earlier.root, paths.values())
     rows = [row for row, path in paths.items() if found.digests.get(path) == earlier.digests[row]]
     added = {earlier.digests[row] for row in rows}
-    if settings.version > 2:
-        lacking -= _saved_again(lacking - added, earlier, checked)
+    lacking -= _saved_again(lacking - added, earlier, checked)
     if not lacking:
         return records, checked
     if rule == "leave" or (rule == "auto" and (records.whole or 2 * len(lacking) <= len(old))):

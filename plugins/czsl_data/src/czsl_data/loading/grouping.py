@@ -26,7 +26,7 @@ def dataset_of(
     thumbnails = {
         checked.digests[i]: t for i, t in checked.thumbnails.items() if i in checked.digests
     }
-    names = group_names(records, digests, variants=settings.version > 1)
+    names = group_names(records, digests, variants=True)
     records = replace(records, images=[checked.respelt.get(i, i) for i in records.images])
     before, trained = earlier.splits_by_digest() if earlier else {}, set()
     known_names, known_thumbnails = names, thumbnails
@@ -34,27 +34,22 @@ def dataset_of(
         files = zip(map(records.root.joinpath, records.images), digests, strict=True)
         known_names = merged(earlier.group_names, names, replaced_files(earlier, files, thumbnails))
         known_thumbnails = {**earlier.thumbnails, **thumbnails}
-        if settings.version > 2:
-            names, thumbnails = known_names, known_thumbnails
-            trained = trained_pairs(earlier, records)
+        names, thumbnails = known_names, known_thumbnails
+        trained = trained_pairs(earlier, records)
     named = tie(names, {})
-    if settings.version > 2 and records.splits and not records.listed_pairs:
+    if records.splits and not records.listed_pairs:
         records = _with_whole_groups(records, digests, named)
 
     def tied(ties: Mapping[str, str], may_set_aside: bool = False) -> Dataset:
-        kept = before
-        if settings.version > 2:
-            kept = before | first_splits(before.items(), ties, digests)
-            if records.splits:  # Near copies do not undo a given split.
-                kept |= first_splits(before.items(), named, before.keys() & digests)
+        kept = before | first_splits(before.items(), ties, digests)
+        if records.splits:  # Near copies do not undo a given split.
+            kept |= first_splits(before.items(), named, before.keys() & digests)
         grouped = replace(records, groups=[ties.get(d, "") for d in digests] if ties else None)
         dataset = build_dataset(grouped, digests, settings, kept, trained, may_set_aside, before)
         return replace(dataset, group_names=known_names, thumbnails=known_thumbnails)
 
-    if settings.version == 1:
-        return tied(named)
-    with_copies = tie(names, near_copies(thumbnails, settings.version > 2))
-    if settings.version == 2 or not named or records.splits or settings.splitter:
+    with_copies = tie(names, near_copies(thumbnails, mirrors=True))
+    if not named or records.splits or settings.splitter:
         return _keeping_copies(tied, named, with_copies, records)
 
     def thinned() -> Dataset | None:

@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from czsl_core import SPLITS, BadPhoto, Dataset, DataSettings, Records, UserError
+from czsl_core import SPLITS, BadPhoto, DataScan, Dataset, DataSettings, Records, UserError
 from czsl_core.utils import listed
 from czsl_data.loading.checking import PhotoChecks, check_photos
 from czsl_data.loading.earlier import with_earlier_photos
 from czsl_data.loading.grouping import dataset_of
 from czsl_data.loading.health import divided, obstacles
 from czsl_data.loading.reading import describe_left_out, read_records
-from czsl_data.loading.scan import DataScan
 from czsl_data.runs.identity import earlier_dataset
 from czsl_data.splits.draft import CannotSplit
 
@@ -216,10 +215,9 @@ def _split_warnings(records: Records, dataset: Dataset, settings: DataSettings) 
             "them, and --resplit keeps each with its copies."
         )
     if groups := _shared_groups(records):
-        yield f"Groups that the data's own split divides: {len(groups):,}. " + (
-            "Each is now whole, in the first of its splits. --group-column none leaves them."
-            if settings.version > 2
-            else "--resplit keeps each together."
+        yield (
+            f"Groups that the data's own split divides: {len(groups):,}. Each is now whole, in the "
+            "first of its splits. --group-column none leaves them."
         )
     if absent := [name for names in dataset.absent_from_training() for name in names]:
         yield f"No training photo shows: {listed(absent)}."

@@ -146,9 +146,8 @@ def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
 def _refuse_table_settings(name: str, settings: DataSettings) -> None:
     """Refuse column flags for non-tables: an ignored group column would leak between splits."""
     keys = _table_settings(settings)
-    if settings.version > 2:  # Earlier runs may have these, to no effect.
-        keys += [key for key in ("sheet", "encoding") if getattr(settings, key)]
-    if settings.version > 2 and name == "field":  # Its own lists give the labels.
+    keys += [key for key in ("sheet", "encoding") if getattr(settings, key)]
+    if name == "field":  # Its own lists give the labels.
         keys += ["object_first"] * settings.object_first
         keys += ["missing"] * (settings.missing not in ((), DataSettings().missing))
     for key in keys if name in ("field", "folders") else ():

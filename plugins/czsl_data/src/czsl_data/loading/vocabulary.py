@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from czsl_core import DataSettings, Records, UserError, plain_name
+from czsl_core import DataSettings, Records, UserError
 from czsl_core.utils import in_column, label_key
 
 MAX_PAIRS = 5_000_000
@@ -26,7 +26,7 @@ class Vocabulary:
 def vocabularies(records: Records, settings: DataSettings) -> tuple[Vocabulary, Vocabulary]:
     """Return the attribute and object vocabularies. Refuse more than `MAX_PAIRS` combinations."""
     listed = [pair for pairs in records.listed_pairs.values() for pair in pairs]
-    key = label_key if settings.version > 1 else plain_name
+    key = label_key
     spellings = zip(records.columns or [""] * len(records.images), records.attributes, strict=True)
     attributes = _vocabulary([*spellings, *(("", pair[0]) for pair in listed)], key)
     objects = _vocabulary((("", o) for o in [*records.objects, *(p[1] for p in listed)]), key)

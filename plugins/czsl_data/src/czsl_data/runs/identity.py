@@ -62,7 +62,7 @@ def _identified(dataset: Dataset, settings: DataSettings) -> Dataset:
     digests = dict(zip(dataset.images, dataset.digests, strict=True))
     thumbnails = {d: found.thumbnails[i] for i, d in digests.items() if found.digests.get(i) == d}
     with suppress(UserError):
-        records = read_records(settings.under_current_rules())
+        records = read_records(settings)
         names = group_names(records, [digests.get(image, "") for image in records.images])
         names.pop("", None)
         titles = dict(records.titles)

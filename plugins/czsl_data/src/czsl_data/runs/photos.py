@@ -52,6 +52,19 @@ def run_dataset(folder: RunFolder, settings: DataSettings) -> Dataset:
     return locate_photos(identified_dataset(folder), settings)
 
 
+def reopen(folder: RunFolder, settings: DataSettings) -> Dataset:
+    """Return a run's stored split, if the data that `settings` name has its photos and labels."""
+    try:
+        difference = data_difference(folder.dataset, settings)
+        if difference:
+            raise UserError(f"The data has changed since the run began: it has {difference}.")
+    except UserError as error:
+        if not folder.is_earlier_format:
+            raise
+        logger.warning(f"Resuming with the photos and labels that the run began with. {error}")
+    return run_dataset(folder, settings)
+
+
 def data_difference(own: Dataset, settings: DataSettings) -> str | None:
     """Return how the data differs from a run's own, or None if it is the same in any place."""
     data = load_unsplit(settings.model_copy(update={"split_of": None}))
@@ -68,7 +81,8 @@ def data_difference(own: Dataset, settings: DataSettings) -> str | None:
 
     given, known = set(data.digests) - set_aside_digests(own), set(own.digests)
     if new := given - known:
-        return f"{len(new):,} photos that the run lacks"
+        names = sorted({i for i, d in zip(data.images, data.digests, strict=True) if d in new})
+        return f"{len(new):,} photos that the run lacks ({listed(names, 3)})"
     # Photos that came from an earlier run were never in the data.
     listed_here = {
         d for i, d in zip(own.images, own.digests, strict=True) if not Path(i).is_absolute()
@@ -97,7 +111,7 @@ def photos_to_score(
             flag = unused[0].replace("_", "-")
             raise UserError(f"--{flag} would have no effect: no split is drawn for other photos.")
         defaults = {k: getattr(DataSettings(), k) for k in _SPLIT_SETTINGS if k not in explicit}
-        settings = settings.under_current_rules().model_copy(update=defaults)
+        settings = settings.model_copy(update=defaults)
     with quietly():
         records, checked = checked_records(settings, own)
     if as_trained := is_own and not any(key in explicit for key in _SPLIT_SETTINGS):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from czsl_core import DataSettings, Run
+from czsl_core import DataSettings, Job, Run
 from czsl_core.utils import data_path, validated
 from czsl_data.loading.reading import TABLE_SETTINGS, can_read
 
@@ -62,13 +62,7 @@ def _laid_over(stored: DataSettings, overrides: Mapping[str, Any]) -> dict[str, 
     return stored.model_dump() | own
 
 
-def current_rules(stored: DataSettings) -> dict[str, Any]:
-    """Return the overrides under which a new run reads data by today's rules."""
-    current = stored.under_current_rules()
-    return {"data.version": current.version, "data.group_column": current.group_column}
-
-
-def data_settings_of(run: Run, data: Any = None, **flags: Any) -> DataSettings:
+def data_settings_of(run: Run | Job, data: Any = None, **flags: Any) -> DataSettings:
     """Return how a run reads other `data`: as its own, but for any data `flags`."""
     overrides = {f"data.{name}": value for name, value in flags.items() if value is not None}
     if data is not None:

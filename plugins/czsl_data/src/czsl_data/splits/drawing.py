@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def draw_split(rows: Rows, settings: DataSettings) -> NDArray[np.int64]:
     """Draw a split, and return [N] indices into `SPLITS`."""
-    random, draft = generator(settings), Draft(rows, rows.bundles(), settings.version > 2)
+    random, draft = generator(settings), Draft(rows, rows.bundles(), True)
     order = random.permutation(len(draft.primitives)).tolist()
     wanted = max(2, round(settings.held_out_pairs * len(order)))
     if (found := hold_out_pairs(draft, settings.held_out_pairs, order, wanted)) < wanted:
@@ -46,7 +46,7 @@ def complete_split(
         return given
     [lacking], ids = {VAL, TEST} - present, np.flatnonzero(given == TRAIN)
     random, training = generator(settings), rows.only(ids)
-    draft = Draft(training, training.bundles(), settings.version > 2)
+    draft = Draft(training, training.bundles(), True)
     pairs = np.unique(training.labels, axis=0).tolist()
     theirs = set(map(tuple, rows.labels[given != TRAIN].tolist()))
     # The given split's pairs stay as they are, unless it needs an unseen one.
@@ -94,7 +94,7 @@ def extend_split(
         return splits
     ids = np.flatnonzero((splits == TRAIN) | (splits == NEW))
     bundle_of = np.unique(bundle_of[ids], return_inverse=True)[1]
-    draft, random = Draft(rows.only(ids), bundle_of, settings.version > 2), generator(settings)
+    draft, random = Draft(rows.only(ids), bundle_of, True), generator(settings)
     draft.fixed = set(bundle_of[splits[ids] == TRAIN].tolist())
     seen = set(draft.pair_of[trained[ids]].tolist())
     pairs = [
@@ -121,7 +121,7 @@ def draw_folds(rows: Rows, settings: DataSettings, count: int) -> list[NDArray[n
     wanted = max(2, int(share * len(order)))
     with suppress(CannotSplit):
         while len(folds) < count:
-            draft = Draft(rows, bundle_of, settings.version > 2)
+            draft = Draft(rows, bundle_of, True)
             hold_out_pairs(draft, share, order, wanted)
             hold_out_photos(draft, settings.held_out_photos, random)
             order = [pair for pair in order if draft.in_training[pair]]

@@ -149,16 +149,11 @@ def _groups(columns: Columns, settings: DataSettings) -> dict[str, list[str]]:
     values, found = columns.values, {}
     if "group" in values:
         found = dict.fromkeys(("", name_key(columns.titles["group"])), values["group"])
-    elif settings.version < 3:
-        has_variants = "shop" in values and columns.layout.one_row_per_variant
-        return {"": values["shop"]} if has_variants else {}
     elif settings.group_column:
         found = {
             name_key(columns.titles[role]): values[role]
             for role in columns.roles("product", "shop")
         }
-    if settings.version < 3:
-        return found
     blank = {n for each in found.values() for n in {*each} if not is_id(n, settings)}
     return {
         kind: ["" if n in blank else as_written(n) for n in each] for kind, each in found.items()

@@ -59,7 +59,7 @@ class LabelTable(DataFormat):
         images, attributes, objects, splits, groups, names = (
             zip(*found, strict=True) if found else [()] * 6
         )
-        implied = not any(splits) and settings.version > 1 and _splits_in_paths(images)
+        implied = not any(splits) and _splits_in_paths(images)
         if implied or (any(splits) and "split" not in reading):
             reading["split"] = "the photos' folders" if implied else "the tables' names or folders"
         if settings.image_folder:
@@ -111,10 +111,9 @@ def read_tables(
     tables, found, unlabelled = chosen_tables(path), [], []
     locator = Locator(path if path.is_dir() else path.parent, settings.image_folder)
     for table, split in tables:
-        if settings.version > 2:  # Earlier runs may have these settings, to no effect.
-            split = None if settings.split_column and not settings.resplit else split
-            if settings.encoding and table.suffix.lower() in WORKBOOK_SUFFIXES + ARROW_SUFFIXES:
-                raise UserError(f"--encoding is for text, and {table} is none. Leave the flag out.")
+        split = None if settings.split_column and not settings.resplit else split
+        if settings.encoding and table.suffix.lower() in WORKBOOK_SUFFIXES + ARROW_SUFFIXES:
+            raise UserError(f"--encoding is for text, and {table} is none. Leave the flag out.")
         try:
             columns = _labelled_columns(table, settings, all_cells, option_names(earlier or {}))
         except NoHeader:

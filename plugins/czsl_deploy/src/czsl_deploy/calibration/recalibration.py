@@ -1,13 +1,11 @@
 """Calibrating a finished run, on its own held-out photos or on others."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from czsl_core import DataSettings, Job, Run, Selection, UserError
-from czsl_core.utils import restored_reporting
+from czsl_core import DataSettings, Job, Selection, UserError
 from czsl_data import data_difference, data_settings_of, fold_datasets, photos_to_score, run_dataset
 from czsl_deploy.calibration.calibration import Calibration
 from czsl_deploy.calibration.fitting import (
@@ -23,31 +21,18 @@ from czsl_deploy.calibration.storage import (
     write_calibration,
 )
 from czsl_deploy.folds.calibration_folds import calibration_folds, is_trained, train_folds
-from czsl_deploy.prediction.predictor import forget_predictor
 
 logger = logging.getLogger(__name__)
 
 
-@restored_reporting()
-def calibrate(
-    run: Run, data: str | Path | Any = None, *, folds: int | None = None, **flags: Any
-) -> None:
-    """Fit the probabilities and the thresholds of `accept`, and store them in the run's folder.
-
-    Args:
-        data: Labelled photos to calibrate on, of which those that the run trained on are left
-            out. By default, or if they are the run's own, its validation photos.
-        folds: Without other photos, how many more models to train on other held-out pairs.
-            By default, as many as the run did.
-        flags: How to read `data`, where not as the run did: fields of `DataSettings`.
-    """
-    job, given = run.job, {name for name, value in flags.items() if value is not None}
+def calibrate(job: Job, data: Any, folds: int | None, flags: Mapping[str, Any]) -> None:
+    given = {name for name, value in flags.items() if value is not None}
     if data is None and given:
         raise UserError("Flags on how to read data need --data.")
     if folds is not None and not 0 <= folds <= 20:
         raise UserError(f"--folds is from 0 to 20, not {folds}.")
     check_calibration_writable(job.folder)
-    reading = data_settings_of(run, data, **flags)
+    reading = data_settings_of(job, data, **flags)
     with job.runtime.working():
         if data is None or not data_difference(job.dataset, reading):
             calibration = _on_own_photos(job, reading, folds)
@@ -58,7 +43,6 @@ def calibrate(
     if job.runtime.is_main:
         write_calibration(job.folder, calibration)
     job.runtime.wait()
-    forget_predictor(run)
 
 
 def _on_own_photos(stored: Job, data: DataSettings, folds: int | None) -> Calibration:

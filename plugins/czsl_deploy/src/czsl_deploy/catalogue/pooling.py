@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from czsl_core import Embeddings
+from czsl_core import Answer, Embeddings
 from czsl_deploy.catalogue.targets import Target
-from czsl_deploy.prediction.answers import Answer
 from czsl_deploy.prediction.ranking import Ranker
 
 _UNFAMILIAR = 0.01

@@ -2,12 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from czsl_core import BadPhoto, DataSettings, Run, UserError
+from czsl_core import BadPhoto, DataSettings, Job, PredictOptions, TableOptions, UserError
 from czsl_core.utils import data_path, listed, open_photo
 from czsl_data import Catalogue, data_settings_of, is_table, read_catalogue
 from czsl_deploy.calibration.acceptance import Thresholds
@@ -16,11 +15,9 @@ from czsl_deploy.catalogue.flags import LABEL_FLAGS, TABLE_FLAGS
 from czsl_deploy.catalogue.pooling import Pool
 from czsl_deploy.catalogue.targets import Target, targets_of
 from czsl_deploy.catalogue.writing import Tagged, check_table_file
-from czsl_deploy.prediction.candidates import Pair
-from czsl_deploy.prediction.options import PredictOptions, check_predict_options
-from czsl_deploy.prediction.predictor import predictor_of
+from czsl_deploy.prediction.options import prepare_ranking
+from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.ranking import Ranker
-from czsl_deploy.words.new_words import Names
 
 logger = logging.getLogger(__name__)
 
@@ -29,60 +26,27 @@ _ERROR = "prediction error"
 _NO_PHOTO = "The row has no photo."
 
 
-def predict_table(
-    run: Run,
-    table: Any,
-    out: str | Path | None = None,
-    *,
-    accept: float | None = None,
-    pairs: Path | Iterable[Pair] | None = None,
-    object: str | None = None,
-    feasible: bool = False,
-    bias: float | None = None,
-    new_attributes: Names = (),
-    new_objects: Names = (),
-    **flags: Any,
-) -> Any:
-    """Add to each row of a table the labels that it lacks. A product's rows get one answer.
-
-    Args:
-        table: A file, a DataFrame or a Hugging Face dataset.
-        out: A new .csv, .tsv, .jsonl or .parquet file to write.
-        accept: The share of accepted answers that is to be right. By default, 0.9.
-        pairs, object, feasible, bias, new_attributes, new_objects: As in `predict`.
-        flags: How to read the table, where not as the run did: fields of `DataSettings`.
-
-    Returns:
-        For a DataFrame, a copy with the added columns. Otherwise, a dict for each row.
-    """
-    options = PredictOptions(
-        1, pairs, object, feasible, bias, accept, None, new_attributes, new_objects
-    )
-    tagged = tag(run, table, out, options, flags)
-    if not hasattr(table, "iloc"):
-        return tagged.records()
-    return table.assign(**tagged.added)
-
-
-def tag(
-    run: Run, table: Any, file: str | Path | None, options: PredictOptions, flags: dict[str, Any]
-) -> Tagged:
+def tag(predictor: Predictor, table: Any, out: Path | None, options: TableOptions) -> Tagged:
+    run = predictor.job
+    flags: dict[str, Any] = {
+        k: v for k, v in options.items() if k not in PredictOptions.__annotations__
+    }
+    if options.get("column"):
+        raise UserError("`column` is for photos, and not for a table.")
     given = {name for name, value in flags.items() if value is not None}
     if idle := sorted(given - TABLE_FLAGS):
         raise UserError(f"--{idle[0].replace('_', '-')} has no effect on a table that is tagged.")
     path = Path(data_path(table)).expanduser()
     _check_source(path, flags.get("format"))
-    out = Path(file).expanduser() if file else None
     if out:
         check_table_file(out)
     settings = _settings(run, path, {name: flags[name] for name in given})
-    catalogue = read_catalogue(path, settings, run.job.dataset, given)
-    if (predictor := predictor_of(run)).calibration is None:
-        raise UserError(
-            f"A table's answers need probabilities. {calibration_advice(run.job.folder)}"
-        )
-    accept = _ACCEPT if options.accept is None else options.accept
-    ranker, best = check_predict_options(predictor, replace(options, accept=accept))
+    catalogue = read_catalogue(path, settings, run.dataset, given)
+    if predictor.calibration is None:
+        raise UserError(f"A table's answers need probabilities. {calibration_advice(run.folder)}")
+    if options.get("accept") is None:
+        options = {**options, "accept": _ACCEPT}
+    ranker, best = prepare_ranking(predictor, 1, options)
     targets = targets_of(catalogue, ranker.dataset, settings.object_first)
     tagged = Tagged(catalogue, path, [*(t for each in targets for t in _titles(each)), _ERROR], out)
 
@@ -130,7 +94,7 @@ def _check_source(path: Path, data_format: str | None) -> None:
         raise UserError(f"{path} is no table: a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
 
 
-def _settings(run: Run, path: Path, flags: dict[str, Any]) -> DataSettings:
+def _settings(run: Job, path: Path, flags: dict[str, Any]) -> DataSettings:
     """Return the run's data settings for the table, whose labels may be missing."""
     stored, found = run.settings.config.data, data_settings_of(run, path, **flags)
     # For other data, a column's setting is dropped if no labelled photo can be read with it.
@@ -146,7 +110,7 @@ def _settings(run: Run, path: Path, flags: dict[str, Any]) -> DataSettings:
         stored.encoding if path == stored.path else None
     )
     restored |= {} if found.image_folder else {"image_folder": stored.image_folder}
-    return found.model_copy(update=restored).under_current_rules()
+    return found.model_copy(update=restored)
 
 
 def _titles(target: Target) -> list[str]:

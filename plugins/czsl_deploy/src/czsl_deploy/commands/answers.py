@@ -7,11 +7,10 @@ import click
 from rich import box
 from rich.table import Table
 
-from czsl_core import UserError
+from czsl_core import Answer, UserError
 from czsl_core.cli import console, echo, json_flag, print_json, together
 from czsl_core.utils import csv_text
 from czsl_deploy.output.formats import ACCEPTED, AnswerColumns, as_record, unreadable
-from czsl_deploy.prediction.answers import Answer
 
 output_flags = together(json_flag, click.option("--csv", "as_csv", is_flag=True, help="Print CSV."))
 _NUMBERS = ("Chance", "Score")

@@ -1,6 +1,6 @@
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 from click.core import ParameterSource
@@ -12,6 +12,9 @@ from czsl_deploy.commands.answers import output_flags, output_format, show_answe
 from czsl_deploy.output.answer_file import check_answer_file
 from czsl_deploy.output.formats import unreadable
 from czsl_deploy.words.flags import new_word_flags
+
+if TYPE_CHECKING:
+    from czsl_core import TableOptions
 
 logger = logging.getLogger(__name__)
 
@@ -91,12 +94,14 @@ def _tag(
 ) -> None:
     from czsl_deploy.catalogue.tagging import tag
     from czsl_deploy.catalogue.writing import check_table_file
-    from czsl_deploy.prediction.options import PredictOptions
+    from czsl_deploy.prediction.predictor import Predictor
 
     if out:
         check_table_file(out.expanduser())
     loaded = open_run(run, flags)
-    tagged = tag(loaded, table, out, PredictOptions(**flags), reading)
+    del flags["top_k"]
+    options = cast("TableOptions", flags | reading)
+    tagged = tag(Predictor(loaded.job, loaded.callbacks), table, out and out.expanduser(), options)
     if out:
         logger.info(f"The {len(tagged.table.rows):,} rows and their answers are in {out}")
     elif is_main_process():

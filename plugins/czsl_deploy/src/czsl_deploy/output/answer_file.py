@@ -13,11 +13,10 @@ from typing import Any, BinaryIO
 
 from filelock import Timeout
 
-from czsl_core import UserError
+from czsl_core import Answer, UserError
 from czsl_core.utils import atomic, check_writable, csv_text, locked, printable
 from czsl_deploy.output.formats import AnswerColumns, as_record
 from czsl_deploy.output.journal import Entry, Journal, as_line, journal_path, line_hash, stamp_of
-from czsl_deploy.prediction.answers import Answer
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import astuple
 from pathlib import Path
@@ -12,46 +11,20 @@ import numpy as np
 import xxhash
 from safetensors.torch import save
 
-from czsl_core import Run, UserError
+from czsl_core import Photos, UserError
 from czsl_deploy.output.answer_file import AnswerFile, check_answer_file
 from czsl_deploy.output.formats import AnswerColumns, unreadable
-from czsl_deploy.prediction.candidates import Pair
-from czsl_deploy.prediction.options import PredictOptions, check_predict_options
-from czsl_deploy.prediction.photo_inputs import Photo, listed_photos
-from czsl_deploy.prediction.predictor import predictor_of
-from czsl_deploy.words.new_words import Names
+from czsl_deploy.prediction.photo_inputs import listed_photos
+from czsl_deploy.prediction.predictor import Predictor
+from czsl_deploy.prediction.ranking import BestPairs, Ranker
 
 logger = logging.getLogger(__name__)
 
 
 def predict_into(
-    run: Run,
-    out: str | Path,
-    photos: Photo | Iterable[Photo],
-    top_k: int = 5,
-    *,
-    pairs: Path | Iterable[Pair] | None = None,
-    object: str | None = None,
-    feasible: bool = False,
-    bias: float | None = None,
-    accept: float | None = None,
-    new_attributes: Names = (),
-    new_objects: Names = (),
-    resume: bool = False,
+    out: Path, photos: Photos, predictor: Predictor, ranker: Ranker, choice: BestPairs, resume: bool
 ) -> None:
-    """Write the answers for files and folders to a .csv, .jsonl or .parquet, as they come.
-
-    With `resume`, only the photos that the file lacks are added. Under torchrun, every process
-    must call it, and they share the work. At the end, unreadable photos raise `UserError`.
-    """
-    options = PredictOptions(
-        top_k, pairs, object, feasible, bias, accept, None, new_attributes, new_objects
-    )
-    ranker, choice = check_predict_options(predictor := predictor_of(run), options)
-    out, fields = (
-        Path(out).expanduser(),
-        {k: v for each in run.callbacks for k, v in each.answer_fields.items()},
-    )
+    fields = {k: v for each in predictor.callbacks for k, v in each.answer_fields.items()}
     runtime, listed = predictor.runtime, listed_photos(photos)
     if len(paths := [photo for photo in listed if isinstance(photo, str)]) < len(listed):
         raise UserError("A file of answers names each photo by its path, so give only paths.")

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
 
-from czsl_core import UserError
+from czsl_core import Answer, UserError
 from czsl_core.utils import atomic_target, check_target, open_photo
-from czsl_deploy.prediction.answers import Answer
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _CELL, _CAPTION, _COLUMNS, _MOST = 192, 24, 6, 600

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from czsl_core import UserError
-from czsl_deploy.prediction.answers import Answer, LabelProbability
+from czsl_core import Answer, LabelProbability, UserError
 
 ACCEPTED = ("pair", "attribute", "object")
 

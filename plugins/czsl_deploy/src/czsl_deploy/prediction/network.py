@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from czsl_core import Run, UserError
 from czsl_deploy.calibration import acceptance
 from czsl_deploy.calibration.storage import CALIBRATION, calibration_advice
-from czsl_deploy.prediction.predictor import predictor_of
+from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.ranking import Ranker
 from czsl_deploy.words.new_words import Names
 
@@ -24,8 +24,8 @@ def network(
     """
     if not run.job.folder.has(CALIBRATION):
         raise UserError(f"This run gives no probabilities. {calibration_advice(run.job.folder)}")
-    predictor = predictor_of(run)
-    words = predictor.new_words(new_attributes, new_objects)
+    predictor = Predictor(run.job, run.callbacks)
+    words = predictor.new_words({"new_attributes": new_attributes, "new_objects": new_objects})
     return Network(
         predictor.ranker(predictor.everything(words), "open", words=words), with_familiar
     )
@@ -33,7 +33,7 @@ def network(
 
 def held_out_answers(run: Run) -> dict[str, np.ndarray]:
     """Return the arrays from which the thresholds of `accept` follow, for any precision."""
-    calibration = predictor_of(run).calibration
+    calibration = Predictor(run.job, run.callbacks).calibration
     return {name: t.numpy() for name, t in calibration.held_out.items()} if calibration else {}
 
 

@@ -1,43 +1,31 @@
 """Checking a prediction's options, and turning them into candidates, a bias and thresholds."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
 
 from torch import Tensor
 
-from czsl_core import UserError
+from czsl_core import PredictOptions, UserError
 from czsl_core.utils import did_you_mean
-from czsl_deploy.prediction.candidates import Pair, candidate_mask
+from czsl_deploy.prediction.candidates import candidate_mask
 from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.ranking import BestPairs, Ranker
-from czsl_deploy.words.new_words import Names
 
 
-@dataclass(frozen=True)
-class PredictOptions:
-    """The arguments of `Run.predict` that choose the candidates and the answers."""
-
-    top_k: int = 5
-    pairs: Path | Iterable[Pair] | None = None
-    object: str | None = None
-    feasible: bool = False
-    bias: float | None = None
-    accept: float | None = None
-    column: str | None = None
-    new_attributes: Names = ()
-    new_objects: Names = ()
-
-
-def check_predict_options(
-    predictor: Predictor, options: PredictOptions
+def prepare_ranking(
+    predictor: Predictor, top_k: int, options: PredictOptions
 ) -> tuple[Ranker, BestPairs]:
     """Return what scores the candidates and what picks the answers, or raise `UserError`."""
-    top_k, pairs, object_, feasible, bias, accept, column, *new = vars(options).values()
+    pairs, object_, feasible, bias, accept, column = (
+        options.get("pairs"),
+        options.get("object"),
+        options.get("feasible"),
+        options.get("bias"),
+        options.get("accept"),
+        options.get("column"),
+    )
     if top_k < 1 or not math.isfinite(bias or 0):
         raise UserError("top_k must be 1 or more, and the bias a finite number.")
-    words = predictor.new_words(*new)
+    words = predictor.new_words(options)
     dataset = words.vocabulary if words else predictor.folder.dataset
     mask = candidate_mask(dataset, pairs, object_)
     if column is not None:

@@ -6,24 +6,22 @@ import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import torch
 import xxhash
 from torch import Tensor
 
-from czsl_core import Callback, Candidates, Job, Run, UserError, utils
+from czsl_core import Answer, Callback, Candidates, Job, NewWordOptions, UserError, utils
 from czsl_core.utils import listed, progress_bar, without_pillows_warnings
 from czsl_deploy.calibration.acceptance import Thresholds, fewest_photos
 from czsl_deploy.calibration.calibration import Calibration
 from czsl_deploy.calibration.fitting import column_biases
 from czsl_deploy.calibration.storage import CALIBRATION, calibration_advice, read_calibration
-from czsl_deploy.prediction.answers import Answer
 from czsl_deploy.prediction.embedding import PhotoEmbedder
 from czsl_deploy.prediction.embedding_cache import embedded_through_cache
 from czsl_deploy.prediction.photo_inputs import Listed, name_of
 from czsl_deploy.prediction.ranking import AnswerMaker, Ranker
-from czsl_deploy.words.new_words import Names, NewWords, as_names, with_new_words
+from czsl_deploy.words.new_words import NewWords, as_names, with_new_words
 
 logger = logging.getLogger(__name__)
 
@@ -51,8 +49,9 @@ class Predictor:
             )
         return calibration
 
-    def new_words(self, attributes: Names, objects: Names) -> NewWords | None:
+    def new_words(self, options: NewWordOptions) -> NewWords | None:
         """Return the run's labels with these words added, or None if there are none."""
+        attributes, objects = options.get("new_attributes", ()), options.get("new_objects", ())
         if not any(names := (as_names(attributes), as_names(objects))):
             return None
         if self._words is None or self._words[0] != names:
@@ -183,18 +182,3 @@ class Predictor:
                 answers += ranker.answers(batch, choice)
                 advance(len(batch.good) + len(batch.bad))
         return sorted(answers, key=lambda answer: answer.index)
-
-
-_PREDICTORS = WeakKeyDictionary[Run, Predictor]()
-
-
-def predictor_of(run: Run) -> Predictor:
-    """Return the run's predictor, which is made at the first call."""
-    if run not in _PREDICTORS:
-        _PREDICTORS[run] = Predictor(run.job, run.callbacks)
-    return _PREDICTORS[run]
-
-
-def forget_predictor(run: Run) -> None:
-    """Have the next prediction read the run's calibration again."""
-    _PREDICTORS.pop(run, None)

@@ -11,11 +11,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from czsl_core import Callback, Candidates, Embeddings, Job, PredictBatch, UserError
+from czsl_core import (
+    Accepted,
+    Answer,
+    Callback,
+    Candidates,
+    Embeddings,
+    Job,
+    LabelProbability,
+    PredictBatch,
+    Prediction,
+    UserError,
+)
 from czsl_deploy.calibration.acceptance import Thresholds
 from czsl_deploy.calibration.calibration import Calibration
 from czsl_deploy.calibration.sketch import marginals
-from czsl_deploy.prediction.answers import Accepted, Answer, LabelProbability, Prediction
 from czsl_deploy.prediction.embedding import Embedded
 from czsl_deploy.prediction.photo_inputs import name_of
 from czsl_deploy.words.new_words import NewWords

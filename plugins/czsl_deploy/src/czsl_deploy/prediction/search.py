@@ -1,43 +1,27 @@
 """Ranking photos for a query."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from czsl_core import Embeddings, Run
-from czsl_deploy.prediction.answers import Answer
+from czsl_core import Answer, Embeddings, NewWordOptions, Photos
 from czsl_deploy.prediction.candidates import Pair
-from czsl_deploy.prediction.photo_inputs import Listed, Photo, listed_photos
-from czsl_deploy.prediction.predictor import Predictor, predictor_of
+from czsl_deploy.prediction.photo_inputs import Listed, listed_photos
+from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.query import ANY, parse_query
 from czsl_deploy.prediction.ranking import AnswerMaker, Ranker
-from czsl_deploy.words.new_words import Names, NewWords
+from czsl_deploy.words.new_words import NewWords
 
 
 def search(
-    run: Run,
-    pair: Pair | Sequence[str],
-    photos: Photo | Iterable[Photo],
-    *,
-    new_attributes: Names = (),
-    new_objects: Names = (),
+    predictor: Predictor, pair: Pair | Sequence[str], photos: Photos, options: NewWordOptions
 ) -> list[Answer]:
-    """Rank photos for a pair, an attribute, an object, or several attributes with an object.
-
-    Args:
-        pair: Seen or unseen, as "red handbags", "red" or ("red", "summer", "handbags").
-        photos, new_attributes, new_objects: As in `predict`. Files' embeddings are cached.
-
-    Returns:
-        One `Answer` per photo: best first, and unreadable ones last. It has a prediction for
-        each attribute, and the sum of their scores ranks it.
-    """
     text = pair if isinstance(pair, str) else "\t".join(pair)
-    words = (predictor := predictor_of(run)).new_words(new_attributes, new_objects)
-    labels = words.vocabulary if words else run.job.dataset
+    words = predictor.new_words(options)
+    labels = words.vocabulary if words else predictor.job.dataset
     query = parse_query(text, labels.attributes, labels.objects)
     return _ranked(predictor, query, listed_photos(photos), words)
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from czsl_core import Request, RunConfig, RunFolder, Settings, stored_settings
+from czsl_core import Request, RunFolder, Settings, stored_settings
 from czsl_core.utils import flatten, nest
-from czsl_data import current_rules, overrides_for_data
+from czsl_data import overrides_for_data
 
 
 def following_tables(earlier: Path, request: Request) -> list[Mapping[str, Any]]:
@@ -14,15 +14,14 @@ def following_tables(earlier: Path, request: Request) -> list[Mapping[str, Any]]
     stored = stored_settings(folder := RunFolder.of_finished_run(earlier))
     own, data = stored.to_dict(), stored.config.data
     tables = [{"data": own["data"]}, *request.recipe] if request.recipe else [own]
-    changes = current_rules(data)
+    changes: dict[str, Any] = {}
     if "data" in request.flags:
         asked = {
             k: v for each in (*request.recipe, request.given) for k, v in flatten(each).items()
         }
         given = {key: value for key, value in asked.items() if key.startswith("data.")}
-        changes |= overrides_for_data(data.under_current_rules(), given["data.path"], given)
+        changes |= overrides_for_data(data, given["data.path"], given)
     changes |= {"data.split_of": earlier, "train.refit_of": None}
-    changes["tuning.map_version"] = RunConfig().tuning.map_version
     if not request.recipe:  # The machine may be another.
         changes |= {"runtime.device": "auto", "data.earlier_photos": "auto"}
         if folder.info["device"].startswith("cuda"):
@@ -41,7 +40,7 @@ def refit_settings(
     if data is not None:
         stored = settings.config.data
         reading = {key: each for key, each in overrides.items() if key.startswith("data.")}
-        changes |= current_rules(stored) | {"data.earlier_photos": "auto"}
-        changes |= overrides_for_data(stored.under_current_rules(), data, reading)
+        changes |= {"data.earlier_photos": "auto"}
+        changes |= overrides_for_data(stored, data, reading)
         changes["data.split_of"] = source.path
     return changes

@@ -49,7 +49,7 @@ def compare_on_data(
     if (against := against or next(iter(folders))) not in folders:
         raise UserError(f"No run is named '{against}'. Choose from: {', '.join(folders)}.")
     run = load_run(found[-1].folder.path, plugins=plugins)
-    settings = czsl_data.data_settings_of(run, data, **flags).under_current_rules()
+    settings = czsl_data.data_settings_of(run, data, **flags)
     dataset = scan_data(
         settings.model_copy(update={"resplit": True, "skip_bad_photos": True})
     ).dataset

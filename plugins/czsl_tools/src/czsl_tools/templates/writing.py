@@ -10,7 +10,8 @@ import jinja2
 
 from czsl_core import KINDS, PLUGIN_API, UserError, list_parts, utils
 
-TEMPLATE_KINDS = tuple(kind for kind in KINDS if kind != "function")
+_WITHOUT_TEMPLATE = ("data-provider", "deployment", "check")
+TEMPLATE_KINDS = tuple(kind for kind in KINDS if kind not in _WITHOUT_TEMPLATE)
 """The kinds that a plugin can add to. The core asks for each function by a fixed name."""
 _HERE = Path(__file__).parent
 _USES = {

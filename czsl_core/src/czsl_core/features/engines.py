@@ -8,8 +8,12 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from czsl_core import Engine, FrozenPass, Runtime, UserError, get_part, list_parts
-from czsl_core.utils import first_line
+from czsl_core.common.errors import UserError, first_line
+from czsl_core.extensions.engine import Engine
+from czsl_core.features.pixels import drawn_pixels
+from czsl_core.model.extractor import FeatureExtractor, as_stored
+from czsl_core.plugins.registry import get_part, list_parts, registry
+from czsl_core.runtime.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
@@ -33,12 +37,9 @@ def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
                     return each
     if name in ("auto", "torch"):
         if precision == "int8":
-            raise UserError(
-                "int8 needs an engine that has it, on the CPU. See `czsl plugins engine`."
-            )
+            raise UserError("int8 needs the CPU, and an engine that has it, such as czsl_export's.")
         return None
-    own = f"czsl_export/{name}"
-    engine: Engine = get_part("engine", own if list_parts("engine", own) else name)()
+    engine: Engine = get_part("engine", registry().qualify_name("czsl_core", "engine", name))()
     if runtime.device.type != "cpu" or precision not in engine.precisions:
         raise UserError(
             f"The engine '{name}' runs on the CPU in {' or '.join(engine.precisions)}, and this "
@@ -47,21 +48,34 @@ def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
     return engine
 
 
-def start_engine(frozen: FrozenPass, draw: Callable[[int], Tensor]) -> Compiled | None:
-    """Compile a pass, once for each backbone, on photos from `draw`. None leaves it to torch."""
-    started = _STARTED.setdefault(frozen.extractor, {})
-    if (key := (type(frozen.engine), frozen.depth)) not in started:
-        started[key] = _compiled(frozen, draw(_BATCH))
+def compiled_pass(
+    engine: Engine, extractor: FeatureExtractor, depth: int, runtime: Runtime
+) -> Compiled | None:
+    """Compile the pass to a frozen depth, once for each extractor. None leaves it to torch.
+
+    Args:
+        engine: What compiles it.
+        extractor: The backbone.
+        depth: The depth of the activations to give.
+        runtime: Has the precision.
+    """
+    started = _STARTED.setdefault(extractor, {})
+    key = type(engine), depth
+    if key not in started:
+        started[key] = _compile(engine, extractor, depth, runtime)
     return started[key]
 
 
-def _compiled(frozen: FrozenPass, pixels: Tensor) -> Compiled | None:
-    assert frozen.engine is not None
-    settings, network = frozen.runtime.settings, _FrozenNetwork(frozen.extractor, frozen.depth)
-    expected = frozen.finish({"pixels": pixels[:1]}).tensors
+@torch.no_grad()
+def _compile(
+    engine: Engine, extractor: FeatureExtractor, depth: int, runtime: Runtime
+) -> Compiled | None:
+    settings = runtime.settings
+    pixels = drawn_pixels(extractor.backbone.preprocessing, _BATCH)
+    activations = extractor.advance(extractor.normalised(pixels[:1]), depth)
+    expected = {key: as_stored(each).float() for key, each in activations.tensors.items()}
     try:
-        with torch.no_grad():
-            run = frozen.engine.compile(network.eval(), pixels, settings.precision)
+        run = engine.compile(_FrozenNetwork(extractor, depth).eval(), pixels, settings.precision)
         pairs = zip(run(pixels), expected.values(), strict=True)
         same = [(ours[:1] - its).norm() <= 1e-3 * its.norm() for ours, its in pairs]
         if settings.precision == "fp32" and not all(same):
@@ -85,7 +99,7 @@ def _compiled(frozen: FrozenPass, pixels: Tensor) -> Compiled | None:
 class _FrozenNetwork(nn.Module):
     """Maps uint8 pixels [B, H, W, 3] to the tensors of the activations at a frozen depth."""
 
-    def __init__(self, extractor: Any, depth: int) -> None:
+    def __init__(self, extractor: FeatureExtractor, depth: int) -> None:
         super().__init__()
         self.depth, self.extractor = depth, extractor
 

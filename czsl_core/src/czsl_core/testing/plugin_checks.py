@@ -1,4 +1,4 @@
-"""The check of a report section, which writes it for a small run."""
+"""The checks that plugins register for their own kinds, and the small run that they may use."""
 
 import atexit
 import logging
@@ -9,25 +9,26 @@ from pathlib import Path
 
 from czsl_core.api import run
 from czsl_core.data import demo
-from czsl_core.extensions.section import Section
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.run import Run
 from czsl_core.testing.expecting import expect
+from czsl_core.testing.kind_check import KindCheck
 from czsl_core.testing.stand_ins import PlainLabels
 from czsl_core.testing.subject import BASE, Subject
 from czsl_core.testing.tiny import TinyCnn
 
 _QUICK = {"runtime.cache": False, "runtime.device": "cpu", "evaluation.bootstrap": 0}
+_OWNERS = {"section": "czsl_report", "sweep": "czsl_tools"}
 
 
-def writing(subject: Subject) -> None:
-    write, section = (
-        registry().function("check_section", "A report section"),
-        subject.entry.load()(),
-    )
-    expect(isinstance(section, Section), "Subclass czsl_core.Section.")
-    result = write(section, _small_run())
-    expect(result is None, "What `write` returns is not shown. Add it to `page`, as with `text`.")
+def registered_check(subject: Subject) -> None:
+    checks = registry().named("check", subject.kind)
+    if not checks:
+        raise registry().missing_package(_OWNERS[subject.kind], f"Checking a {subject.kind}")
+    for entry in checks:
+        check: KindCheck = entry.load()()
+        advice = check.check(subject.entry, subject.overrides, _small_run)
+        expect(advice is None, str(advice))
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from czsl_core import Dataset
+from czsl_core.data.dataset import Dataset
 
 
 @dataclass(frozen=True, kw_only=True)

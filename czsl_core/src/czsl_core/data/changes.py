@@ -1,7 +1,8 @@
 """How a run's data has changed."""
 
-from czsl_core import SPLITS, Dataset, plain_name
-from czsl_core.utils import listed
+from czsl_core.common.errors import listed
+from czsl_core.common.names import plain_name
+from czsl_core.data.dataset import SPLITS, Dataset
 
 
 def data_change(stored: Dataset, found: Dataset) -> str:
