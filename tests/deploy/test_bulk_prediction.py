@@ -1,10 +1,12 @@
 """Prediction as a stream, into files that survive a kill, and searches that remember."""
 
+import contextlib
 import csv
 import itertools
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -79,16 +81,34 @@ def same(rows):
     return [(image, approx(probability, abs=1e-3)) for image, probability in rows]
 
 
+class Killed(BaseException):
+    """Stands for a kill. The file gets no more writes than it would after one."""
+
+
+@contextlib.contextmanager
+def killed_after(answers):
+    """Expect a prediction, and stop it once it has written so many answers."""
+    count = itertools.count(1)
+    add = AnswerFile.add
+
+    def add_then_stop(file, answer):
+        add(file, answer)
+        if next(count) == answers:
+            raise Killed
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(AnswerFile, "add", add_then_stop)
+        yield
+
+
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_a_stopped_file_goes_on_and_takes_later_photos(folder, photos, suffix, tmp_path):
+def test_a_stopped_file_resumes_and_takes_later_photos(folder, photos, suffix, tmp_path):
     command = ["predict", folder, photos, "--top-k", 2, "--accept", 0.5, *PLUGIN]
     expected, out = rows_of(czsl_json(*command, status=2)), tmp_path / f"answers.{suffix}"
-    with pytest.MonkeyPatch.context() as patch:
-        count, add = itertools.count(), AnswerFile.add
-        patch.setattr(AnswerFile, "add", lambda *a: add(*a) if next(count) < 45 else sys.exit(2))
-        refused(*command, "--out", out)
+    with killed_after(45):
+        czsl(*command, "--out", out)
     assert "--resume" in refused(*command, "--out", out)
-    assert "another rows for a photo" in refused(*command, "--out", out, "--resume", "--top-k", 3)
+    assert "(rows for a photo)" in refused(*command, "--out", out, "--resume", "--top-k", 3)
     said = refused(*command, "--out", out, "--resume")
     assert "has 45 of these 71" in said and "0040-bad.jpg" in said
     assert read(out) == same(expected) and len(expected) == 141
@@ -99,7 +119,7 @@ def test_a_stopped_file_goes_on_and_takes_later_photos(folder, photos, suffix, t
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-def test_a_file_cut_at_any_byte_loses_and_doubles_no_row(run, photos, suffix, tmp_path):
+def test_a_killed_file_cut_at_any_byte_loses_and_doubles_no_row(run, photos, suffix, tmp_path):
     chosen, out = ["0050.png", *ODD_NAMES, "0040-bad.jpg", "0050.png"], tmp_path / f"a.{suffix}"
 
     def resumed():
@@ -107,23 +127,82 @@ def test_a_file_cut_at_any_byte_loses_and_doubles_no_row(run, photos, suffix, tm
             run.predict_into(out, chosen, 2, resume=True)
         return read(out)
 
-    expected, whole = resumed(), out.read_bytes()
+    with killed_after(len(chosen)):
+        run.predict_into(out, chosen, 2)
+    journal = tmp_path / f".{out.name}.czsl"
+    whole = out.read_bytes()
+    whole_journal = journal.read_bytes()
+    expected = read(out)
+    assert len(expected) == 2 * len(chosen) - 1
     ends = [index + step for index, byte in enumerate(whole) if byte == 10 for step in (0, 1, 2)]
     for length in [0, 3, *ends, *range(7, len(whole), 97)]:
         out.write_bytes(whole[:length])
+        journal.write_bytes(whole_journal)
         assert resumed() == same(expected), length
 
+    # A kill while the journal takes the last answer comes before the file has any of it.
+    last_entry = whole_journal.splitlines(keepends=True)[-1]
+    last_answer = json.loads(last_entry)[-1].encode()
+    for lost in (1, 2, len(last_entry) // 2, len(last_entry)):
+        out.write_bytes(whole.removesuffix(last_answer))
+        journal.write_bytes(whole_journal[:-lost])
+        assert resumed() == same(expected), lost
 
-def test_a_file_that_cannot_be_gone_on_with_is_left_alone(folder, photos, tmp_path):
+
+@pytest.mark.parametrize("rename", range(6))
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_kill_while_a_file_is_rewritten_loses_nothing(rename, suffix, run, photos, tmp_path):
+    """A resume renames three files at its start, and three at its end."""
+    out = tmp_path / f"a.{suffix}"
+    run.predict_into(out, ["0050.png", "0051.png", "0052.png"], 2)
+    shutil.copy("0060.png", "0051.png")
+    count = itertools.count()
+    replace = Path.replace
+
+    def replace_or_stop(source, target):
+        if out.name in Path(target).name and next(count) == rename:
+            raise Killed
+        return replace(source, target)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Path, "replace", replace_or_stop)
+        run.predict_into(out, ["0051.png", "0053.png"], 2, resume=True)
+    run.predict_into(out, ["0051.png", "0052.png", "0053.png"], 2, resume=True)
+
+    whole = tmp_path / f"b.{suffix}"
+    run.predict_into(whole, ["0050.png", "0052.png", "0051.png", "0053.png"], 2)
+    assert read(out) == same(read(whole))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_deleted_file_starts_anew(suffix, run, photos, tmp_path):
+    out = tmp_path / f"a.{suffix}"
+    run.predict_into(out, "0050.png", 2)
+    out.unlink()
+    run.predict_into(out, "0051.png", 1)
+    assert [image for image, _ in read(out)] == ["0051.png"]
+
+
+def test_a_file_is_not_resumed_by_another_run(run, folder, photos, tmp_path):
+    out = tmp_path / "a.csv"
+    run.predict_into(out, "0050.png")
+    before = out.read_bytes()
+    czsl("run", *small_flags(), "--recipe", "cot", "--epochs", 1, "--out", tmp_path / "other")
+    said = refused("predict", tmp_path / "other", "0050.png", *PLUGIN, "--out", out, "--resume")
+    assert "other settings (run" in said
+    assert out.read_bytes() == before
+
+
+def test_a_file_that_cannot_be_resumed_is_left_alone(folder, photos, tmp_path):
     command = ["predict", folder, "0050.png", *PLUGIN, "--resume", "--out"]
     (mine := tmp_path / "mine.csv").write_text("my notes")
-    assert "is not beside it" in refused(*command, mine) and mine.read_text() == "my notes"
+    assert "is missing" in refused(*command, mine) and mine.read_text() == "my notes"
     czsl(*command, out := tmp_path / "out.csv")
     assert "none of these" in refused(
         "predict", folder, "0051.png", *PLUGIN, "--resume", "--out", out
     )
     out.write_text(edited := out.read_text().replace(",", ";"))
-    assert "line 1" in refused(*command, out) and out.read_text() == edited
+    assert "was modified" in refused(*command, out) and out.read_text() == edited
     assert ".parquet" in refused(*command, tmp_path / "out.xlsx")
     assert "needs --out" in refused(*command[:-1])
 
@@ -191,6 +270,9 @@ def test_two_processes_finish_one_file(folder, photos, tmp_path):
     command = ["predict", folder, photos, table().parent / "images", *PLUGIN]
     czsl(*command, "--out", out := tmp_path / "out.jsonl")
     expected = read(out)
+    out.unlink()
+    with killed_after(20):
+        czsl(*command, "--out", out)
     out.write_bytes(out.read_bytes()[:9000])
     said = in_two_processes(*command, "--out", out, "--resume").stderr
     assert read(out) == same(expected) and said.count("photos already") == 1
@@ -222,26 +304,46 @@ EDITS = {
     "thinned": lambda lines: lines[::2],
     "added to": lambda lines: [*lines, lines[-1]],
     "last row": lambda lines: [*lines[:-1], lines[-1].replace(b".png", b".PNG")],
+    "shorter last row": lambda lines: [*lines[:-1], lines[-1].replace(b".png", b"")],
 }
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
-def test_a_file_that_someone_has_edited_is_refused_and_stays(edit, suffix, run, photos, tmp_path):
-    run.predict_into(out := tmp_path / f"a.{suffix}", [f"005{n}.png" for n in range(6)], 2)
+def test_a_file_that_someone_has_edited_is_refused_and_stays(
+    edit, suffix, is_killed, run, photos, tmp_path
+):
+    out = tmp_path / f"a.{suffix}"
+    with killed_after(6) if is_killed else contextlib.nullcontext():
+        run.predict_into(out, [f"005{n}.png" for n in range(6)], 2)
     for end in (b"\n", b""):
         whole = out.read_bytes()
         out.write_bytes(edited := b"\n".join(EDITS[edit](whole.splitlines())) + end)
-        with pytest.raises(czsl_core.UserError, match="not as czsl left it"):
+        with pytest.raises(czsl_core.UserError, match="was modified"):
             run.predict_into(out, ["0050.png", "0060.png"], 2, resume=True)
         assert out.read_bytes() == edited
         out.write_bytes(whole)
 
 
+def test_an_edit_while_czsl_writes_is_kept(run, photos, tmp_path, monkeypatch):
+    out = tmp_path / "a.csv"
+    add = AnswerFile.add
+
+    def add_then_edit(file, answer):
+        add(file, answer)
+        out.write_text("my notes")
+
+    monkeypatch.setattr(AnswerFile, "add", add_then_edit)
+    with pytest.raises(czsl_core.UserError, match="was modified"):
+        run.predict_into(out, "0050.png")
+    assert out.read_text() == "my notes"
+
+
 def test_an_edited_parquet_file_is_refused_and_stays(run, photos, tmp_path):
     run.predict_into(out := tmp_path / "a.parquet", "0050.png")
     parquet.write_table(parquet.read_table(out).append_column("checked", [["yes"]]), out)
-    with pytest.raises(czsl_core.UserError, match="not as czsl left it"):
+    with pytest.raises(czsl_core.UserError, match="was modified"):
         run.predict_into(out, "0050.png", resume=True)
     assert "checked" in parquet.read_table(out).column_names and not [*tmp_path.glob("*partial*")]
 

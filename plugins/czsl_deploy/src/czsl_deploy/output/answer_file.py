@@ -1,12 +1,10 @@
-"""An append-only file of answers that can be resumed."""
+"""A file of answers that grows as they come, and can be resumed."""
 
-import csv
-import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import util
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,9 +12,9 @@ from typing import Any, BinaryIO
 from filelock import Timeout
 
 from czsl_core import Answer, UserError
-from czsl_core.utils import atomic, check_writable, csv_text, locked, printable
+from czsl_core.utils import atomic, check_writable, csv_text, listed, locked, printable
 from czsl_deploy.output.formats import AnswerColumns, as_record
-from czsl_deploy.output.journal import Entry, Journal, as_line, journal_path, line_hash, stamp_of
+from czsl_deploy.output.journal import Entry, Journal, as_line, journal_path, prefix_digest
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 
@@ -25,75 +23,84 @@ def check_answer_file(path: Path, resume: bool) -> None:
     """Refuse what can be refused before the model loads."""
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"--out takes a file that ends in .csv, .jsonl or .parquet, not {path}.")
-    for each in (path, _spool(path), journal_path(path)):
-        check_writable(each)
-    if path.suffix.lower() == ".parquet" and util.find_spec("pyarrow") is None:
+    check_writable(path)
+    check_writable(journal_path(path))
+    if _is_parquet(path) and util.find_spec("pyarrow") is None:
         raise UserError("A .parquet file needs pyarrow: pip install pyarrow")
-    if not resume and (path.exists() or _spool(path).exists()):
-        state = "exists" if path.exists() else f"was begun, as {_spool(path).name}"
-        raise UserError(f"{path} {state}. Add --resume to go on with it, or choose another --out.")
-
-
-def _spool(path: Path) -> Path:
-    """Return the file that grows. Parquet cannot, so it is made of JSON lines at the end."""
-    is_parquet = path.suffix.lower() == ".parquet"
-    return path.with_name(f"{path.name}.partial.jsonl") if is_parquet else path
+    if resume:
+        return
+    if path.exists():
+        raise UserError(f"{path} exists. Add --resume to add to it, or choose another --out.")
+    if _is_started(path):
+        raise UserError(
+            f"{path} is unfinished: its answers so far are in {journal_path(path).name}. "
+            "Add --resume to finish it, or choose another --out."
+        )
 
 
 class AnswerFile:
-    def __init__(self, path: Path, sheet: AnswerColumns, question: Mapping[str, Any]) -> None:
-        self.path, self.sheet, self._journal = path, sheet, Journal(path, question)
-        self.errors, self.first_error = 0, ""
-        self._spool, self._is_csv = _spool(path), path.suffix.lower() == ".csv"
+    """Writes each answer to the journal, and then to the file.
+
+    A Parquet file cannot grow, so its answers wait in the journal until the end.
+    """
+
+    def __init__(self, path: Path, columns: AnswerColumns, settings: Mapping[str, Any]) -> None:
+        """`settings` has all that decides the answers. A file is resumed only with the same."""
+        self.path = path
+        self.errors = 0
+        """How many of the finished file's photos could not be read."""
+        self.first_error = ""
+        self._columns = columns
+        self._settings = json.loads(json.dumps(settings))
+        self._is_csv = path.suffix.lower() == ".csv"
+        self._journal_path = journal_path(path)
+        self._next_journal_path = self._journal_path.with_suffix(".next")
         self._stamps: dict[str, str] = {}
-        self._files: tuple[BinaryIO, BinaryIO]
+        self._journal: BinaryIO
+        self._file: BinaryIO | None = None
 
     @contextmanager
     def opened(self, photos: Sequence[str]) -> Iterator[list[bool]]:
-        """Take the file, and yield whether each photo still wants its answer.
+        """Lock the file, and yield whether each photo still needs an answer.
 
-        An answer that was half written is cut off, and so is that of a photo that has changed.
-        A file that is otherwise not as czsl left it is refused, and stays as it is.
+        A half-written answer is completed, and that of a photo that has changed is removed.
+        A file that was modified is refused, and stays as it is.
         """
-        lock = self.path.with_name(f".{self.path.name}.lock")
-        with ExitStack() as stack:
-            try:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(locked(lock, wait=False))
-            except Timeout as error:
-                raise UserError(f"Another czsl is writing to {self.path} now.") from error
-            except OSError as error:
-                raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
-            stack.callback(_remove, lock)
-            lacking = self._take_up(photos)
-            with self._journal.path.open("ab") as journal, self._spool.open("ab") as spool:
-                self._files = journal, spool
-                if self._is_csv and not spool.tell():
-                    self._write("", None, csv_text(self.sheet.header, []))
-                yield lacking
-                for file in self._files:
-                    os.fsync(file.fileno())
-                if self._spool != self.path:
-                    self._finish_parquet(journal)
-            if self._spool != self.path:
-                self._spool.unlink()
+        with _write_lock(self.path):
+            keys = [self._key(photo) for photo in photos]
+            self._stamps = dict(zip(keys, map(_stamp, photos), strict=True))
+            needed = _unanswered(keys, self._start())
+            with ExitStack() as files:
+                self._journal = files.enter_context(self._journal_path.open("ab"))
+                if not _is_parquet(self.path):
+                    self._file = files.enter_context(self.path.open("ab"))
+                if self._is_csv and not self.path.stat().st_size:
+                    self._append("", "", csv_text(self._columns.header, []))
+                yield needed
+            entries = self._rewrite(self._checked_journal())
+        errors = [entry.error for entry in entries if entry.error]
+        if errors:
+            self.errors = len(errors)
+            self.first_error = errors[0]
 
     def add(self, answer: Answer) -> None:
-        self._count_error(answer.error)
         if self._is_csv:
-            first, *rest = self.sheet.rows(answer)
+            first, *rest = self._columns.rows(answer)
             text = csv_text(first, rest)  # type: ignore[arg-type]
         else:
             text = json.dumps(as_record(answer), allow_nan=False) + "\n"
-        self._write(self._key(answer.image or ""), answer.error, text)
+        self._append(self._key(answer.image or ""), answer.error or "", text)
 
-    def _write(self, photo: str, error: str | None, text: str) -> None:
+    def _append(self, photo: str, error: str, text: str) -> None:
         """Write the journal first, so that after a kill it knows all that the file has."""
-        content = printable(text, keep="\n\r\t").encode()
-        entry = Entry(photo, self._stamps.get(photo, ""), error or "", _hashes(content))
-        for file, data in zip(self._files, (as_line(entry), content), strict=True):
-            file.write(data)
-            file.flush()
+        text = printable(text, keep="\n\r\t")
+        content = text.encode()
+        entry = Entry(photo, self._stamps.get(photo, ""), error, len(content), text)
+        self._journal.write(as_line(entry))
+        self._journal.flush()
+        if self._file is not None:
+            self._file.write(content)
+            self._file.flush()
 
     def _key(self, photo: str) -> str:
         try:
@@ -101,113 +108,140 @@ class AnswerFile:
         except ValueError:  # On another drive.
             return str(Path(photo).absolute())
 
-    def _take_up(self, photos: Sequence[str]) -> list[bool]:
-        """Leave in the file and the journal only the answers that still hold."""
-        keys, journal = list(map(self._key, photos)), self._journal
-        stamps = dict(zip(keys, map(stamp_of, photos), strict=True))
-        if self.path.exists() or self._spool.exists():
-            journal.read()
-        if any(each.photo for each in journal.entries) and not any(
-            e.photo in stamps for e in journal.entries
-        ):
+    def _start(self) -> list[Entry]:
+        """Start a new journal or resume the file, and return the answers that it has."""
+        if not _is_started(self.path):
+            _remove(self._next_journal_path)
+            Journal(self._journal_path, self._settings).write([])
+            return []
+        next_journal = Journal.read(self._next_journal_path)
+        if next_journal is not None and next_journal.matches(self.path):
+            next_journal.path.replace(self._journal_path)
+        journal = self._checked_journal()
+        answered = {entry.photo for entry in journal.entries() if entry.photo}
+        if answered and answered.isdisjoint(self._stamps):
             raise UserError(
                 f"{self.path} has none of these photos. Resume with the same paths, from the same "
                 "folder, or choose another --out."
             )
-        kept: list[Entry] = []
-        with atomic(self._spool) as partial, partial.open("wb") as file:
-            for entry, content in self._answers():
-                if stamps.get(entry.photo, entry.stamp) in (entry.stamp, ""):
-                    kept.append(entry._replace(lines=_hashes(content)))
-                    file.write(content)
-        journal.write(kept)
-        journal.entries, done, lacking = [], Counter(each.photo for each in kept), []
-        for entry in kept:
-            self._count_error(entry.error)
-        for key in keys:
-            lacking.append(done[key] <= 0)
-            done[key] -= 1
-        self._stamps = stamps
-        return lacking
+        return self._rewrite(journal)
 
-    def _answers(self) -> Iterator[tuple[Entry, bytes]]:
-        """Yield each answer that the file has whole, with its bytes."""
-        entries, is_parquet = self._journal.entries, self._spool != self.path
-        if (
-            is_parquet
-            and self.path.exists()
-            and _file_hash(self.path) not in self._journal.whole_files
-        ):
-            raise self._changed(self.path)
-        if self._spool.exists():
-            with self._spool.open("rb") as file:
-                yield from self._checked(file)
-        elif self.path.exists():
-            from czsl_deploy.output.parquet import parquet_lines
-
-            yield from zip(entries, parquet_lines(self.path), strict=False)
-
-    def _checked(self, file: BinaryIO) -> Iterator[tuple[Entry, bytes]]:
-        lines = enumerate(file, 1)
-        entries, cut_off = self._journal.entries, self._journal.cut_off
-        for index, entry in enumerate(entries):
-            content = b""
-            for expected in entry.lines.split():
-                number, line = next(lines, (0, b""))
-                if not line.endswith(b"\n") and not self._is_whole(content, line):
-                    cut_off.update(
-                        f"{each.photo} {place} {own}"
-                        for each in entries[index:]
-                        for place, own in enumerate(each.lines.split())
-                    )
-                    return
-                found = line_hash(line := line.removesuffix(b"\n") + b"\n")
-                if (
-                    found != expected
-                    and f"{entry.photo} {content.count(10)} {found}" not in cut_off
-                ):
-                    raise self._changed(f"{self._spool}, line {number}")
-                content += line
-            yield entry, content
-        for number, _ in lines:
-            raise self._changed(f"{self._spool}, line {number}")
-
-    def _is_whole(self, before: bytes, line: bytes) -> bool:
-        """Return whether a last line lacks only its end, as an editor may leave it."""
-        with suppress(ValueError, csv.Error):
-            if not self._is_csv:
-                return bool(json.loads(line))
-            *_, row = csv.reader((before + line).decode(errors="replace").splitlines(True))
-            return (
-                bool(line) and len(row) >= len(self.sheet.header) and row[-1] in ("True", "False")
+    def _checked_journal(self) -> Journal:
+        journal = Journal.read(self._journal_path)
+        if journal is None:
+            raise UserError(
+                f"Cannot resume {self.path}: its journal, {self._journal_path.name}, is missing or "
+                "was written by another version of czsl. Choose another --out."
             )
-        return False
+        changed = [
+            name
+            for name in self._settings | journal.settings
+            if self._settings.get(name) != journal.settings.get(name)
+        ]
+        if changed:
+            raise UserError(
+                f"Cannot resume {self.path}: it was started with other settings "
+                f"({listed(changed)}). Use the same ones, or choose another --out."
+            )
+        if not journal.matches(self.path):
+            raise UserError(
+                f"{self.path} was modified after czsl wrote it, so it is left as it is. "
+                "Choose another --out."
+            )
+        return journal
 
-    def _finish_parquet(self, journal: BinaryIO) -> None:
-        from czsl_deploy.output.parquet import lines_to_parquet
+    def _rewrite(self, journal: Journal) -> list[Entry]:
+        """Write the file whole, with the answers that still hold, and return their entries.
+
+        The new journal is written before the file is replaced, and takes the old one's place
+        after. So wherever a kill comes, one of the two matches the file.
+        """
+        kept: list[Entry] = []
+
+        def answers() -> Iterator[bytes]:
+            with closing(self._stored_answers(journal)) as stored:
+                for entry in journal.entries():
+                    content = entry.text.encode() or next(stored)
+                    if not self._has_changed(entry):
+                        kept.append(entry._replace(text=""))
+                        yield content
 
         with atomic(self.path) as partial:
-            lines_to_parquet(self._spool, partial, self.sheet)
-            journal.write(as_line(_file_hash(partial)))
-            journal.flush()
+            if _is_parquet(self.path):
+                from czsl_deploy.output.parquet import write_parquet
 
-    def _count_error(self, error: str | None) -> None:
-        self.errors, self.first_error = self.errors + bool(error), self.first_error or error or ""
+                write_parquet(partial, answers(), self._columns)
+            else:
+                with partial.open("wb") as file:
+                    file.writelines(answers())
+            size = partial.stat().st_size
+            with partial.open("rb") as written:
+                digest = prefix_digest(written, size)
+            Journal(self._next_journal_path, self._settings, size, digest).write(kept)
+        self._next_journal_path.replace(self._journal_path)
+        return kept
 
-    def _changed(self, place: object) -> UserError:
-        return UserError(
-            f"{place}: this is not as czsl left it, so it may hold someone's work. Nothing has "
-            "been changed. Choose another --out."
-        )
+    def _stored_answers(self, journal: Journal) -> Generator[bytes, None, None]:
+        """Yield the text of each answer that the journal's digest covers."""
+        if _is_parquet(self.path):
+            from czsl_deploy.output.parquet import parquet_lines
+
+            yield from parquet_lines(self.path)
+            return
+        with self.path.open("rb") as file:
+            for entry in journal.entries():
+                yield file.read(entry.size)
+
+    def _has_changed(self, entry: Entry) -> bool:
+        """A photo that is gone, or is not asked for this time, keeps its answer."""
+        stamp = self._stamps.get(entry.photo, "")
+        return stamp not in ("", entry.stamp)
 
 
-def _hashes(content: bytes) -> str:
-    return " ".join(line_hash(line + b"\n") for line in content.split(b"\n")[:-1])
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
 
 
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _is_started(path: Path) -> bool:
+    """Return whether there is anything to resume. A deleted file starts anew."""
+    if path.exists():
+        return True
+    journal = Journal.read(journal_path(path))
+    return _is_parquet(path) and journal is not None and journal.size == 0
+
+
+def _stamp(photo: str) -> str:
+    """Return what changes when a photo is replaced or repaired, or "" if it is not there."""
+    try:
+        status = os.stat(photo)  # noqa: PTH116  A Path for each of a million photos takes seconds.
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_mode}"
+
+
+def _unanswered(photos: Sequence[str], entries: Sequence[Entry]) -> list[bool]:
+    """Return whether each photo needs an answer. One that is listed twice gets two."""
+    answers = Counter(entry.photo for entry in entries)
+    needed = []
+    for photo in photos:
+        needed.append(answers[photo] <= 0)
+        answers[photo] -= 1
+    return needed
+
+
+@contextmanager
+def _write_lock(path: Path) -> Iterator[None]:
+    lock = path.with_name(f".{path.name}.lock")
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(lock, wait=False))
+        except Timeout as error:
+            raise UserError(f"Another czsl is writing to {path} now.") from error
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        stack.callback(_remove, lock)
+        yield
 
 
 def _remove(path: Path) -> None:

@@ -4,30 +4,40 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from czsl_core import Answer, LabelProbability, UserError
+from czsl_core import Answer, LabelProbability, Prediction, UserError
 
 ACCEPTED = ("pair", "attribute", "object")
 
 
 def as_record(answer: Answer) -> dict[str, Any]:
     """Return what `--json` prints of an answer. What the answer lacks is left out."""
-    record = {
-        "predictions": [_without_null(vars(each)) for each in answer.predictions],
-        "attribute": answer.attribute and _without_null(vars(answer.attribute)),
-        "object": answer.object and _without_null(vars(answer.object)),
-        "attributes": {
-            column: _without_null(vars(each)) for column, each in answer.attributes.items()
-        }
-        or None,
-        "familiar": answer.familiar,
-        "accepted": answer.accepted and {k: v for k, v in vars(answer.accepted).items() if v != {}},
-        "error": answer.error,
+    record: dict[str, Any] = {
+        "image": answer.image,
+        "predictions": [_set_fields(prediction) for prediction in answer.predictions],
     }
-    return {"image": answer.image, **_without_null(record), **answer.extras}
+    if answer.attribute is not None:
+        record["attribute"] = _set_fields(answer.attribute)
+    if answer.object is not None:
+        record["object"] = _set_fields(answer.object)
+    if answer.attributes:
+        record["attributes"] = {
+            column: _set_fields(label) for column, label in answer.attributes.items()
+        }
+    if answer.familiar is not None:
+        record["familiar"] = answer.familiar
+    if answer.accepted is not None:
+        record["accepted"] = dict(vars(answer.accepted))
+        if not answer.accepted.attributes:
+            del record["accepted"]["attributes"]
+    if answer.error is not None:
+        record["error"] = answer.error
+    record.update(answer.extras)
+    return record
 
 
-def _without_null(record: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in record.items() if value is not None}
+def _set_fields(item: Prediction | LabelProbability) -> dict[str, Any]:
+    """Return the fields that are not None."""
+    return {name: value for name, value in vars(item).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,9 @@ class AnswerColumns:
     """The columns of a CSV of answers, which has a row for each prediction."""
 
     attribute_columns: Sequence[str]
+    """The names of the run's attribute columns, if it has several."""
     accepts: bool
+    """Whether there are columns that say what is accepted."""
     extras: Mapping[str, type] = field(default_factory=dict)
     """The fields that callbacks add, each with its type."""
     has_new_words: bool = False
@@ -45,45 +57,77 @@ class AnswerColumns:
         header = ["image", "rank", "attribute", "object", "score", "seen", "error", "probability"]
         for label in ("likeliest attribute", "likeliest object", *self.attribute_columns):
             header += [label, f"{label} probability"]
-        return [
-            *header,
-            *self.extras,
-            "familiar",
-            *(f"{e} accepted" for e in (*ACCEPTED, *self.attribute_columns) if self.accepts),
-            *["new word"] * self.has_new_words,
-        ]
+        header += self.extras
+        header.append("familiar")
+        if self.accepts:
+            header += [f"{name} accepted" for name in (*ACCEPTED, *self.attribute_columns)]
+        if self.has_new_words:
+            header.append("new word")
+        return header
 
     def rows(self, answer: Answer) -> list[Sequence[object]]:
-        labels = [
-            answer.attribute,
-            answer.object,
-            *map(answer.attributes.get, self.attribute_columns),
-        ]
-        shared = [*(cell for each in labels for cell in _cells(each))]
-        shared += [*map(answer.extras.get, self.extras), answer.familiar]
-        shared += [getattr(answer.accepted, each, None) for each in ACCEPTED if self.accepts]
-        by_column = answer.accepted.attributes if answer.accepted else {}
-        shared += [by_column.get(each) for each in self.attribute_columns if self.accepts]
-        own: list[Sequence[object]] = [
-            (rank, p.attribute, p.object, round(p.score, 6), p.seen, "", _rounded(p.probability))
-            for rank, p in enumerate(answer.predictions, 1)
-        ]
-        rows = [(answer.image, *each, *shared) for each in own or [(*[""] * 5, answer.error, "")]]
-        if not self.has_new_words:
-            return list(rows)
-        in_labels = any(each and each.new_word for each in labels)
-        marks = [bool(each.new_word or in_labels) for each in answer.predictions] or [False]
-        return [(*row, mark) for row, mark in zip(rows, marks, strict=True)]
+        """Return a row for each prediction, or one row with the error if there are none."""
+        photo_cells = self._photo_cells(answer)
+        if not answer.predictions:
+            row = [answer.image, "", "", "", "", "", answer.error, "", *photo_cells]
+            if self.has_new_words:
+                row.append(False)
+            return [row]
+        has_new_label = any(label.new_word for label in self._labels(answer) if label is not None)
+        rows: list[Sequence[object]] = []
+        for rank, prediction in enumerate(answer.predictions, 1):
+            row = [answer.image, rank, *_prediction_cells(prediction), *photo_cells]
+            if self.has_new_words:
+                row.append(bool(prediction.new_word) or has_new_label)
+            rows.append(row)
+        return rows
+
+    def _labels(self, answer: Answer) -> list[LabelProbability | None]:
+        by_column = [answer.attributes.get(column) for column in self.attribute_columns]
+        return [answer.attribute, answer.object, *by_column]
+
+    def _photo_cells(self, answer: Answer) -> list[object]:
+        """Return the cells that are the same in all of a photo's rows."""
+        cells: list[object] = []
+        for label in self._labels(answer):
+            if label is None:
+                cells += ["", ""]
+            else:
+                cells += [label.name, _rounded(label.probability)]
+        cells += [answer.extras.get(name) for name in self.extras]
+        cells.append(answer.familiar)
+        if self.accepts:
+            cells += self._accepted_cells(answer)
+        return cells
+
+    def _accepted_cells(self, answer: Answer) -> list[bool | None]:
+        accepted = answer.accepted
+        if accepted is None:
+            return [None] * (len(ACCEPTED) + len(self.attribute_columns))
+        by_column = [accepted.attributes.get(column) for column in self.attribute_columns]
+        return [accepted.pair, accepted.attribute, accepted.object, *by_column]
 
 
-def _cells(label: LabelProbability | None) -> tuple[object, object]:
-    return (label.name, _rounded(label.probability)) if label else ("", "")
+def _prediction_cells(prediction: Prediction) -> list[object]:
+    no_error = ""
+    return [
+        prediction.attribute,
+        prediction.object,
+        _rounded(prediction.score),
+        prediction.seen,
+        no_error,
+        _rounded(prediction.probability),
+    ]
 
 
-def _rounded(probability: float | None) -> float | None:
-    return probability and round(probability, 6)
+def _rounded(number: float | None) -> float | None:
+    if number is None:
+        return None
+    return round(number, 6)
 
 
 def unreadable(first: str, count: int) -> UserError:
     """Return the error for `count` photos that could not be read, given that of the first."""
-    return UserError(first + f" {count - 1:,} more could not be read either." * (count > 1))
+    if count > 1:
+        return UserError(f"{first} {count - 1:,} more could not be read either.")
+    return UserError(first)

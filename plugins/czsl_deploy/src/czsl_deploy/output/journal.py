@@ -1,16 +1,20 @@
-"""The journal of an answer file, which detects edits."""
+"""The journal of an answer file, which detects edits and lets a killed command resume.
 
+It is a hidden file of JSON lines. The first holds the settings, and the size and the digest of the
+answer file when it was last written whole. Each other line is an `Entry`. An answer that has been
+added since then has its text in its entry, so the journal knows every byte that the file may hold.
+"""
+
+import hashlib
 import json
-import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-import xxhash
+from czsl_core.utils import atomic
 
-from czsl_core import UserError
-from czsl_core.utils import atomic, listed
+_CHUNK_SIZE = 2**20
 
 
 class Entry(NamedTuple):
@@ -21,69 +25,74 @@ class Entry(NamedTuple):
     stamp: str
     """What changes when the photo is replaced or repaired."""
     error: str
-    lines: str
-    """The `line_hash` of each of its lines, with spaces between."""
+    size: int
+    """The number of bytes in its text."""
+    text: str
+    """Empty once the file's digest covers it."""
+
+
+@dataclass(frozen=True)
+class Journal:
+    """The first line of a journal. Its entries are read when they are needed."""
+
+    path: Path
+    settings: dict[str, Any]
+    """All that decides the answers, so that one file cannot mix two kinds."""
+    size: int = 0
+    digest: str = hashlib.sha256().hexdigest()
+    """The digest of the first `size` bytes of the answer file."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Journal | None":
+        """Return the journal at a path, or None if it is missing or has another layout."""
+        try:
+            with path.open("rb") as file:
+                return cls(path, **json.loads(file.readline()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def write(self, entries: Iterable[Entry]) -> None:
+        with atomic(self.path) as partial, partial.open("wb") as file:
+            file.write(
+                as_line({"settings": self.settings, "size": self.size, "digest": self.digest})
+            )
+            file.writelines(map(as_line, entries))
+
+    def entries(self) -> Iterator[Entry]:
+        """Yield the entries in order. They end at a line that a kill or a crash has damaged."""
+        with self.path.open("rb") as file:
+            file.readline()
+            for line in file:
+                try:
+                    entry = Entry(*json.loads(line))
+                except (ValueError, TypeError):
+                    return
+                yield entry
+
+    def matches(self, answers: Path) -> bool:
+        """Return whether a file holds what the digest covers, then a start of the added text."""
+        if not answers.exists():
+            return self.size == 0
+        with answers.open("rb") as file:
+            if prefix_digest(file, self.size) != self.digest:
+                return False
+            for entry in self.entries():
+                added = entry.text.encode()
+                if not added.startswith(file.read(len(added))):
+                    return False
+            return not file.read(1)
 
 
 def journal_path(answers: Path) -> Path:
     return answers.with_name(f".{answers.name}.czsl")
 
 
-def line_hash(line: bytes) -> str:
-    return xxhash.xxh32_hexdigest(line)
-
-
-def stamp_of(photo: str) -> str:
-    with suppress(OSError, ValueError):
-        status = os.stat(photo)  # noqa: PTH116  A Path for each of a million photos takes seconds.
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_mode}"
-    return ""
-
-
-class Journal:
-    """JSON lines: the question, then each `Entry`, and the hash of each finished Parquet file."""
-
-    def __init__(self, answers: Path, question: Mapping[str, Any]) -> None:
-        """`question` has all that decides the answers, so that a resume cannot mix two kinds."""
-        self.answers, self.path = answers, journal_path(answers)
-        self.question = json.loads(json.dumps(question))
-        self.entries: list[Entry] = []
-        self.whole_files: list[str] = []
-        self.cut_off: set[str] = set()
-        """The hashes of lines that were lost and written anew, which a backup may still have."""
-
-    def read(self) -> None:
-        try:
-            with self.path.open("rb") as file:
-                before = dict(json.loads(next(file)))
-                for each in (json.loads(line) for line in file if line.endswith(b"\n")):
-                    if isinstance(each, str):
-                        self.whole_files.append(each)
-                    elif isinstance(each, dict):
-                        self.cut_off.update(each["cut off"])
-                    else:
-                        self.entries.append(Entry(*each))
-        except (OSError, ValueError, LookupError, TypeError, StopIteration) as error:
-            raise UserError(
-                f"Cannot go on with {self.answers}: {self.path.name}, which says how it was begun, "
-                "is not beside it. Choose another --out."
-            ) from error
-        if changed := [key for key, value in self.question.items() if before.get(key) != value]:
-            raise UserError(
-                f"{self.answers} was begun with another {listed(changed)}. Give the same, or "
-                "choose another --out."
-            )
-
-    def write(self, entries: Iterable[Entry]) -> None:
-        """Replace the journal with one of these entries."""
-        with atomic(self.path) as partial, partial.open("wb") as file:
-            file.writelines(
-                map(
-                    as_line,
-                    (self.question, {"cut off": sorted(self.cut_off)}, *self.whole_files[-1:]),
-                )
-            )
-            file.writelines(map(as_line, entries))
+def prefix_digest(file: BinaryIO, size: int) -> str:
+    """Read the next `size` bytes of a file, and return their digest."""
+    digest = hashlib.sha256()
+    for start in range(0, size, _CHUNK_SIZE):
+        digest.update(file.read(min(_CHUNK_SIZE, size - start)))
+    return digest.hexdigest()
 
 
 def as_line(item: object) -> bytes:
