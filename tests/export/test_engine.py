@@ -10,7 +10,6 @@ from czsl_core.testing.tiny import TinyCnn, TinyVit
 from czsl_export import int8
 from czsl_export.engine import OnnxRuntime
 from czsl_export.tracing import traced
-from czsl_export.winograd import use_winograd
 from kit import czsl, refused, small_flags, table, train
 
 
@@ -95,25 +94,6 @@ def test_an_engine_that_is_wrong_gives_way_unless_it_was_asked_for(compiled, mon
 def test_an_engine_refuses_a_precision_that_it_lacks(tmp_path):
     flags = ["--set", "runtime.engine=onnx", "--precision", "bf16", "--out", tmp_path / "run"]
     assert "fp32 or int8" in refused("run", *small_flags(), *flags)
-
-
-def test_winograds_convolutions_are_the_plain_ones():
-    torch.manual_seed(0)
-    layers = [
-        torch.nn.Conv2d(3, 64, 3, padding=1),
-        *(torch.nn.Conv2d(64, 70, 3, padding=1), torch.nn.BatchNorm2d(70), torch.nn.ReLU()),
-        torch.nn.Conv2d(70, 64, 3, padding=1, stride=2),
-        *[torch.nn.Conv2d(64, 64, 3, padding=1, bias=False)] * 2,
-        torch.nn.Conv2d(64, 64, 3, padding=2, dilation=2),
-        torch.nn.Conv2d(64, 64, 3),
-    ]
-    network, maps = torch.nn.Sequential(*layers).eval(), torch.randn(3, 3, 13, 10)
-    program = traced(network, maps)
-    use_winograd(program.model)
-    assert sum(node.op_type == "Conv" for node in program.model.graph) == 4
-    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
-    [found] = session.run(None, {"photos": maps.numpy()})
-    assert found == approx(network(maps).detach().numpy(), abs=1e-5)
 
 
 def test_a_small_term_that_guards_a_division_or_a_root_is_kept():

@@ -30,12 +30,9 @@ class OnnxRuntime(Engine):
         self, network: nn.Module, pixels: Tensor, precision: str
     ) -> Callable[[Tensor], Sequence[Tensor]]:
         from czsl_export.tracing import INPUT, session_of, traced
-        from czsl_export.winograd import use_winograd
 
         size = 1 if precision == "int8" else len(pixels)
         program = traced(network, pixels[:size])
-        if precision == "fp32":
-            use_winograd(program.model)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             program.save(path := Path(folder, "backbone.onnx"))
             if precision == "int8":
