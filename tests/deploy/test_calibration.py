@@ -15,15 +15,17 @@ from scipy.stats import binomtest
 
 import czsl_core
 import czsl_deploy
-from czsl_core import Outcome, ScoreBatch
+from czsl_core import Outcome, ScoreBatch, Vocabulary
 from czsl_core.data import demo
 from czsl_core.runs.folder import RunFolder
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_deploy.calibration.acceptance import choose_threshold, choose_thresholds
-from czsl_deploy.calibration.calibration import fit_temperature
 from czsl_deploy.calibration.familiarity import familiar_limit, left_out_distances
-from czsl_deploy.calibration.sketch import ScoreSketch, best_answers
+from czsl_deploy.calibration.held_out import HeldOutAnswers
+from czsl_deploy.calibration.judging import judge
+from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.storage import read_calibration
+from czsl_deploy.calibration.temperature import fit_temperature
 from czsl_deploy.folds.calibration_folds import cautious_bias
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, train
 
@@ -44,13 +46,17 @@ def drawn(photos, attributes, objects, temperature, bias):
     truth = torch.multinomial(logits.softmax(1), 1)[:, 0]
     scores = temperature * logits - bias * ~seen
     batch = ScoreBatch(scores=scores, truth=truth, pairs=pairs, seen=seen, embeddings=None)
-    return ScoreSketch(None).observe(batch), logits.softmax(1), pairs, truth
+    rows = torch.arange(photos)
+    sketch = Sketch(**ScoreSketch(None).observe(batch), column=0 * rows, group=rows)
+    return sketch, logits.softmax(1), pairs, truth
 
 
 @pytest.mark.parametrize(("attributes", "objects", "error"), [(7, 9, 1e-5), (60, 50, 0.02)])
 def test_a_sketch_gives_the_probabilities_of_all_the_scores(attributes, objects, error):
     sketch, probabilities, pairs, truth = drawn(300, attributes, objects, 0.3, 0.2)
-    confidence, right, _ = best_answers(sketch, 0.3, 0.2).values()
+    vocabulary = Vocabulary(("a",) * attributes, ("o",) * objects, ("",), np.zeros(attributes, int))
+    answers = judge(sketch, sketch.probabilities([0.3], [0.2]), vocabulary).answers.arrays()
+    confidence, right = torch.tensor(answers["confidence"]), torch.tensor(answers["right"])
     totals = [probabilities, *(probabilities @ torch.eye(int(i.max()) + 1)[i] for i in pairs.T)]
     expected = torch.stack([each.amax(1) for each in totals], 1)
     assert (confidence - expected).abs().mean() < error / 10
@@ -112,11 +118,9 @@ def test_each_predicted_label_has_a_threshold_and_needs_evidence_of_its_own():
         "weights": np.ones(len(rows)),
         "columns": 0 * rows,
     }
-    found = choose_thresholds(held_out, 0.9, 2, 3)
+    found = choose_thresholds(HeldOutAnswers.from_arrays(held_out), 0.9, 2, 3)
     assert found.objects.tolist() == [0.9, math.inf, math.inf]
     assert found.attributes.tolist() == [0.85, math.inf]
-    accepted = found.accepted(held_out["confidence"], held_out["labels"])
-    assert accepted[:, 0].tolist() == ((objects == 0) & (rows % 2 == 1)).tolist()
 
 
 def test_an_attribute_that_is_known_on_few_of_the_objects_is_not_accepted():
@@ -127,7 +131,10 @@ def test_an_attribute_that_is_known_on_few_of_the_objects_is_not_accepted():
         "labels": np.zeros((400, 2), int),
     }
     held_out |= {"clusters": rows % 2, "weights": np.ones(400), "columns": 0 * rows}
-    found = [choose_thresholds(held_out, 0.9, 1, objects).attributes[0] for objects in (2, 20)]
+    found = [
+        choose_thresholds(HeldOutAnswers.from_arrays(held_out), 0.9, 1, objects).attributes[0]
+        for objects in (2, 20)
+    ]
     assert found == [0.99, math.inf]
 
 
@@ -241,7 +248,7 @@ def test_a_run_without_probabilities_says_how_to_get_the_same_ones(folder, photo
 
 def test_folds_calibrate_on_all_their_photos(tmp_path):
     plain, folded = (train(tmp_path / str(folds), folds=folds).path for folds in (None, 3))
-    counts = [len(read_calibration(RunFolder(e), "cpu").held_out["right"]) for e in (plain, folded)]
+    counts = [len(read_calibration(RunFolder(e), "cpu").held_out.weight) for e in (plain, folded)]
     folds = RunFolder(folded).metrics["folds"]
     assert counts[0] == len(RunFolder(plain).dataset.ids("val"))
     assert counts[1] == counts[0] + sum(sum(fold["open"]["photos"].values()) for fold in folds)

@@ -16,8 +16,17 @@ from PIL import Image
 from torch import nn
 
 import czsl_deploy
-from czsl_core import BadPhoto, Dataset, NewWordOptions, Run, RunFolder, UserError, load_run, utils
-from czsl_data import find_photos, labels_by_column
+from czsl_core import (
+    BadPhoto,
+    NewWordOptions,
+    Run,
+    RunFolder,
+    UserError,
+    Vocabulary,
+    load_run,
+    utils,
+)
+from czsl_data import find_photos
 from czsl_export.blaming import blame
 from czsl_export.graph import other_outputs, write_graph
 from czsl_export.tracing import INPUT, session_of
@@ -151,24 +160,26 @@ def _merge_lora(network: nn.Module) -> None:
             module.merge()  # type: ignore[operator]
 
 
-def _labels(run: Run, folder: RunFolder, dataset: Dataset) -> dict[str, Any]:
+def _labels(run: Run, folder: RunFolder, vocabulary: Vocabulary) -> dict[str, Any]:
     [backbone] = run.parts("backbone").values()
     fit = backbone.preprocessing
     labels = {"width": fit.shape[1], "height": fit.shape[0], "resize": fit.resize}
     labels |= {"crop_fraction": fit.crop_fraction, "interpolation": fit.interpolation}
-    by_column: dict[str, list[int]] = {column: [] for column in labels_by_column(dataset)}
-    for index, (column, _) in enumerate(dataset.attribute_cells):
-        by_column[column].append(index)
-    if dataset.columns:
-        labels["columns"] = {dataset.attributes[a]: c for c, ids in by_column.items() for a in ids}
-    pairs = [(a, o) for a in dataset.attributes for o in dataset.objects]
+    by_column = {
+        title: vocabulary.attribute_ids(column).tolist()
+        for column, title in enumerate(vocabulary.columns)
+    }
+    if folder.dataset.columns:
+        titles = [vocabulary.columns[column] for column in vocabulary.column_of]
+        labels["columns"] = dict(zip(vocabulary.attributes, titles, strict=True))
+    pairs = [(a, o) for a in vocabulary.attributes for o in vocabulary.objects]
     return labels | {
         "pairs": pairs,
         "true_colour": folder.rules.colour_profiles,
-        "attributes": [name for _, name in dataset.attribute_cells],
-        "objects": dataset.objects,
+        "attributes": vocabulary.cells,
+        "objects": vocabulary.objects,
         "attribute_columns": by_column,
-        "trained": [len(run.attributes), len(run.objects)],
-        "seen": dataset.pairs["train"].tolist(),
+        "trained": folder.dataset.vocabulary.shape,
+        "seen": folder.dataset.pairs["train"].tolist(),
         "other_outputs": other_outputs(len(pairs)).hex(),
     }

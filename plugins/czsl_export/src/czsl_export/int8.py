@@ -52,11 +52,11 @@ class Int8Check(Callback):
 @torch.no_grad()
 def _best_pairs(job: Job) -> Tensor:
     """Return each photo's best pair of the first attribute column, at the run's bias."""
-    model, data, biases = job.model, job.dataset, job.folder.info["biases"]
-    columns = torch.tensor(data.attribute_columns or [0] * len(data.attributes))
-    pairs = (columns == 0)[:, None].expand(-1, len(data.objects)).nonzero()
-    world = "open" if "open" in biases else "closed"
-    bias = biases.get(f"{world}/{(*data.columns, '')[0]}", biases[world])
+    model = job.model
+    data = job.dataset
+    attributes = torch.from_numpy(data.vocabulary.attribute_ids(0))
+    pairs = torch.cartesian_prod(attributes, torch.arange(len(data.objects)))
+    bias = data.vocabulary.column_biases(job.folder.info["biases"], "open")[0]
     offsets = bias * torch.from_numpy(~data.is_seen(pairs.numpy()))
     candidates, batches = model.candidates(pairs), torch.arange(len(data.images)).split(64)
     scores = (model.score(model.encode(each), candidates) for each in job.features(batches))

@@ -13,7 +13,8 @@ import onnxruntime
 from PIL import Image
 
 if TYPE_CHECKING:  # In predict.py, these are defined above.
-    MAX_PIXELS = choose_thresholds = fitted = photo_formats = rendered = cast(Any, None)
+    MAX_PIXELS = fitted = photo_formats = rendered = cast(Any, None)
+    HeldOutAnswers = Marginals = choose_thresholds = decide = cast(Any, None)
 
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 
@@ -30,11 +31,16 @@ class Model:
         self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.shape = len(self.about["attributes"]), len(self.about["objects"])
         self.seen = set(map(tuple, self.about["seen"]))
+        self.columns = self.about["attribute_columns"]
+        self.column_of = np.zeros(self.shape[0], int)
+        for column, ids in enumerate(self.columns.values()):
+            self.column_of[ids] = column
         self.thresholds = None
         if accept is not None:
-            with np.load(folder / "held_out.npz") as held_out:
-                own = choose_thresholds(dict(held_out), accept, *self.about["trained"])
-            self.thresholds = own.with_new_words(*self.shape)
+            with np.load(folder / "held_out.npz") as arrays:
+                held_out = HeldOutAnswers.from_arrays(arrays)
+            trained = choose_thresholds(held_out, accept, *self.about["trained"])
+            self.thresholds = trained.with_new_words(*self.shape)
 
     def __call__(self, path: str | Path, top_k: int = 5) -> dict[str, Any]:
         try:
@@ -55,63 +61,78 @@ class Model:
         how = (about[key] for key in ("resize", "crop_fraction", "interpolation"))
         return np.asarray(fitted(photo, (about["width"], about["height"]), *how))
 
-    def mark(self, attribute: int, object_: int) -> dict[str, bool]:
-        """Say whether either label is a new word, if the model has any."""
-        attributes, objects = self.about["trained"]
-        is_new = bool(attribute >= attributes or object_ >= objects)
-        return {} if (attributes, objects) == self.shape else {"new_word": is_new}
-
     def answer(
         self, probabilities: np.ndarray, scores: np.ndarray, familiar: bool, top_k: int
     ) -> dict[str, Any]:
-        grid, scores = probabilities.reshape(self.shape), scores.reshape(self.shape)
-        labels, accepted = {}, {}
-        for column, rows in self.about["attribute_columns"].items():
-            totals = grid[rows].sum(1).clip(max=1), grid[rows].sum(0).clip(max=1)
-            ids = rows[totals[0].argmax()], int(totals[1].argmax())
-            names = self.about["attributes"][ids[0]], self.about["objects"][ids[1]]
-            marks = self.mark(ids[0], 0), self.mark(0, ids[1])
-            labels[column] = [
-                {"name": name, "probability": float(total.max())} | mark
-                for name, total, mark in zip(names, totals, marks, strict=True)
-            ]
-            if self.thresholds:
-                confidence = np.array([[grid[rows].max(), totals[0].max(), totals[1].max()]])
-                flags = self.thresholds.accepted(confidence, np.array([ids]))[0] & familiar
-                accepted[column] = dict(
-                    zip(("pair", "attribute", "object"), flags.tolist(), strict=True)
-                )
-        first, rows = next(iter(self.about["attribute_columns"].items()))
-        best = np.argsort(-scores[rows], axis=None, kind="stable")[:top_k].tolist()
+        """Return the answer for one photo.
+
+        Args:
+            probabilities: [A · O] the model's first output.
+            scores: [A · O] its second.
+            familiar: Its third.
+            top_k: How many pairs to give.
+        """
+        grid = probabilities.reshape(self.shape)
+        first_column = grid[self.column_of == 0]
+        marginals = Marginals(
+            attribute=grid.sum(1)[None],
+            object=first_column.sum(0)[None],
+            best_pair=first_column.max()[None],
+            familiar=np.array([familiar]),
+        )
+        decisions = decide(marginals, self.column_of, self.thresholds)
+        attributes = [self._label("attributes", each) for each in decisions.attributes]
         answer: dict[str, Any] = {
-            "predictions": [
-                dict(
-                    zip(
-                        ("attribute", "object"),
-                        self.about["pairs"][a * self.shape[1] + o],
-                        strict=True,
-                    )
-                )
-                | {
-                    "score": float(scores[a, o]),
-                    "seen": (a, o) in self.seen,
-                    "probability": float(grid[a, o]),
-                }
-                | self.mark(a, o)
-                for a, o in (
-                    (rows[place // self.shape[1]], place % self.shape[1]) for place in best
-                )
-            ],
-            "attribute": labels[first][0],
-            "object": labels[first][1],
+            "predictions": self._best_pairs(grid, scores.reshape(self.shape), top_k),
+            "attribute": attributes[0],
+            "object": self._label("objects", decisions.object),
         }
-        if accepted and answer["predictions"][0].get("new_word"):
-            accepted[first]["pair"] = False
+        is_accepted = [bool(each.accepted[0]) for each in decisions.attributes]
+        accepted: dict[str, Any] = {
+            "pair": bool(decisions.pair_accepted[0]),
+            "attribute": is_accepted[0],
+            "object": bool(decisions.object.accepted[0]),
+        }
         if "columns" in self.about:
-            answer["attributes"] = {column: each[0] for column, each in labels.items()}
-            by_column = {column: each["attribute"] for column, each in accepted.items()}
-            accepted = accepted and {first: accepted[first] | {"attributes": by_column}}
-        return answer | {"familiar": familiar} | ({"accepted": accepted[first]} if accepted else {})
+            answer["attributes"] = dict(zip(self.columns, attributes, strict=True))
+            accepted["attributes"] = dict(zip(self.columns, is_accepted, strict=True))
+        answer["familiar"] = familiar
+        if self.thresholds:
+            answer["accepted"] = accepted
+        return answer
+
+    def _best_pairs(self, grid: np.ndarray, scores: np.ndarray, top_k: int) -> list[dict[str, Any]]:
+        """Return the best pairs of the first attribute column."""
+        attributes = np.flatnonzero(self.column_of == 0).tolist()
+        predictions = []
+        for place in np.argsort(-scores[attributes], axis=None, kind="stable")[:top_k].tolist():
+            row, object_ = divmod(place, self.shape[1])
+            attribute = attributes[row]
+            names = self.about["pairs"][attribute * self.shape[1] + object_]
+            prediction = {
+                "attribute": names[0],
+                "object": names[1],
+                "score": float(scores[attribute, object_]),
+                "seen": (attribute, object_) in self.seen,
+                "probability": float(grid[attribute, object_]),
+            }
+            predictions.append(prediction | self._new_word_mark(attribute, object_))
+        return predictions
+
+    def _label(self, kind: str, decision: Any) -> dict[str, Any]:
+        """Return the best of the "attributes" of one column, or of the "objects"."""
+        label = int(decision.ids[0])
+        found = {"name": self.about[kind][label], "probability": float(decision.probability[0])}
+        if kind == "attributes":
+            return found | self._new_word_mark(label, 0)
+        return found | self._new_word_mark(0, label)
+
+    def _new_word_mark(self, attribute: int, object_: int) -> dict[str, bool]:
+        """Say whether either label is a new word, if the model has any."""
+        attributes, objects = self.about["trained"]
+        if (attributes, objects) == self.shape:
+            return {}
+        return {"new_word": attribute >= attributes or object_ >= objects}
 
 
 def photos_in(paths: list[Path]) -> Iterator[Path]:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from czsl_core import Dataset, Outcome
+from czsl_deploy.calibration.sketching import group_names
 
 _MOST_BIASES = 256
 
@@ -14,21 +15,14 @@ def unseen_shares(dataset: Dataset) -> list[float]:
     It counts the photos whose pair is held out. By Good and Turing's estimate, it also counts
     those whose pair has no other photo or group, as they stand for pairs that are yet to come.
     """
-    groups = dataset.groups or [""] * len(dataset.digests)
-    units = [group or digest for group, digest in zip(groups, dataset.digests, strict=True)]
-    unit_of = np.unique(units, return_inverse=True)[1]
+    group_of = np.unique(group_names(dataset), return_inverse=True)[1]
     pair_of = dataset.labels[:, 0] * len(dataset.objects) + dataset.labels[:, 1]
-    units_of_pair = np.bincount(np.unique(np.stack([pair_of, unit_of]), axis=1)[0])
-    is_unseen = ~dataset.is_seen(dataset.labels) | (units_of_pair[pair_of] == 1)
-    column_of = np.array(attribute_columns(dataset))[dataset.labels[:, 0]]
-    count = len(dataset.columns) or 1
-    rows = np.bincount(column_of, minlength=count).clip(1)
-    return (np.bincount(column_of, is_unseen, count) / rows).tolist()
-
-
-def attribute_columns(dataset: Dataset) -> list[int]:
-    """Return each attribute's column, which is 0 in a dataset that has one."""
-    return list(dataset.attribute_columns) or [0] * len(dataset.attributes)
+    groups_per_pair = np.bincount(np.unique(np.stack([pair_of, group_of]), axis=1)[0])
+    is_unseen = ~dataset.is_seen(dataset.labels) | (groups_per_pair[pair_of] == 1)
+    column_of = dataset.vocabulary.column_of[dataset.labels[:, 0]]
+    columns = len(dataset.vocabulary.columns)
+    rows = np.bincount(column_of, minlength=columns).clip(1)
+    return (np.bincount(column_of, is_unseen, columns) / rows).tolist()
 
 
 def accuracy_bias(outcome: Outcome, unseen_share: float, included: float = 0.0) -> float:

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from czsl_core import Callback, Job, Outcome, Request, RunFolder
-from czsl_deploy.bias.accuracy import accuracy_bias, attribute_columns, unseen_shares
+from czsl_deploy.bias.accuracy import accuracy_bias, unseen_shares
 
-_SHARE, _BIAS = "evaluation.unseen_share", "evaluation.bias"
+_SHARE = "evaluation.unseen_share"
+_BIAS = "evaluation.bias"
 _FILE = "unseen_shares.json"
 
 
@@ -28,7 +29,7 @@ class UnseenShare(Callback):
         shares = self._shares(job)
         if shares is None:
             return
-        column_of = attribute_columns(job.dataset)
+        column_of = job.dataset.vocabulary.column_of
 
         def rule(outcome: Outcome) -> float:
             return accuracy_bias(outcome, shares[column_of[outcome.labels[0, 0]]])
@@ -37,36 +38,46 @@ class UnseenShare(Callback):
         job.store(_FILE, shares)
 
     def before_fit(self, job: Job) -> None:
-        source, shares = self.settings["train.refit_of"], self._shares(job)
+        source = self.settings["train.refit_of"]
+        shares = self._shares(job)
         if source and shares is not None:
             job.selection.biases |= _refit_biases(RunFolder(source), shares)
 
     def _shares(self, job: Job) -> list[float] | None:
         """Return each attribute column's share, or None if `evaluation.bias` is to choose."""
-        settings, share = self.settings, self.settings[_SHARE]
+        settings = self.settings
+        share = settings[_SHARE]
+        if share is None:
+            return None
         if share != "auto":
-            return None if share is None else [share] * (len(job.dataset.columns) or 1)
+            return [share] * len(job.dataset.vocabulary.columns)
         if settings[_BIAS] == "best-hm":
             return None
         if job.folder.finished:
             is_overruled = _BIAS in settings.explicit and settings[_BIAS] == "balanced"
-            return job.folder.read(_FILE) if job.folder.has(_FILE) and not is_overruled else None
-        is_own_data = job.dataset.is_drawn or settings["train.refit_of"]
-        return unseen_shares(job.dataset) if is_own_data else None
+            if is_overruled or not job.folder.has(_FILE):
+                return None
+            return job.folder.read(_FILE)
+        if job.dataset.is_drawn or settings["train.refit_of"]:
+            return unseen_shares(job.dataset)
+        return None
 
 
 def _refit_biases(source: RunFolder, shares: Sequence[float]) -> dict[str, float]:
     """Choose a refit's biases on the validation photos of its source, as it has none itself."""
-    dataset, stored = source.dataset, source.info["biases"]
-    column_of, biases = torch.tensor(attribute_columns(dataset)), {}
-    for world in (name for name in stored if "/" not in name and name in source.metrics["val"]):
+    dataset = source.dataset
+    column_of = torch.from_numpy(dataset.vocabulary.column_of)
+    stored = source.info["biases"]
+    biases = {}
+    for world in source.metrics["val"].keys() & stored.keys():
         outcome = source.outcome("val", world)
-        if not dataset.columns:
-            biases[world] = accuracy_bias(outcome, shares[0])
-        for index, column in enumerate(dataset.columns):
-            rows, key = column_of[outcome.labels[:, 0]] == index, f"{world}/{column}"
+        # Data with several columns stores a bias for each.
+        keys = [f"{world}/{title}" for title in dataset.columns] or [world]
+        for column, key in enumerate(keys):
+            rows = column_of[outcome.labels[:, 0]] == column
             own = Outcome(
                 pairs=outcome.pairs[rows], scores=outcome.scores[rows], seen=outcome.seen[rows]
             )
-            biases[key] = accuracy_bias(own, shares[index], included=stored.get(key, 0.0))
+            included = 0.0 if key == world else stored.get(key, 0.0)
+            biases[key] = accuracy_bias(own, shares[column], included)
     return biases

@@ -4,14 +4,14 @@ This file imports only numpy, since `czsl export` copies it into the program tha
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
+from czsl_deploy.calibration.held_out import HeldOutAnswers
+from czsl_deploy.decision import Thresholds
+
 TARGETS = ("pair", "attribute", "object")
 ANY_LABEL = -2
-"""Stands for the predicted label of a stored answer, where that is not known."""
 _CUTS = 100
 _Z = 0.8416
 """The normal quantile of a one-sided 80% bound. Each label must pass it on its own."""
@@ -20,41 +20,6 @@ _RISK = 0.1
 _UNMET_PAIRS = 0.5
 """How much of one more true pair, all wrong, a bound supposes where the evidence lacks pairs."""
 
-HeldOut = Mapping[str, np.ndarray]
-"""A model's answers for N photos that it did not train on, for each of `TARGETS`:
-
-| Array | Shape | Holds |
-|---|---|---|
-| confidence, right | [N, 3] | The answer's probability, and whether it was right |
-| labels | [N, 2] | The ids of the predicted attribute and object |
-| clusters | [N] | A number for the true pair, whose photos tend to fail together |
-| weights | [N] | Its share of the answers for one photo, its copies and its group |
-| columns | [N] | The attribute column that was asked for |
-"""
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    """The least probability to accept. It is infinite where nothing can be."""
-
-    pair: float
-    attributes: np.ndarray
-    objects: np.ndarray
-
-    def with_new_words(self, attributes: int, objects: int) -> "Thresholds":
-        """Return the thresholds of so many labels, of which the added ones are never accepted."""
-        sides = (self.attributes, attributes), (self.objects, objects)
-        padded = [np.append(own, [math.inf] * (count - len(own))) for own, count in sides]
-        return Thresholds(self.pair, *padded)
-
-    def accepted(self, confidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return [N, 3] which answers pass. A pair needs its attribute and its object to pass."""
-        attribute = confidence[:, 1] >= self.attributes[labels[:, 0]]
-        object_ = confidence[:, 2] >= self.objects[labels[:, 1]]
-        return np.stack(
-            [attribute & object_ & (confidence[:, 0] >= self.pair), attribute, object_], 1
-        )
-
 
 def fewest_photos(precision: float) -> int:
     """Return how many answers it takes to promise `precision`, even if every one is right."""
@@ -62,9 +27,10 @@ def fewest_photos(precision: float) -> int:
 
 
 def choose_thresholds(
-    held_out: HeldOut, precision: float, attributes: int, objects: int
+    answers_: HeldOutAnswers, precision: float, attributes: int, objects: int
 ) -> Thresholds:
     """Return a threshold for each predicted label, and one for the pairs of accepted labels."""
+    held_out = answers_.arrays()
     confidence, right, labels = (held_out[key] for key in ("confidence", "right", "labels"))
     is_first, photos = held_out["columns"] == 0, held_out["weights"].astype(float)
     pairs = np.unique(
@@ -94,7 +60,12 @@ def choose_thresholds(
         return np.array([threshold(1 + side, rows & (labels[:, side] == i)) for i in range(count)])
 
     own = Thresholds(0, by_label(0, attributes, is_first | True), by_label(1, objects, is_first))
-    both = own.accepted(confidence, labels.clip(0))[:, 0] & is_first & (labels != -1).all(1)
+    both = (
+        (confidence[:, 1] >= own.attributes[labels[:, 0].clip(0)])
+        & (confidence[:, 2] >= own.objects[labels[:, 1].clip(0)])
+        & is_first
+        & (labels != -1).all(1)
+    )
     return Thresholds(threshold(0, both), own.attributes, own.objects)
 
 

@@ -6,20 +6,13 @@ from typing import Any
 
 from czsl_core import Callback, Dataset, Evaluator, Job, Results, Settings, UserError
 from czsl_core.cli import console
-from czsl_deploy.calibration.by_label import metrics_by_label
-from czsl_deploy.calibration.calibration import Calibration
+from czsl_deploy.calibration.calibration import Calibration, fit_calibration
 from czsl_deploy.calibration.display import show_calibration
 from czsl_deploy.calibration.familiarity import Familiarity
-from czsl_deploy.calibration.fitting import (
-    column_biases,
-    familiarity_of,
-    fit_calibration,
-    sketch_other_photos,
-    sketch_split,
-    training_references,
-    with_row_facts,
-)
-from czsl_deploy.calibration.sketch import Rows, ScoreSketch
+from czsl_deploy.calibration.metrics import calibration_metrics
+from czsl_deploy.calibration.references import training_references, with_limit
+from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
+from czsl_deploy.calibration.sketching import sketch_of, sketch_other_photos, sketch_split
 from czsl_deploy.calibration.storage import CALIBRATION, read_calibration
 from czsl_deploy.folds.calibration_folds import (
     calibration_folds,
@@ -67,7 +60,9 @@ class Calibrate(Callback):
     def after_fit(self, job: Job) -> None:
         if not job.selection.epoch and job.checkpoint.history:  # The trained model was not kept.
             self.evidence.sketches = []
-        folds = calibration_folds(job) if self._calibrates(job) and is_trained(job) else []
+        if not (self._calibrates(job) and is_trained(job)):
+            return
+        folds = calibration_folds(job)
         if folds:
             logger.info(
                 f"Training {len(folds)} more models on other held-out pairs, for the bias and for "
@@ -88,60 +83,70 @@ class Calibrate(Callback):
 
     def after_evaluate(self, job: Job, results: Results) -> None:
         sketches = {
-            split: with_row_facts(rows, job.dataset, split)
+            split: sketch_of(rows, job.dataset, split)
             for (split, _, name), rows in results.observed.items()
             if name == _SKETCH
         }
         if job.folder.finished:
             self._measure_again(job, results, sketches)
         elif self.familiarity:
-            validation = sketches.get("val") or sketch_split(job, "val", self.familiarity)
-            known = familiarity_of(self.familiarity.references, job.dataset, validation["distance"])
-            held_out = [validation, *self.evidence.sketches]
-            calibration = fit_calibration(held_out, known, job.dataset, results.biases)
-            _add_metrics(results, calibration, sketches, job, results.biases)
-            job.store(CALIBRATION, calibration.tensors())
+            self._calibrate(job, results, sketches, self.familiarity)
         if self.folds:
             results.metrics["folds"] = self.evidence.metrics
 
     @classmethod
     def show_metrics(cls, metrics: Mapping[str, Any]) -> None:
         for split in ("test", "val"):
-            if calibration := metrics.get(split, {}).get("open", {}).get("calibration"):
+            calibration = metrics.get(split, {}).get("open", {}).get("calibration")
+            if calibration:
                 show_calibration(split, calibration)
                 break
-        if folds := metrics.get("folds"):
-            areas = ", ".join(f"{fold['closed']['exact']['auc']:.1f}" for fold in folds)
+        if "folds" in metrics:
+            areas = ", ".join(f"{fold['closed']['exact']['auc']:.1f}" for fold in metrics["folds"])
             console.print(f"The folds' exact closed AUC: {areas}")
 
     def _calibrates(self, job: Job) -> bool:
         has_pairs = self.settings["evaluation.open_world"] or job.dataset.columns
         return bool(has_pairs and "val" in job.splits)
 
-    def _measure_again(self, job: Job, results: Results, sketches: Mapping[str, Rows]) -> None:
+    def _calibrate(
+        self, job: Job, results: Results, sketches: Mapping[str, Sketch], references: Familiarity
+    ) -> None:
+        """Fit and store a new run's calibration, and add how well it holds."""
+        validation = sketches.get("val") or sketch_split(job, "val", references)
+        familiarity = with_limit(references, job.dataset, validation.distance)
+        held_out = [validation, *self.evidence.sketches]
+        calibration = fit_calibration(held_out, familiarity, job.dataset.vocabulary, results.biases)
+        _add_metrics(results, calibration, sketches, job, results.biases)
+        job.store(CALIBRATION, calibration.tensors())
+
+    def _measure_again(self, job: Job, results: Results, sketches: Mapping[str, Sketch]) -> None:
         """Add how well a finished run's calibration holds on the photos that are scored now."""
         calibration = read_calibration(job.folder, job.runtime.device)
         if not (calibration and self.settings["evaluation.open_world"]):
             return
         if job.scored and job.scored.lacking.any():
-            known = calibration.familiarity
-            sketches = {s: sketch_other_photos(job, job.scored, s, known) for s in job.splits}
+            sketches = {
+                split: sketch_other_photos(job, job.scored, split, calibration.familiarity)
+                for split in job.splits
+            }
         _add_metrics(results, calibration, sketches, job, job.folder.info["biases"])
 
 
 def _add_metrics(
     results: Results,
     calibration: Calibration,
-    sketches: Mapping[str, Rows],
+    sketches: Mapping[str, Sketch],
     job: Job,
     biases: Mapping[str, float],
 ) -> None:
     """Add to each split's open world how well the calibration holds at the run's own `biases`."""
-    dataset, scored = job.dataset, job.scored
-    offsets = column_biases(biases, dataset, "open")
+    column_biases = job.dataset.vocabulary.column_biases(biases, "open")
     for split, sketch in sketches.items():
-        if metrics := calibration.metrics(sketch, offsets, dataset.columns):
-            names = scored.names[scored.dataset.ids(split)] if scored else None
-            by_label = metrics_by_label(sketch, calibration.temperatures, offsets, dataset, names)
-            world = results.metrics.setdefault(split, {}).setdefault("open", {})
-            world["calibration"] = metrics | {"labels": by_label}
+        true_names = None
+        if job.scored:
+            true_names = job.scored.names[job.scored.dataset.ids(split)]
+        judged = calibration.judge(sketch, column_biases)
+        metrics = calibration_metrics(judged, calibration, job.dataset, true_names)
+        if metrics:
+            results.metrics.setdefault(split, {}).setdefault("open", {})["calibration"] = metrics

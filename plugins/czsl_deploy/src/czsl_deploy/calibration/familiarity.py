@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor
 
-REFERENCES = 2048
-"""The most training photos that a run keeps the features of."""
 _NEIGHBOURS = 5
 _FAMILIAR = 0.95, 0.98
 """The least and the greatest share of held-out photos that the limit lets through."""
@@ -36,6 +34,12 @@ def left_out_distances(references: Tensor, objects: Tensor) -> Tensor:
 
 def familiar_limit(held_out: Tensor, left_out: Tensor) -> float:
     """Return the limit that stops most `left_out` distances, as far as `held_out` ones allow."""
-    ranks = (min(math.ceil(share * (len(held_out) + 1)), len(held_out)) for share in _FAMILIAR)
-    low, high = (float(held_out.kthvalue(rank).values) for rank in ranks)
-    return min(max(float(left_out.quantile(_NEW_OBJECTS)), low), high)
+    lowest, highest = (_conformal_quantile(held_out, share) for share in _FAMILIAR)
+    wanted = float(left_out.quantile(_NEW_OBJECTS))
+    return min(max(wanted, lowest), highest)
+
+
+def _conformal_quantile(distances: Tensor, share: float) -> float:
+    """Return the distance that a new photo stays within, with at least the probability `share`."""
+    rank = min(math.ceil(share * (len(distances) + 1)), len(distances))
+    return float(distances.kthvalue(rank).values)

@@ -5,16 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from czsl_core import DataSettings, Job, Selection, UserError
+from czsl_core import Dataset, DataSettings, Job, Selection, UserError
 from czsl_data import data_difference, data_settings_of, fold_datasets, photos_to_score, run_dataset
-from czsl_deploy.calibration.calibration import Calibration
-from czsl_deploy.calibration.fitting import (
-    familiarity_of,
-    fit_calibration,
-    sketch_other_photos,
-    sketch_split,
-    training_references,
-)
+from czsl_deploy.calibration.calibration import Calibration, fit_calibration
+from czsl_deploy.calibration.references import training_references, with_limit
+from czsl_deploy.calibration.sketching import sketch_other_photos, sketch_split
 from czsl_deploy.calibration.storage import (
     check_calibration_writable,
     read_calibration,
@@ -26,6 +21,14 @@ logger = logging.getLogger(__name__)
 
 
 def calibrate(job: Job, data: Any, folds: int | None, flags: Mapping[str, Any]) -> None:
+    """Fit a finished run's calibration again, and store it in the run's folder.
+
+    Args:
+        job: The finished run's.
+        data: Labelled photos to calibrate on. By default, its own validation photos.
+        folds: Without other photos, how many more models to train.
+        flags: Fields of `DataSettings` that say how to read `data`.
+    """
     given = {name for name, value in flags.items() if value is not None}
     if data is None and given:
         raise UserError("Flags on how to read data need --data.")
@@ -51,20 +54,33 @@ def _on_own_photos(stored: Job, data: DataSettings, folds: int | None) -> Calibr
     job = replace(stored, dataset=dataset, selection=Selection.of_run(stored.folder))
     references = training_references(job)
     validation = sketch_split(job, "val", references)
-    count = job.settings["train.folds"] if folds is None else folds
-    datasets = calibration_folds(job) if count is None else fold_datasets(dataset, data, count)
-    if folds and len(datasets) < folds:
-        raise UserError(f"The run's pairs are too few for {folds} folds.")
-    sketches = train_folds(job, datasets if is_trained(job) else [], None).sketches
-    familiarity = familiarity_of(references.references, dataset, validation["distance"])
-    return fit_calibration([validation, *sketches], familiarity, dataset, job.selection.biases)
+    datasets = _fold_datasets(job, data, folds)
+    sketches = [validation]
+    if is_trained(job):
+        sketches += train_folds(job, datasets, None).sketches
+    familiarity = with_limit(references, dataset, validation.distance)
+    return fit_calibration(sketches, familiarity, dataset.vocabulary, job.selection.biases)
+
+
+def _fold_datasets(job: Job, data: DataSettings, asked: int | None) -> list[Dataset]:
+    """Return as many folds as are `asked` for or, by default, as the run had."""
+    if asked is not None:
+        datasets = fold_datasets(job.dataset, data, asked)
+        if len(datasets) < asked:
+            raise UserError(f"The run's pairs are too few for {asked} folds.")
+        return datasets
+    if job.settings["train.folds"]:
+        return fold_datasets(job.dataset, data, job.settings["train.folds"])
+    return calibration_folds(job)
 
 
 def _on_other_photos(job: Job, data: DataSettings, explicit: Collection[str]) -> Calibration:
     """Calibrate on other photos. What is familiar depends on the training photos, and stays."""
     before = read_calibration(job.folder, job.runtime.device)
-    before = before or _on_own_photos(job, job.settings.config.data, 0)
+    if before is None:
+        before = _on_own_photos(job, job.settings.config.data, 0)
     other = photos_to_score(job.folder, data, explicit, every_photo=True)
     logger.info(f"Calibrating on {other.dataset.count_photos(other.dataset.ids('test')):,} photos.")
     sketch = sketch_other_photos(job, other, "test", before.familiarity)
-    return fit_calibration([sketch], before.familiarity, job.dataset, job.folder.info["biases"])
+    biases = job.folder.info["biases"]
+    return fit_calibration([sketch], before.familiarity, job.dataset.vocabulary, biases)

@@ -1,7 +1,8 @@
 """Score sketches: a few hundred scores per photo, enough for any temperature and bias."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,25 +12,110 @@ from torch import Tensor
 from czsl_core import Context, Evaluator, Outcome, ScoreBatch
 from czsl_deploy.calibration.familiarity import Familiarity
 
-_BEST, _SAMPLE = 128, 64
+_BEST = 128
+"""K: how many of the best scores are kept, of the seen pairs and of the unseen ones."""
+_SAMPLE = 64
+"""S: how many of the other scores are drawn."""
 
 
-Rows = dict[str, Tensor]
-"""Named tensors [N, ...], with a row for each photo."""
+@dataclass(frozen=True, kw_only=True)
+class Sketch:
+    """The open-world scores of N rows, in brief. A photo has a row for each attribute column."""
+
+    scores: Tensor
+    """[N, 2, K + S] of the seen pairs, and then of the unseen ones."""
+    pairs: Tensor
+    """[N, 2, K + S, 2] the attribute and object id of each score."""
+    stride: Tensor
+    """[N, 2] the log of how many scores each drawn one stands for."""
+    truths: Tensor
+    """[N, T, 2] the row's true pairs, with -1 for a label that the run lacks."""
+    seen: Tensor
+    """[N] whether its true pair is a training pair."""
+    column: Tensor
+    """[N] the attribute column that was asked for."""
+    group: Tensor
+    """[N] a number that a photo shares with its copies and its group."""
+    distance: Tensor | None = None
+    """[N] from the training photos, as `Familiarity` measures it."""
+    pooled: Tensor | None = None
+    """[N, backbone.width] the global feature, if the backbone has a text tower."""
+
+    def __len__(self) -> int:
+        return len(self.seen)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Sketch":
+        present = {name: each for name, each in vars(self).items() if each is not None}
+        return Sketch(**{name: each[rows] for name, each in present.items()})
+
+    def at_most(self, count: int) -> "Sketch":
+        """Return up to `count` evenly spaced rows."""
+        return self[:: math.ceil(len(self) / count)]
+
+    @classmethod
+    def concatenate(cls, sketches: Sequence["Sketch"]) -> "Sketch":
+        """Join the sketches of several models, without their `distance` and `pooled`."""
+        most = max(sketch.truths.shape[1] for sketch in sketches)
+        padded = [
+            replace(sketch, truths=sketch.truths[:, torch.arange(most) % sketch.truths.shape[1]])
+            for sketch in sketches
+        ]
+        names = "scores", "pairs", "stride", "truths", "seen", "column", "group"
+        return cls(**{name: torch.cat([getattr(each, name) for each in padded]) for name in names})
+
+    def probabilities(
+        self, temperatures: Sequence[float], biases: Sequence[float]
+    ) -> "SketchedProbabilities":
+        """Return the kept pairs' probabilities, at each column's temperature and bias."""
+        scores = self.scores.clone()
+        scores[:, 1] += torch.tensor(biases)[self.column, None]
+        logits = scores / torch.tensor(temperatures)[self.column, None, None]
+        logits[..., _BEST:] += self.stride[..., None]
+        return SketchedProbabilities(
+            values=logits.flatten(1).softmax(1),
+            pairs=self.pairs.flatten(1, 2).long(),
+            best=scores.flatten(1).argmax(1),
+        )
+
+
+@dataclass(frozen=True)
+class SketchedProbabilities:
+    """The probabilities of the M pairs that a sketch keeps for each of N rows."""
+
+    values: Tensor
+    """[N, M] a drawn pair's includes those that it stands for."""
+    pairs: Tensor
+    """[N, M, 2]"""
+    best: Tensor
+    """[N] the place of the pair with the best score."""
+
+    @property
+    def best_pair(self) -> Tensor:
+        """[N, 2] its ids."""
+        return self.pairs[torch.arange(len(self.best)), self.best]
+
+    @property
+    def best_value(self) -> Tensor:
+        """[N] its probability."""
+        return self.values[torch.arange(len(self.best)), self.best]
+
+    def of_attributes(self, count: int) -> Tensor:
+        """Return the probabilities [N, A] of so many attributes."""
+        return sum_by_label(self.values, self.pairs[..., 0], count)
+
+    def of_objects(self, count: int) -> Tensor:
+        """Return the probabilities [N, O] of so many objects."""
+        return sum_by_label(self.values, self.pairs[..., 1], count)
+
+
+def sum_by_label(probabilities: Tensor, ids: Tensor, count: int) -> Tensor:
+    """Sum pairs' probabilities [B, C] by their attribute or object `ids` [C] or [B, C]."""
+    totals = probabilities.new_zeros(len(probabilities), count)
+    return totals.scatter_add_(1, ids.expand_as(probabilities), probabilities).clamp_max(1)
 
 
 class ScoreSketch(Evaluator):
-    """Keeps the best K scores of the seen pairs and of the unseen ones, and a sample of the rest.
-
-    | Tensor | Shape | Holds |
-    |---|---|---|
-    | scores, pairs | [B, 2, K + S], [B, 2, K + S, 2] | Of the seen pairs, then of the unseen |
-    | stride | [B, 2] | The log of how many scores each sampled one stands for |
-    | truths | [B, T, 2] | The photo's true pairs |
-    | seen | [B] | Whether its true pair is a training pair |
-    | distance | [B] | From `familiarity`, if there is one |
-    | pooled | [B, backbone.width] | With `familiarity` and a text tower, the global feature |
-    """
+    """Keeps the tensors of a `Sketch` that come from the model."""
 
     worlds = ("open",)
 
@@ -38,78 +124,50 @@ class ScoreSketch(Evaluator):
         self.familiarity = familiarity
 
     def observe(self, batch: ScoreBatch) -> dict[str, Tensor]:
-        scores, truths = batch.scores, batch.truth[:, None]
-        if batch.other_truths is not None and batch.other_scores is not None:
-            is_other = batch.other_truths >= 0
-            own = batch.other_scores.where(is_other, scores.gather(1, truths))
-            truths = batch.other_truths.where(is_other, truths)
-            scores = scores.scatter(1, truths, own)
+        scores, truths = _with_all_truths(batch)
         first_unseen = int(batch.seen.sum())  # A world has its seen pairs first.
-        sides = _side(scores[:, :first_unseen], 0), _side(scores[:, first_unseen:], first_unseen)
-        values, places, strides = (torch.stack(each, 1) for each in zip(*sides, strict=True))
-        rows = {"scores": values, "pairs": batch.pairs.int()[places], "stride": strides}
-        rows |= {"truths": batch.pairs[truths], "seen": batch.seen[batch.truth]}
+        seen_scores, seen_places, seen_stride = _keep(scores[:, :first_unseen], 0)
+        unseen_scores, unseen_places, unseen_stride = _keep(scores[:, first_unseen:], first_unseen)
+        rows = {
+            "scores": torch.stack([seen_scores, unseen_scores], 1),
+            "pairs": batch.pairs.int()[torch.stack([seen_places, unseen_places], 1)],
+            "stride": torch.stack([seen_stride, unseen_stride], 1),
+            "truths": batch.pairs[truths],
+            "seen": batch.seen[batch.truth],
+        }
         if self.familiarity:
-            rows["distance"] = self.familiarity.distances(batch.embeddings.extras["pooled"])
+            pooled = batch.embeddings.extras["pooled"]
+            rows["distance"] = self.familiarity.distances(pooled)
             if self.context.backbone.text is not None:
-                rows["pooled"] = batch.embeddings.extras["pooled"].half()
+                rows["pooled"] = pooled.half()
         return rows
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:
         return {}
 
 
-def _side(scores: Tensor, first: int) -> tuple[Tensor, Tensor, Tensor]:
+def _with_all_truths(batch: ScoreBatch) -> tuple[Tensor, Tensor]:
+    """Return the scores [B, C] with all true pairs put back, and those pairs' places [B, T]."""
+    truth = batch.truth[:, None]
+    if batch.other_truths is None or batch.other_scores is None:
+        return batch.scores, truth
+    is_other = batch.other_truths >= 0
+    true_scores = batch.other_scores.where(is_other, batch.scores.gather(1, truth))
+    truths = batch.other_truths.where(is_other, truth)
+    return batch.scores.scatter(1, truths, true_scores), truths
+
+
+def _keep(scores: Tensor, first: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the kept scores and their candidates [B, K + S], padded with -inf, and the stride."""
     count = scores.shape[1]
-    stride = scores.new_full((len(scores),), math.log(max(count / _SAMPLE, 1)))
     values, places = scores.topk(min(count, _BEST + _SAMPLE))
+    stride = scores.new_zeros(len(scores))
     if count > _BEST + _SAMPLE:
         drawn = torch.randint(count, (_SAMPLE,), generator=torch.Generator().manual_seed(0))
         places[:, _BEST:] = drawn.to(scores.device)
         sample = scores.gather(1, places[:, _BEST:])
-        values[:, _BEST:] = sample.masked_fill(sample >= values[:, _BEST - 1, None], -torch.inf)
-    else:
-        stride.zero_()
+        is_among_best = sample >= values[:, _BEST - 1, None]
+        values[:, _BEST:] = sample.masked_fill(is_among_best, -torch.inf)
+        stride += math.log(count / _SAMPLE)
     room = (0, _BEST + _SAMPLE - values.shape[1])
     return F.pad(values, room, value=-torch.inf), F.pad(places + first, room), stride
-
-
-def marginals(probabilities: Tensor, ids: Tensor, count: int) -> Tensor:
-    """Sum pairs' probabilities [B, C] by their attribute or object `ids` [C] or [B, C]."""
-    totals = probabilities.new_zeros(len(probabilities), count)
-    return totals.scatter_add_(1, ids.expand_as(probabilities), probabilities).clamp_max(1)
-
-
-def pair_probabilities(
-    sketch: Rows, temperature: float | Tensor, bias: float | Tensor
-) -> tuple[Tensor, Tensor]:
-    """Return the kept pairs' probabilities [N, K], with those they stand for, and ids [N, K, 2]."""
-    logits = (sketch["scores"] + torch.tensor([[0.0], [1.0]]) * bias) / temperature
-    logits[..., _BEST:] += sketch["stride"][..., None]
-    return logits.flatten(1).softmax(1), sketch["pairs"].flatten(1, 2).long()
-
-
-def best_answers(
-    sketch: Rows, temperature: float, bias: float, of_best_pair: bool = False
-) -> dict[str, Tensor]:
-    """Return the "confidence" and "right" [N, 3] of the pair, the attribute and the object.
-
-    The "labels" [N, 2] are the likeliest attribute and object or, with `of_best_pair`, that pair's.
-    """
-    probabilities, pairs = pair_probabilities(sketch, temperature, bias)
-    place = (sketch["scores"] + torch.tensor([[0], [bias]])).flatten(1).argmax(1, keepdim=True)
-    pair, truths = pairs.take_along_dim(place[..., None], 1), sketch["truths"]
-    confidence, right = [probabilities.gather(1, place)], [(truths == pair).all(2).any(1)]
-    labels = []
-    for side, ids in enumerate(pairs.unbind(2)):
-        totals = marginals(probabilities, ids, int(ids.max()) + 1)
-        label = pair[..., side] if of_best_pair else totals.argmax(1, keepdim=True)
-        confidence.append(totals.gather(1, label))
-        right.append((truths[..., side] == label).any(1))
-        labels.append(label)
-    return {
-        "confidence": torch.cat(confidence, 1),
-        "right": torch.stack(right, 1),
-        "labels": torch.cat(labels, 1),
-    }

@@ -6,7 +6,8 @@ from czsl_core import RunFolder, utils
 from czsl_core.utils import check_writable
 from czsl_deploy.calibration.calibration import Calibration
 
-CALIBRATION, RECALIBRATION = "calibration.safetensors", "recalibration.safetensors"
+CALIBRATION = "calibration.safetensors"
+RECALIBRATION = "recalibration.safetensors"
 
 
 def read_calibration(folder: RunFolder, device: torch.device) -> Calibration | None:
@@ -14,8 +15,7 @@ def read_calibration(folder: RunFolder, device: torch.device) -> Calibration | N
     if not folder.has(CALIBRATION):
         return None
     tensors = folder.read(RECALIBRATION if folder.has(RECALIBRATION) else CALIBRATION)
-    shape = len(folder.dataset.attributes), len(folder.dataset.objects)
-    return Calibration.from_tensors(tensors, shape, device)
+    return Calibration.from_tensors(tensors, folder.dataset.vocabulary, device)
 
 
 def write_calibration(folder: RunFolder, calibration: Calibration) -> None:

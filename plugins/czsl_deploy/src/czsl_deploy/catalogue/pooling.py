@@ -1,15 +1,15 @@
 """One answer from all the photos of a product, given the labels that it has."""
 
-from collections import defaultdict
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from czsl_core import Answer, Embeddings
+from czsl_core import Answer, Embeddings, Vocabulary
 from czsl_deploy.catalogue.targets import Target
+from czsl_deploy.decision import LabelDecisions, Marginals, Thresholds, decide
+from czsl_deploy.prediction.answering import BLANK
 from czsl_deploy.prediction.ranking import Ranker
 
 _UNFAMILIAR = 0.01
@@ -18,16 +18,27 @@ _UNFAMILIAR = 0.01
 
 @dataclass(frozen=True)
 class Pooled:
-    place: int
-    """The label's place in its target."""
+    """A target's answer for a group of rows."""
+
+    label: int
+    """Its id in the run's vocabulary."""
     probability: float
-    unaided: float
-    """Its probability from the photos alone, which is what the thresholds were chosen for."""
-    is_familiar: bool
+    accepted: bool
+
+
+@dataclass
+class _Views:
+    """The weighted sums of one target's probabilities [L] over a group's photos."""
+
+    conditioned: np.ndarray
+    """Given the other labels that the table has."""
+    image_only: np.ndarray
+    count: int = 0
+    familiar: int = 0
 
 
 class Pool:
-    """Sums each target's probabilities over the photos of a unit."""
+    """Sums each target's probabilities over the photos of each group of rows."""
 
     def __init__(
         self,
@@ -42,61 +53,122 @@ class Pool:
             rows_of: For each photo that will come, the rows that name it.
             object_only: The rows whose photos may show another variant of their product.
         """
-        self.targets, self.rows_of, self.object_only = targets, rows_of, object_only
+        self.targets = targets
+        self.rows_of = rows_of
+        self.object_only = object_only
         self.given = [target.given_places() for target in targets]
-        self.sums: list[dict[int, Tensor]] = [{} for _ in targets]
-        """By unit, [2, labels] the weighted probabilities with and without the given labels."""
-        self.views: list[dict[int, list[bool]]] = [defaultdict(list) for _ in targets]
+        self.views: list[dict[int, _Views]] = [{} for _ in targets]
 
-    def fields(self, ranker: Ranker, embeddings: Embeddings) -> list[dict[str, Any]]:
-        """Return each photo's probabilities [A, O] as the "grid" of its answer."""
+    def answers(self, ranker: Ranker, embeddings: Embeddings) -> list[Answer]:
+        """Return answers for `add`, which have each photo's probabilities [A, O] as "grid"."""
         probabilities = ranker.log_probabilities(ranker.scores(embeddings)).exp().cpu()
-        names = ranker.dataset.attributes, ranker.dataset.objects
-        grids = probabilities.new_zeros(len(probabilities), *map(len, names))
+        grids = torch.zeros(len(probabilities), *ranker.vocabulary.shape)
         grids[:, ranker.pairs[:, 0], ranker.pairs[:, 1]] = probabilities
-        found = zip(ranker.labels(embeddings, None), grids, strict=True)
-        return [each | {"extras": {"grid": grid}} for each, grid in found]
+        familiar = ranker.familiar(embeddings).tolist()
+        return [
+            replace(BLANK, familiar=is_familiar, extras={"grid": grid})
+            for is_familiar, grid in zip(familiar, grids.numpy(), strict=True)
+        ]
 
     def add(self, answer: Answer) -> None:
-        columns = [answer.extras["grid"][target.ids] for target in self.targets[:-1]]
-        unaided = [*(each.sum(1) for each in columns), columns[0].sum(0)]
-        weight, met = 1.0 if answer.familiar else _UNFAMILIAR, set()
+        """Count a photo once for each group that lacks a label and has a row of that photo."""
+        grids = [answer.extras["grid"][target.ids] for target in self.targets[:-1]]
+        image_only = [*(grid.sum(1) for grid in grids), grids[0].sum(0)]
+        counted = set()
         for row in self.rows_of[answer.index]:
-            units = [target.units[row] for target in self.targets]
-            given = [places.get(unit) for places, unit in zip(self.given, units, strict=True)]
-            answered = list(enumerate(units))
+            groups = [target.groups[row] for target in self.targets]
+            given = [places.get(group) for places, group in zip(self.given, groups, strict=True)]
+            wanted = list(enumerate(groups))
             if row in self.object_only:
-                given, answered = [None] * len(units), answered[-1:]
-            for index, unit in answered:
-                if (index, unit) not in met and unit not in self.targets[index].given:
-                    met.add((index, unit))
-                    aided = _aided(columns, given, index)
-                    aided = aided / aided.sum() if aided.sum() > 0 else unaided[index]
-                    own = weight * torch.stack([aided, unaided[index]])
-                    self.sums[index][unit] = own + self.sums[index].get(unit, 0)
-                    self.views[index][unit].append(bool(answer.familiar))
+                given = [None] * len(groups)
+                wanted = wanted[-1:]
+            for index, group in wanted:
+                if (index, group) in counted or group in self.targets[index].given:
+                    continue
+                counted.add((index, group))
+                conditioned = _conditioned(grids, given, index)
+                if not conditioned.any():
+                    conditioned = image_only[index]
+                self._add_view(index, group, conditioned, image_only[index], bool(answer.familiar))
 
-    def answer(self, index: int, unit: int) -> Pooled | None:
-        """Return a target's answer for a unit, or None if no photo of it could be read."""
-        if (sums := self.sums[index].get(unit)) is None or not sums[1].any():
-            return None
-        aided, unaided = sums / sums.sum(1, keepdim=True)
-        place, views = int(aided.argmax()), self.views[index][unit]
-        alone = float(unaided[place]) * (place == int(unaided.argmax()))
-        return Pooled(place, float(aided[place]), alone, 2 * sum(views) >= len(views))
+    def _add_view(
+        self,
+        index: int,
+        group: int,
+        conditioned: np.ndarray,
+        image_only: np.ndarray,
+        familiar: bool,
+    ) -> None:
+        if not image_only.any():  # None of this column's pairs is a candidate.
+            return
+        empty = _Views(np.zeros(len(image_only)), np.zeros(len(image_only)))
+        views = self.views[index].setdefault(group, empty)
+        weight = 1.0 if familiar else _UNFAMILIAR
+        views.conditioned += weight * conditioned / conditioned.sum()
+        views.image_only += weight * image_only
+        views.count += 1
+        views.familiar += familiar
+
+    def decisions(
+        self, index: int, vocabulary: Vocabulary, thresholds: Thresholds
+    ) -> dict[int, Pooled]:
+        """Return the answers of one target, for each group that has a readable photo.
+
+        The thresholds were chosen for photos alone. So an answer is accepted only if it is both
+        with and without the table's other labels.
+        """
+        target = self.targets[index]
+        groups = list(self.views[index].values())
+        if not groups:
+            return {}
+        familiar = np.array([2 * views.familiar >= views.count for views in groups])
+
+        def best(sums: np.ndarray) -> LabelDecisions:
+            marginals = _marginals(target, sums / sums.sum(1, keepdims=True), familiar, vocabulary)
+            decisions = decide(marginals, vocabulary.column_of, thresholds)
+            return [*decisions.attributes, decisions.object][index]
+
+        conditioned = best(np.stack([views.conditioned for views in groups]))
+        image_only = best(np.stack([views.image_only for views in groups]))
+        accepted = conditioned.accepted & image_only.accepted & (conditioned.ids == image_only.ids)
+        pooled = map(
+            Pooled, conditioned.ids.tolist(), conditioned.probability.tolist(), accepted.tolist()
+        )
+        return dict(zip(self.views[index], pooled, strict=True))
 
 
-def _aided(columns: Sequence[Tensor], given: Sequence[list[int] | None], index: int) -> Tensor:
-    """Return one target's chances, unscaled, given the others' labels. The object is the last.
+def _marginals(
+    target: Target, probabilities: np.ndarray, familiar: np.ndarray, vocabulary: Vocabulary
+) -> Marginals:
+    """Return marginals that have one target's probabilities [G, L], and zeros elsewhere."""
+    attribute = np.zeros((len(probabilities), len(vocabulary.attributes)))
+    object_ = np.zeros((len(probabilities), len(vocabulary.objects)))
+    if target.is_object:
+        object_ = probabilities
+    else:
+        attribute[:, target.ids] = probabilities
+    return Marginals(attribute, object_, np.zeros(len(probabilities)), familiar)
 
-    `columns` has each attribute column's probabilities [A, O]. Given the object, they are taken
-    to be independent.
+
+def _conditioned(
+    grids: Sequence[np.ndarray], given: Sequence[list[int] | None], index: int
+) -> np.ndarray:
+    """Return one target's probabilities, unnormalised, given the other targets' labels.
+
+    Args:
+        grids: Each attribute column's probabilities [a, O]. Given the object, the columns are
+            taken to be independent.
+        given: For each target, the places of the labels that the table has. The object is last.
+        index: The target.
     """
-    *attributes, objects = given
-    weights = columns[0].sum(0)
-    if objects:
-        weights = weights * torch.isin(torch.arange(len(weights)), torch.tensor(objects))
-    within = [each / each.sum(0).clamp_min(1e-30) for each in columns]
-    for chances, places in zip(within, attributes, strict=True):
-        weights = weights * chances[places].sum(0) if places else weights
-    return weights if index == len(columns) else within[index] @ weights
+    *given_attributes, given_objects = given
+    objects = grids[0].sum(0)
+    if given_objects:
+        objects = objects * np.isin(np.arange(len(objects)), given_objects)
+    by_object = [grid / grid.sum(0).clip(min=1e-30) for grid in grids]
+    for probabilities, places in zip(by_object, given_attributes, strict=True):
+        if places:
+            objects = objects * probabilities[places].sum(0)
+    if index == len(grids):
+        return objects
+    return by_object[index] @ objects

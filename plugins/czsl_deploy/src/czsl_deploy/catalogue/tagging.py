@@ -9,12 +9,12 @@ from typing import Any
 from czsl_core import BadPhoto, DataSettings, Job, PredictOptions, TableOptions, UserError
 from czsl_core.utils import data_path, listed, open_photo
 from czsl_data import Catalogue, data_settings_of, is_table, read_catalogue
-from czsl_deploy.calibration.acceptance import Thresholds
 from czsl_deploy.calibration.storage import calibration_advice
 from czsl_deploy.catalogue.flags import LABEL_FLAGS, TABLE_FLAGS
 from czsl_deploy.catalogue.pooling import Pool
 from czsl_deploy.catalogue.targets import Target, targets_of
 from czsl_deploy.catalogue.writing import Tagged, check_table_file
+from czsl_deploy.decision import Thresholds
 from czsl_deploy.prediction.options import prepare_ranking
 from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.ranking import Ranker
@@ -47,14 +47,14 @@ def tag(predictor: Predictor, table: Any, out: Path | None, options: TableOption
     if options.get("accept") is None:
         options = {**options, "accept": _ACCEPT}
     ranker, best = prepare_ranking(predictor, 1, options)
-    targets = targets_of(catalogue, ranker.dataset, settings.object_first)
+    targets = targets_of(catalogue, run.dataset, ranker.vocabulary, settings.object_first)
     tagged = Tagged(catalogue, path, [*(t for each in targets for t in _titles(each)), _ERROR], out)
 
     wanted, errors = defaultdict(list), {}
     object_only = {place for place, row in enumerate(catalogue.rows) if row.product_photos}
     for place, row in enumerate(catalogue.rows):
         answered = targets[-1:] if place in object_only else targets
-        is_open = any(target.units[place] not in target.given for target in answered)
+        is_open = any(target.groups[place] not in target.given for target in answered)
         for photo in row.photos + row.product_photos if is_open else ():
             wanted[photo].append(place)
     for photo in {photo for row in catalogue.rows for photo in row.photos} - wanted.keys():
@@ -123,21 +123,25 @@ def _answers(
 ) -> list[tuple[Any, ...]]:
     """Return the cells of `_titles` for each row."""
     target = pool.targets[index]
-    least = thresholds.objects if target.is_object else thresholds.attributes
+    pooled = pool.decisions(index, ranker.vocabulary, thresholds)
 
-    def cells(unit: int) -> tuple[Any, ...]:
-        if unit in target.given:
-            return "; ".join(target.given[unit]), 1.0, True, "given"
-        if (found := pool.answer(index, unit)) is None:
+    def cells(group: int) -> tuple[Any, ...]:
+        if group in target.given:
+            return "; ".join(target.given[group]), 1.0, True, "given"
+        if group not in pooled:
             return None, None, False, None
-        label = target.ids[found.place]
-        is_new = ranker.is_new(0, label) if target.is_object else ranker.is_new(label)
-        is_sure = found.is_familiar and min(found.unaided, found.probability) >= least[label]
+        answer = pooled[group]
+        if target.is_object:
+            name = ranker.vocabulary.objects[answer.label]
+            is_new = ranker.is_new(object_=answer.label)
+        else:
+            name = ranker.vocabulary.cells[answer.label]
+            is_new = ranker.is_new(attribute=answer.label)
         source = "new word" if is_new else "photo"
-        return target.names[found.place], round(found.probability, 6), bool(is_sure), source
+        return name, round(answer.probability, 6), answer.accepted, source
 
-    by_unit = {unit: cells(unit) for unit in set(target.units)}
-    return [by_unit[unit] for unit in target.units]
+    by_group = {group: cells(group) for group in set(target.groups)}
+    return [by_group[group] for group in target.groups]
 
 
 def _errors(

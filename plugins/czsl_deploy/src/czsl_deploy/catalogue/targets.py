@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from czsl_core import Dataset, UserError, plain_name
+from czsl_core import Dataset, UserError, Vocabulary, plain_name
 from czsl_core.utils import LabelIds, label_key, listed
 from czsl_data import Catalogue
 from czsl_deploy.prediction.pair_list import parse_pair
@@ -23,55 +23,56 @@ class Target:
     ids: list[int]
     """The run's ids of its labels."""
     names: list[str]
-    units: list[int]
+    groups: list[int]
     """For each row, a number that the rows with one answer share."""
     given: dict[int, list[str]]
-    """By unit, the labels that the table has."""
+    """By group, the labels that the table has."""
 
     def given_places(self) -> dict[int, list[int]]:
-        """Return by unit the places in `names` of the given labels, where the run has them all."""
+        """Return by group the places in `names` of the given labels, where the run has them all."""
         finder = LabelIds(self.names)
-        found = {unit: list(map(finder.find, own)) for unit, own in self.given.items()}
+        found = {group: list(map(finder.find, own)) for group, own in self.given.items()}
         return {u: [p for p in own if p is not None] for u, own in found.items() if None not in own}
 
 
-def targets_of(table: Catalogue, vocabulary: Dataset, object_first: bool) -> list[Target]:
+def targets_of(
+    table: Catalogue, dataset: Dataset, vocabulary: Vocabulary, object_first: bool
+) -> list[Target]:
     """Return the run's attribute columns in their order, and then the object."""
     labels = {role: [row.labels.get(role, []) for row in table.rows] for role in table.titles}
     if "label" in labels:
         labels = _cut(labels["label"], vocabulary, object_first)
-    roles, cells = _attribute_roles(labels, vocabulary), vocabulary.attribute_cells
-    columns = vocabulary.columns or [cells[0][0]]
+    roles = _attribute_roles(labels, dataset)
     wanted = [
-        (role, column or "attribute", [i for i, cell in enumerate(cells) if cell[0] == column])
-        for role, column in zip(roles, columns, strict=True)
+        (role, title or "attribute", vocabulary.attribute_ids(column).tolist())
+        for column, (role, title) in enumerate(zip(roles, vocabulary.columns, strict=True))
     ]
-    wanted.append(("object", vocabulary.titles.get("object", "object"), []))
+    wanted.append(("object", dataset.titles.get("object", "object"), []))
     targets = []
     for role, title, ids in wanted:
         is_object, own = role == "object", labels.get(role, [[]] * len(table.rows))
-        names = list(vocabulary.objects) if is_object else [cells[i][1] for i in ids]
+        names = list(vocabulary.objects) if is_object else [vocabulary.cells[i] for i in ids]
         # A product whose variants are of several objects is taken by variant, and so on down.
         levels = [[row.variant for row in table.rows]]
         if is_object:
             levels.insert(0, [row.product for row in table.rows])
-        units = _units(levels, own)
-        given = {unit: each for unit, each in zip(units, own, strict=True) if each}
+        groups = _groups(levels, own)
+        given = {group: each for group, each in zip(groups, own, strict=True) if each}
         ids = list(range(len(names))) if is_object else ids
-        targets.append(Target(table.titles.get(role, title), is_object, ids, names, units, given))
+        targets.append(Target(table.titles.get(role, title), is_object, ids, names, groups, given))
     return targets
 
 
-def _units(levels: Sequence[Sequence[int]], labels: Sequence[list[str]]) -> list[int]:
+def _groups(levels: Sequence[Sequence[int]], labels: Sequence[list[str]]) -> list[int]:
     """Put each row in its widest group whose given labels agree, or else alone."""
     keys: list[tuple[int, int]] = [(-1, row) for row in range(len(labels))]
-    for depth, groups in reversed(list(enumerate(levels))):
+    for depth, level in reversed(list(enumerate(levels))):
         said: dict[int, set[frozenset[str]]] = defaultdict(set)
-        for group, own in zip(groups, labels, strict=True):
+        for group, own in zip(level, labels, strict=True):
             said[group] |= {frozenset(map(label_key, own))} if own else set()
         keys = [
             (depth, group) if group >= 0 and len(said[group]) < 2 else key
-            for group, key in zip(groups, keys, strict=True)
+            for group, key in zip(level, keys, strict=True)
         ]
     numbers: dict[tuple[int, int], int] = {}
     return [numbers.setdefault(key, len(numbers)) for key in keys]
@@ -95,7 +96,7 @@ def _attribute_roles(labels: dict[str, list[list[str]]], vocabulary: Dataset) ->
 
 
 def _cut(
-    texts: Sequence[list[str]], vocabulary: Dataset, object_first: bool
+    texts: Sequence[list[str]], vocabulary: Vocabulary, object_first: bool
 ) -> dict[str, list[list[str]]]:
     """Return the attribute and the object of cells that hold both words."""
     names, pairs = (vocabulary.attributes, vocabulary.objects), dict[str, tuple[int, int]]()

@@ -1,19 +1,18 @@
 """Output of `czsl predict` and `czsl search`, as a table, JSON or CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 from rich import box
 from rich.table import Table
 
-from czsl_core import Answer, UserError
+from czsl_core import Answer, LabelProbability, Prediction, UserError
 from czsl_core.cli import console, echo, json_flag, print_json, together
 from czsl_core.utils import csv_text
 from czsl_deploy.output.formats import ACCEPTED, AnswerColumns, as_record, unreadable
 
 output_flags = together(json_flag, click.option("--csv", "as_csv", is_flag=True, help="Print CSV."))
-_NUMBERS = ("Chance", "Score")
 
 
 def output_format(flags: dict[str, Any]) -> str:
@@ -27,7 +26,8 @@ def output_format(flags: dict[str, Any]) -> str:
 def show_answers(answers: Sequence[Answer], form: str) -> None:
     """Print every answer, then raise `UserError` if any photo could not be read."""
     {"json": _as_json, "csv": _as_csv, "table": _as_table}[form](answers)
-    if errors := [answer.error for answer in answers if answer.error]:
+    errors = [answer.error for answer in answers if answer.error]
+    if errors:
         raise unreadable(errors[0], len(errors))
 
 
@@ -44,36 +44,53 @@ def _as_csv(answers: Sequence[Answer]) -> None:
 
 
 def _as_table(answers: Sequence[Answer]) -> None:
+    predictions = (each for answer in answers for each in answer.predictions)
+    has_probabilities = any(each.probability is not None for each in predictions)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    sure = any(each.probability is not None for answer in answers for each in answer.predictions)
-    for title in ("Photo", "Attribute", "Object", "Chance" if sure else "Score", "In training"):
-        table.add_column(title, overflow="fold", justify="right" if title in _NUMBERS else "left")
+    for title in ("Photo", "Attribute", "Object"):
+        table.add_column(title, overflow="fold")
+    table.add_column("Probability" if has_probabilities else "Score", justify="right")
+    table.add_column("In training", overflow="fold")
     for answer in answers:
-        if answer.error:
-            table.add_row(answer.image, "unreadable")
-        for rank, each in enumerate(answer.predictions):
-            name, seen = "" if rank else answer.image, "seen" if each.seen else "unseen"
-            seen = "new word" if each.new_word else seen
-            number = f"{each.probability:.0%}" if sure else f"{each.score:.3f}"
-            table.add_row(name, each.attribute, each.object, number, seen)
-        for column, best in answer.attributes.items():
-            table.add_row(
-                "",
-                f"{column}: {best.name}",
-                "",
-                f"{best.probability:.0%}",
-                "new word" * bool(best.new_word),
-            )
-        if answer.attribute and answer.object:
-            alone = (f"{e.name} {e.probability:.0%}" for e in (answer.attribute, answer.object))
-            is_new = bool(answer.attribute.new_word or answer.object.new_word)
-            table.add_row("  each alone", *alone, "", "new word" * is_new)
-        for name, value in answer.extras.items():
-            table.add_row(f"  {name}: {round(value, 4) if isinstance(value, float) else value}")
-        if answer.familiar is False:
-            table.add_row("  unlike the training photos")
-        if answer.accepted:
-            taken = [name for name in ACCEPTED if getattr(answer.accepted, name)]
-            taken += [name for name, accepted in answer.accepted.attributes.items() if accepted]
-            table.add_row(f"  accepted: {', '.join(taken) or 'nothing'}")
+        for row in _rows(answer):
+            table.add_row(*row)
     console.print(table)
+
+
+def _rows(answer: Answer) -> Iterator[Sequence[str | None]]:
+    if answer.error:
+        yield answer.image, "unreadable"
+    for rank, each in enumerate(answer.predictions):
+        photo = answer.image if rank == 0 else ""
+        yield photo, each.attribute, each.object, _number(each), _training(each)
+    for column, best in answer.attributes.items():
+        yield "", f"{column}: {best.name}", "", f"{best.probability:.0%}", _new_word_mark(best)
+    if answer.attribute and answer.object:
+        labels = answer.attribute, answer.object
+        alone = [f"{label.name} {label.probability:.0%}" for label in labels]
+        yield "  each alone", *alone, "", _new_word_mark(*labels)
+    for name, value in answer.extras.items():
+        shown = round(value, 4) if isinstance(value, float) else value
+        yield [f"  {name}: {shown}"]
+    if answer.familiar is False:
+        yield ["  unlike the training photos"]
+    if answer.accepted:
+        taken = [name for name in ACCEPTED if getattr(answer.accepted, name)]
+        taken += [name for name, accepted in answer.accepted.attributes.items() if accepted]
+        yield [f"  accepted: {', '.join(taken) or 'nothing'}"]
+
+
+def _number(prediction: Prediction) -> str:
+    if prediction.probability is None:
+        return f"{prediction.score:.3f}"
+    return f"{prediction.probability:.0%}"
+
+
+def _training(prediction: Prediction) -> str:
+    if prediction.new_word:
+        return "new word"
+    return "seen" if prediction.seen else "unseen"
+
+
+def _new_word_mark(*labels: LabelProbability) -> str:
+    return "new word" if any(label.new_word for label in labels) else ""

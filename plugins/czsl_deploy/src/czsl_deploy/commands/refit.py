@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 @click.argument("run", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR", help="The new folder. Without it, under runs/.")
 @click.option("--data", type=PATH, help="Train on these photos and labels, not the run's.")
-@click.option("--resume", is_flag=True, help="Go on with the refit in --out.")
+@click.option("--resume", is_flag=True, help="Resume the refit in --out.")
 @loading_flags
 @json_flag
 def command(run: Path, as_json: bool, **flags: Any) -> None:

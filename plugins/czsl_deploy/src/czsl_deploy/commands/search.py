@@ -15,7 +15,9 @@ logger = logging.getLogger(__name__)
 @click.argument("run", type=PATH)
 @click.argument("pair")
 @click.argument("photos", type=PATH, nargs=-1, required=True, metavar="FOLDER...")
-@click.option("--top-k", default=12, type=click.IntRange(1), metavar="K", help="Photos (12).")
+@click.option(
+    "--top-k", default=12, type=click.IntRange(1), metavar="K", help="How many photos (12)."
+)
 @click.option("--sheet", type=PATH, metavar="FILE", help="Write them as one .png or .jpg picture.")
 @new_word_flags
 @loading_flags
@@ -31,8 +33,8 @@ def command(
 
     if sheet:
         check_sheet(sheet, top_k)
-    form, loaded = output_format(flags), open_run(run, flags)
-    answers = loaded.search(pair, photos, **flags)
+    form = output_format(flags)
+    answers = open_run(run, flags).search(pair, photos, **flags)
     best = [answer for answer in answers if not answer.error][:top_k]
     if sheet and best:
         write_sheet(sheet, best)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from czsl_core import ZERO_SHOT, Dataset, Job, Outcome, RunFolder, Selection
 from czsl_data import fold_datasets
-from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled
+from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled, scored_worlds
 
 logger = logging.getLogger(__name__)
 
@@ -18,8 +18,10 @@ _FEWEST_PHOTOS = 30
 
 def calibration_folds(job: Job) -> list[Dataset]:
     """Return the folds that `train.calibration_folds` asks for, where they can add evidence."""
-    settings, dataset = job.settings, job.dataset
-    if settings["train.folds"] or (~dataset.is_seen(dataset.pairs["val"])).sum() >= _ENOUGH_PAIRS:
+    settings = job.settings
+    dataset = job.dataset
+    unseen_pairs = (~dataset.is_seen(dataset.pairs["val"])).sum()
+    if settings["train.folds"] or unseen_pairs >= _ENOUGH_PAIRS:
         return []
     return fold_datasets(dataset, settings.config.data, settings["train.calibration_folds"])
 
@@ -32,11 +34,13 @@ def train_folds(job: Job, datasets: Sequence[Dataset], folder: Path | None) -> F
         datasets: The folds.
         folder: Where the folds' checkpoints go, if anywhere. Those that it holds are resumed.
     """
-    evidence, template = FoldEvidence(), _from_fresh_weights(job)
+    evidence = FoldEvidence()
+    template = _from_fresh_weights(job)
     for number, dataset in enumerate(datasets, 1):
         logger.info(f"Calibration fold {number} of {len(datasets)}.")
         fold = replace(template.fork(dataset), selection=replace(template.selection))
-        fit_fold(fold, folder and folder / f"calibration-{number}.safetensors", validate=False)
+        checkpoint = folder / f"calibration-{number}.safetensors" if folder else None
+        fit_fold(fold, checkpoint, validate=False)
         evidence.add(fold, ("closed", "open"))
     return evidence
 
@@ -73,10 +77,12 @@ def _epochs(run: RunFolder) -> int:
 
 def _earlier_runs(job: Job) -> Iterator[RunFolder]:
     """Yield the runs whose weights came down to the job, as far as they are still there."""
-    path, visited = job.settings["train.start_from"], set()
+    backbone = job.model.extractor.backbone
+    path = job.settings["train.start_from"]
+    visited = set()
     while path and str(path) not in visited:
         visited.add(str(path))
-        earlier, backbone = RunFolder(path), job.model.extractor.backbone
+        earlier = RunFolder(path)
         if not earlier.finished or earlier.info["backbone_digest"] != backbone.digest:
             return
         yield earlier
@@ -85,9 +91,10 @@ def _earlier_runs(job: Job) -> Iterator[RunFolder]:
 
 def pooled_biases(job: Job, evidence: FoldEvidence) -> dict[str, float]:
     """Choose each world's bias on the validation split and the folds together."""
-    loop, biases = job.evaluation("val"), dict[str, float]()
+    loop = job.evaluation("val")
+    biases: dict[str, float] = {}
     rule = cautious_bias if loop.settings.bias in ("auto", "balanced") else None
-    for world in ("closed", "open")[: 1 + loop.settings.open_world]:
+    for world in scored_worlds(job):
         outcome = pooled([loop.validation_outcome(world), *evidence.outcomes[world]])
         biases |= loop.choose_biases(outcome, world, rule)
     return biases
@@ -102,6 +109,7 @@ def cautious_bias(outcome: Outcome) -> float | None:
     if min(outcome.seen.sum(), (~outcome.seen).sum()) < _FEWEST_PHOTOS:
         return None
     _, pair, counts = outcome.labels.unique(dim=0, return_inverse=True, return_counts=True)
-    seen, unseen = outcome.accuracies(biases := outcome.biases(), counts[pair].double().rsqrt())
+    biases = outcome.biases()
+    seen, unseen = outcome.accuracies(biases, counts[pair].double().rsqrt())
     means = (2 * seen * unseen / (seen + unseen)).nan_to_num()
     return float(biases[means >= 0.98 * means.max()][0])

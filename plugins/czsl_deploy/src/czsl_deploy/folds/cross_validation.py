@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from safetensors.torch import save
+from torch import Tensor
 
 from czsl_core import (
     SPLITS,
@@ -21,7 +22,7 @@ from czsl_core import (
 )
 from czsl_core.utils import write_bytes
 from czsl_data import CannotSplit, fold_datasets
-from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled
+from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled, scored_worlds
 
 logger = logging.getLogger(__name__)
 
@@ -33,14 +34,15 @@ _FACTOR = 3
 def selection_folds(dataset: Dataset, settings: Settings) -> list[Dataset]:
     """Return the folds that `train.folds` asks for, or raise `UserError` if the data has fewer."""
     count = settings["train.folds"] or 0
-    if len(folds := fold_datasets(dataset, settings.config.data, count)) < count:
-        pairs = len(np.unique(dataset.labels[dataset.splits != SPLITS.index("test")], axis=0))
-        raise CannotSplit(
-            f"The {pairs:,} pairs of training and validation are too few for {count} folds. Each "
-            "needs two pairs of its own to hold out, and spare photos of the others. "
-            + ("Ask for fewer folds." if len(folds) > 1 else "Leave out --folds.")
-        )
-    return folds
+    folds = fold_datasets(dataset, settings.config.data, count)
+    if len(folds) == count:
+        return folds
+    pairs = len(np.unique(dataset.labels[dataset.splits != SPLITS.index("test")], axis=0))
+    advice = "Ask for fewer folds." if len(folds) > 1 else "Leave out --folds."
+    raise CannotSplit(
+        f"The {pairs:,} pairs of training and validation are too few for {count} folds. Each "
+        f"needs two pairs of its own to hold out, and spare photos of the others. {advice}"
+    )
 
 
 def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
@@ -48,8 +50,9 @@ def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
 
     The folds' checkpoints go into the run's folder, and those that it holds are resumed.
     """
-    config, chosen = job.settings.config, job.selection
-    total, folds = config.train.epochs, []
+    chosen = job.selection
+    total = job.settings.config.train.epochs
+    folds = []
     epochs = sorted({math.ceil(total * (i + 1) / _SNAPSHOTS) for i in range(_SNAPSHOTS)})
     for number, dataset in enumerate(datasets, 1):
         logger.info(f"Fold {number} of {len(datasets)}.")
@@ -61,11 +64,11 @@ def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
         for fold in folds:
             fold.load(chosen.epoch)
     weights = chosen.score_weights = _choose_weights(folds)
-    worlds = ["closed", "open"] if config.evaluation.open_world else ["closed"]
-    evidence, loop = FoldEvidence(metrics=[fold.describe() for fold in folds]), folds[0].loop
+    evidence = FoldEvidence(metrics=[fold.describe() for fold in folds])
+    loop = folds[0].loop
     for fold in folds:
         with fold.on_device(weights):
-            evidence.add(fold.job, worlds)
+            evidence.add(fold.job, scored_worlds(job))
     for world, outcomes in evidence.outcomes.items():
         chosen.biases |= loop.choose_biases(pooled(outcomes), world)
         for own, outcome in zip(evidence.metrics, outcomes, strict=True):
@@ -82,15 +85,18 @@ class _Fold:
     """
 
     def __init__(self, run: Job, dataset: Dataset, folder: Path) -> None:
-        self.job, self.folder = run.fork(dataset), folder
-        self.model, self.loop = self.job.model, self.job.evaluation("val")
+        self.job = run.fork(dataset)
+        self.folder = folder
+        self.model = self.job.model
+        self.loop = self.job.evaluation("val")
         self._shares_backbone = self.model.extractor.backbone is run.model.extractor.backbone
         self.areas: list[float] = []
         """The exact validation AUC after each epoch."""
 
     def train(self, snapshots: Sequence[int]) -> None:
         def keep_snapshot() -> None:
-            if (epoch := len(self.job.checkpoint.history)) in snapshots:
+            epoch = len(self.job.checkpoint.history)
+            if epoch in snapshots:
                 write_bytes(self.folder / f"{epoch}.safetensors", save(self.job.checkpoint.weights))
 
         self.job.selection.epoch = self.job.settings["train.epochs"]
@@ -101,10 +107,10 @@ class _Fold:
         self._leave_device()
 
     def load(self, epoch: int) -> None:
-        path, runtime = self.folder / f"{epoch}.safetensors", self.job.runtime
-        self.model.load_state(
-            runtime.from_main(read_tensors(path)[0] if runtime.is_main else {}), {}
-        )
+        weights: dict[str, Tensor] = {}
+        if self.job.runtime.is_main:
+            weights, _ = read_tensors(self.folder / f"{epoch}.safetensors")
+        self.model.load_state(self.job.runtime.from_main(weights), {})
 
     def area(self, weights: dict[str, float]) -> float:
         with self.on_device(weights):
@@ -147,7 +153,8 @@ def _choose_weights(folds: Sequence[_Fold]) -> dict[str, float]:
                 gains = [new - old for new, old in zip(tried, areas, strict=True)]
                 if statistics.mean(gains) <= statistics.stdev(gains) / len(gains) ** 0.5:
                     break
-                weights, areas = trial, tried
+                weights = trial
+                areas = tried
             if weights[term] != start:
                 break
     return weights

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 
 from czsl_core import Checkpoint, Job, Outcome
-from czsl_deploy.calibration.fitting import with_row_facts
-from czsl_deploy.calibration.sketch import Rows, ScoreSketch
+from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
+from czsl_deploy.calibration.sketching import sketch_of
 
 
 @dataclass
 class FoldEvidence:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
     """By world, each fold's outcome."""
-    sketches: list[Rows] = field(default_factory=list)
+    sketches: list[Sketch] = field(default_factory=list)
     """Each fold's scores in the open world, to calibrate on."""
     metrics: list[dict[str, Any]] = field(default_factory=list)
 
@@ -27,7 +27,13 @@ class FoldEvidence:
         for world in worlds:
             self.outcomes.setdefault(world, []).append(results.outcomes["val", world])
         for rows in results.observed.values():
-            self.sketches.append(with_row_facts(rows, fold.dataset, "val"))
+            self.sketches.append(sketch_of(rows, fold.dataset, "val"))
+
+
+def scored_worlds(job: Job) -> list[str]:
+    if job.settings.config.evaluation.open_world:
+        return ["closed", "open"]
+    return ["closed"]
 
 
 def pooled(outcomes: Sequence[Outcome]) -> Outcome:
@@ -41,14 +47,24 @@ def pooled(outcomes: Sequence[Outcome]) -> Outcome:
 def fit_fold(
     job: Job, path: Path | None, validate: bool, on_epoch_end: Callable[[], None] = lambda: None
 ) -> None:
-    """Train a fold's model. With a `path`, keep its checkpoint there, and go on from any it has."""
-    own = path if job.runtime.is_main else None
-    stored = Checkpoint.read(own) if own and own.exists() else Checkpoint()
+    """Train a fold's model.
+
+    Args:
+        job: The fold.
+        path: Where to keep its checkpoint, if anywhere. One that is there is resumed.
+        validate: Score its held-out photos after each epoch.
+        on_epoch_end: Called before each checkpoint is written.
+    """
+    if not job.runtime.is_main:
+        path = None
+    stored = Checkpoint()
+    if path and path.exists():
+        stored = Checkpoint.read(path)
     job.checkpoint = job.runtime.from_main(stored)
 
     def store() -> None:
-        if own:
+        if path:
             on_epoch_end()
-            job.checkpoint.write(own)
+            job.checkpoint.write(path)
 
     job.fit(store, validate)

@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 
 import numpy as np
@@ -12,8 +11,8 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core import BadPhoto, Embeddings, FrozenPass, Job
-from czsl_core.utils import prefetch
-from czsl_deploy.prediction.photo_inputs import Listed, opened
+from czsl_core.utils import as_rgb, decode_photo, prefetch
+from czsl_deploy.prediction.photo_inputs import Listed
 
 Numbered = Sequence[tuple[int, Listed]]
 """A batch of photos, each with its position in the input."""
@@ -31,7 +30,9 @@ class Embedded:
 
 class PhotoEmbedder:
     def __init__(self, job: Job) -> None:
-        self.model, self.runtime, self.frozen = job.model, job.runtime, job.frozen_pass
+        self.model = job.model
+        self.runtime = job.runtime
+        self.frozen = job.frozen_pass
         self.batch_size = 32 if job.runtime.device.type == "cpu" else 128
         self._loading = Lock()
 
@@ -44,7 +45,9 @@ class PhotoEmbedder:
         frozen.start_engine()
 
         def read(batch: Numbered) -> tuple[Embedded, dict[str, Tensor]]:
-            good, bad, pixels = [], [], []
+            good = []
+            bad = []
+            pixels = []
             for index, photo in batch:
                 try:
                     pixels.append(frozen.resized(self._opened(photo)))
@@ -55,7 +58,9 @@ class PhotoEmbedder:
             return Embedded(good, None, bad), raw
 
         for batch, raw in prefetch(read, batches, frozen.workers):
-            yield Embedded(batch.good, self.embed(frozen, raw) if raw else None, batch.bad)
+            if batch.good:
+                batch = replace(batch, embeddings=self.embed(frozen, raw))
+            yield batch
 
     @torch.no_grad()
     def embed(self, frozen: FrozenPass, raw: dict[str, Tensor]) -> Embeddings:
@@ -64,6 +69,9 @@ class PhotoEmbedder:
             return self.model.eval().embed_with_pooled(inputs)
 
     def _opened(self, photo: Listed) -> Image.Image:
+        true_colour = self.model.extractor.true_colour
+        if not isinstance(photo, Image.Image):
+            return decode_photo(photo, False, true_colour)
         # An image that was given twice may not be loaded yet, and two threads cannot load it.
-        with self._loading if isinstance(photo, Image.Image) else nullcontext():
-            return opened(photo, self.model.extractor.true_colour)
+        with self._loading:
+            return as_rgb(photo, true_colour)

@@ -39,7 +39,8 @@ def embedded_through_cache(
     if not waiting:
         return
     computed = _compute_missing(embedder, frozen, digests, waiting)
-    if obstacle := cache.obstacle([digests[index] for index in waiting if index in digests]):
+    obstacle = cache.obstacle([digests[index] for index in waiting if index in digests])
+    if obstacle:
         cache.warn_unused(obstacle)
         yield from computed
         return

@@ -1,16 +1,17 @@
 """Prediction as one torch module, and the acceptance data, for export."""
 
 import inspect
+import re
 
 import numpy as np
 from torch import Tensor, nn
 
-from czsl_core import Run, UserError
-from czsl_deploy.calibration import acceptance
-from czsl_deploy.calibration.storage import CALIBRATION, calibration_advice
+from czsl_core import Names, Run, UserError
+from czsl_deploy import decision
+from czsl_deploy.calibration import acceptance, held_out
+from czsl_deploy.calibration.storage import CALIBRATION, calibration_advice, read_calibration
 from czsl_deploy.prediction.predictor import Predictor
 from czsl_deploy.prediction.ranking import Ranker
-from czsl_deploy.words.new_words import Names
 
 
 def network(
@@ -19,27 +20,32 @@ def network(
     """Return `run.predict` as a module, from pixels to the probabilities of all pairs.
 
     It maps uint8 [N, H, W, 3], as `Run.preprocess` gives them, to [N, A · O], where the pair
-    (a, o) is at a · O + o. It shares the run's weights. `with_familiar` adds two outputs: the
-    pairs' scores, and whether each photo is familiar [N]. New words follow the run's labels.
+    (a, o) is at a · O + o. It shares the run's weights.
+
+    Args:
+        run: A calibrated run.
+        with_familiar: Add two outputs: the pairs' scores, and whether each photo is familiar [N].
+        new_attributes: Attributes that have no photo. Their ids follow the run's own.
+        new_objects: Likewise.
     """
     if not run.job.folder.has(CALIBRATION):
         raise UserError(f"This run gives no probabilities. {calibration_advice(run.job.folder)}")
     predictor = Predictor(run.job, run.callbacks)
     words = predictor.new_words({"new_attributes": new_attributes, "new_objects": new_objects})
-    return Network(
-        predictor.ranker(predictor.everything(words), "open", words=words), with_familiar
-    )
+    ranker = predictor.ranker(predictor.everything(words), "open", words=words)
+    return Network(ranker, with_familiar)
 
 
 def held_out_answers(run: Run) -> dict[str, np.ndarray]:
     """Return the arrays from which the thresholds of `accept` follow, for any precision."""
-    calibration = Predictor(run.job, run.callbacks).calibration
-    return {name: t.numpy() for name, t in calibration.held_out.items()} if calibration else {}
+    calibration = read_calibration(run.job.folder, run.job.runtime.device)
+    return calibration.held_out.arrays() if calibration else {}
 
 
 def acceptance_source() -> str:
-    """Return Python code that defines `choose_thresholds`, and needs only numpy."""
-    return inspect.getsource(acceptance)
+    """Return Python code that defines `decide` and `choose_thresholds`, and needs only numpy."""
+    source = "\n\n".join(map(inspect.getsource, (decision, held_out, acceptance)))
+    return re.sub(r"^from czsl_deploy\b.*\n", "", source, flags=re.MULTILINE)
 
 
 class Network(nn.Module):
@@ -47,17 +53,17 @@ class Network(nn.Module):
 
     def __init__(self, ranker: Ranker, with_familiar: bool) -> None:
         super().__init__()
-        self.ranker, self.model, self.with_familiar = ranker, ranker.model, with_familiar
-        self.vocabulary = ranker.dataset
+        self.ranker = ranker
+        self.model = ranker.job.model
+        self.with_familiar = with_familiar
+        self.vocabulary = ranker.vocabulary
         """Its attributes and objects."""
         self.eval()
 
     def forward(self, photos: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         embeddings = self.model.embed_with_pooled(self.model.extractor.normalised(photos))
-        probabilities = self.ranker.log_probabilities(
-            scores := self.ranker.scores(embeddings)
-        ).exp()
-        if not (self.with_familiar and self.ranker.calibration):
-            return probabilities
-        known = self.ranker.calibration.familiarity
-        return probabilities, scores, known.distances(embeddings.extras["pooled"]) <= known.limit
+        scores = self.ranker.scores(embeddings)
+        probabilities = self.ranker.log_probabilities(scores).exp()
+        if self.with_familiar:
+            return probabilities, scores, self.ranker.familiar(embeddings)
+        return probabilities

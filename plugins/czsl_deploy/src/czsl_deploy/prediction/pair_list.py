@@ -21,14 +21,15 @@ def read_pair_list(
     path: Path, attributes: Sequence[str], objects: Sequence[str]
 ) -> list[tuple[int, int]]:
     """Read the distinct pairs, in order, from a file with one per line or a table with a header."""
-    names = LabelNames("attribute", attributes), LabelNames("object", objects)
+    attribute_names = LabelNames("attribute", attributes)
+    object_names = LabelNames("object", objects)
     pairs = []
     for row, texts in _entries(path):
         try:
             if len(texts) == 1:
-                pairs.append(_parse(texts[0], *names))
+                pairs.append(_parse(texts[0], attribute_names, object_names))
             else:
-                pairs.append((names[0].id_of(texts[0]), names[1].id_of(texts[1])))
+                pairs.append((attribute_names.id_of(texts[0]), object_names.id_of(texts[1])))
         except UserError as error:
             raise UserError(f"{path}, row {row}: {error}") from error
     if not pairs:
@@ -37,9 +38,9 @@ def read_pair_list(
 
 
 def _entries(path: Path) -> list[tuple[int, tuple[str, ...]]]:
-    formats = data_formats()
-    for data_format in formats.values():
-        if (rows := data_format.read_pairs(path)) is not None:
+    for data_format in data_formats().values():
+        rows = data_format.read_pairs(path)
+        if rows is not None:
             return [(row, (attribute, object_)) for row, attribute, object_ in rows]
     lines = [visible(line).strip() for line in read_text(path).split("\n")]
     return [
@@ -52,11 +53,14 @@ def _entries(path: Path) -> list[tuple[int, tuple[str, ...]]]:
 class LabelNames(LabelIds):
     def __init__(self, kind: str, names: Sequence[str]) -> None:
         super().__init__(names)
-        self.kind, self.names = kind, names
+        self.kind = kind
+        self.names = names
 
     def find(self, text: str) -> int | None:
         found = super().find(text)
-        return super().find(text.strip("\"'“”‘’ ")) if found is None else found
+        if found is None:
+            return super().find(text.strip("\"'“”‘’ "))
+        return found
 
     def nearest(self, text: str, cutoff: float = 0.6) -> str | None:
         return next(iter(get_close_matches(plain_name(text), self.ids, 1, cutoff)), None)
@@ -71,11 +75,10 @@ class LabelNames(LabelIds):
         if not text:
             raise UserError(f"The {self.kind} is empty.")
         near = self.nearest(text)
-        hint = (
-            f"Did you mean '{self.names[self.ids[near]]}'?"
-            if near
-            else f"Choose from: {listed(self.names, limit=20)}."
-        )
+        if near:
+            hint = f"Did you mean '{self.names[self.ids[near]]}'?"
+        else:
+            hint = f"Choose from: {listed(self.names, limit=20)}."
         raise UserError(f"Unknown {self.kind} '{text.strip()}'. {hint}")
 
 

@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from czsl_core import UserError
-from czsl_core.utils import as_rgb, decode_photo, listed
+from czsl_core import Photo, Photos, UserError
+from czsl_core.utils import listed
 from czsl_data import each_photo
 
-Photo = Image.Image | Path | str | bytes | np.ndarray | Tensor
 Listed = Image.Image | str | bytes
 """A path is kept as text, of which a million take a fifth of the memory."""
 
 _CHANNELS = (1, 3, 4)
 
 
-def listed_photos(sources: Photo | Iterable[Photo]) -> list[Listed]:
+def listed_photos(sources: Photos) -> list[Listed]:
     """Return the single photos, with folders and batches [N, ...] expanded."""
-    one = isinstance(sources, Photo | bytearray | os.PathLike) or not isinstance(sources, Iterable)
-    given: list[Any] = [sources] if one else list(sources)  # type: ignore[arg-type]
+    given: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, Photo | bytearray | os.PathLike):
+        given = list(sources)
     photos = list(expanded(given))
     if given and not photos:
         raise UserError(f"There are no photos in {listed(map(str, given))}.")
@@ -56,29 +56,29 @@ def name_of(photo: Listed) -> str | None:
     return photo if isinstance(photo, str) else None
 
 
-def opened(photo: Listed, true_colour: bool) -> Image.Image:
-    if isinstance(photo, Image.Image):
-        return as_rgb(photo, true_colour)
-    return decode_photo(photo, False, true_colour)
-
-
 def _arrays(values: NDArray[Any] | Tensor) -> list[NDArray[Any]]:
     if isinstance(values, Tensor):
         values = values.detach().cpu()
-        values = (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+        if values.dtype == torch.bfloat16:
+            values = values.float()
+        values = values.numpy()
     return list(values) if values.ndim == 4 else [values]
 
 
 def _image(array: NDArray[Any], channels_first: bool) -> Image.Image:
     """Read [H, W], [H, W, C] or [C, H, W]. `channels_first` decides where both would fit."""
     shape = array.shape
-    array = array[..., None] if array.ndim == 2 else array
-    if len(shape) == 3 and shape[0] in _CHANNELS and (channels_first or shape[2] not in _CHANNELS):
+    if array.ndim == 2:
+        array = array[..., None]
+    elif (
+        array.ndim == 3 and shape[0] in _CHANNELS and (channels_first or shape[2] not in _CHANNELS)
+    ):
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in _CHANNELS or not array.size:
         raise UserError(f"A photo is [H, W], [H, W, 3] or [3, H, W], and this is {list(shape)}.")
-    low, high, is_float = array.min(), array.max(), array.dtype.kind in "fb"
-    white = 65535 if array.dtype == np.uint16 else 1 if is_float and high <= 1.001 else 255
+    low = array.min()
+    high = array.max()
+    white = _white(array)
     if not (low >= -0.001 and high <= 1.001 * white):
         raise UserError(
             f"A photo's values run from 0 to 255, or from 0 to 1, and these from {low:.3g} to "
@@ -86,3 +86,12 @@ def _image(array: NDArray[Any], channels_first: bool) -> Image.Image:
         )
     pixels = (array.astype(np.float32) * (255 / white)).round().clip(0, 255).astype(np.uint8)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _white(array: NDArray[Any]) -> int:
+    """Return the value that stands for white in an array."""
+    if array.dtype == np.uint16:
+        return 65535
+    if array.dtype.kind in "fb" and array.max() <= 1.001:
+        return 1
+    return 255

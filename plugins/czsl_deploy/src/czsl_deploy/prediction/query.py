@@ -1,7 +1,7 @@
 """Parsing of a search's query: a pair, one label, or several attributes with an object."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from czsl_core import UserError, plain_name
 from czsl_core.utils import did_you_mean
@@ -19,41 +19,54 @@ def parse_query(
 
     A label may stand alone, or beside a `*`. The other id is then `ANY`.
     """
-    names = LabelNames("attribute", attributes), LabelNames("object", objects)
+    attribute_names = LabelNames("attribute", attributes)
+    object_names = LabelNames("object", objects)
     try:
         return [parse_pair(text, attributes, objects)]
     except UserError as error:
         not_a_pair = error
-    if alone := _one_label(text.strip(), *names):
+    alone = _one_label(text.strip(), attribute_names, object_names)
+    if alone:
         return [alone]
     pieces = [piece for piece in re.split(MARKS, text) if piece.strip()]
-    marked = len(pieces) > 2 and all(names[0].find(piece) is not None for piece in pieces[:-1])
-    if marked and (object_ := names[1].find(pieces[-1])) is not None:
-        return list(dict.fromkeys((names[0].id_of(piece), object_) for piece in pieces[:-1]))
-    if len(words := " ".join(pieces).split()) > _MOST_WORDS:
+    if len(pieces) > 2 and None not in map(attribute_names.find, pieces[:-1]):
+        object_ = object_names.find(pieces[-1])
+        if object_ is not None:
+            return _pairs(map(attribute_names.id_of, pieces[:-1]), object_)
+    words = " ".join(pieces).split()
+    if len(words) > _MOST_WORDS:
         raise not_a_pair
-    readings = sorted(
-        (
-            [(attribute, object_) for attribute in dict.fromkeys(ids)]
-            for start in range(1, len(words))
-            if (object_ := names[1].find(" ".join(words[start:]))) is not None
-            for ids in _sequences(words[:start], names[0])
-        ),
-        key=len,
-    )
+    readings = sorted(_readings(words, attribute_names, object_names), key=len)
     if not readings:
         raise not_a_pair
-    if readings[1:] and len(readings[0]) == len(readings[1]):
+    if len(readings) > 1 and len(readings[0]) == len(readings[1]):
         raise UserError(f"'{text}' is ambiguous. Put a plus sign between the names.")
     return readings[0]
 
 
+def _pairs(attributes: Iterable[int], object_: int) -> list[tuple[int, int]]:
+    return [(attribute, object_) for attribute in dict.fromkeys(attributes)]
+
+
+def _readings(
+    words: Sequence[str], attributes: LabelNames, objects: LabelNames
+) -> Iterator[list[tuple[int, int]]]:
+    """Yield each way to read the words as some attributes and then an object."""
+    for start in range(1, len(words)):
+        object_ = objects.find(" ".join(words[start:]))
+        if object_ is not None:
+            yield from (_pairs(ids, object_) for ids in _sequences(words[:start], attributes))
+
+
 def _one_label(text: str, attributes: LabelNames, objects: LabelNames) -> tuple[int, int] | None:
-    if starred := re.fullmatch(r"\*[\s+/,;|]+(.+)", text):
-        return ANY, objects.id_of(starred[1])
-    if starred := re.fullmatch(r"(.+?)[\s+/,;|]+\*", text):
-        return attributes.id_of(starred[1]), ANY
-    attribute, object_ = attributes.find(text), objects.find(text)
+    any_attribute = re.fullmatch(r"\*[\s+/,;|]+(.+)", text)
+    if any_attribute:
+        return ANY, objects.id_of(any_attribute[1])
+    any_object = re.fullmatch(r"(.+?)[\s+/,;|]+\*", text)
+    if any_object:
+        return attributes.id_of(any_object[1]), ANY
+    attribute = attributes.find(text)
+    object_ = objects.find(text)
     if attribute is not None and object_ is not None:
         raise UserError(f"'{text}' is an attribute and an object. Write '{text} *' or '* {text}'.")
     if attribute is not None:
@@ -71,5 +84,6 @@ def _sequences(words: Sequence[str], names: LabelNames) -> Iterator[list[int]]:
     if not words:
         yield []
     for end in range(1, len(words) + 1):
-        if (first := names.find(" ".join(words[:end]))) is not None:
+        first = names.find(" ".join(words[:end]))
+        if first is not None:
             yield from ([first, *rest] for rest in _sequences(words[end:], names))

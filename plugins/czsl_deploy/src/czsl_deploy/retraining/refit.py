@@ -16,15 +16,11 @@ from czsl_core import (
     Settings,
     UserError,
 )
-from czsl_data import ids_in, load_unsplit, run_dataset, with_training_rows
+from czsl_data import load_unsplit, run_dataset, with_training_rows
 from czsl_deploy.calibration.calibration import Calibration
-from czsl_deploy.calibration.fitting import (
-    familiarity_of,
-    global_features,
-    training_references,
-)
+from czsl_deploy.calibration.familiarity import Familiarity
+from czsl_deploy.calibration.references import global_features, training_references, with_limit
 from czsl_deploy.calibration.storage import CALIBRATION, read_calibration
-from czsl_deploy.calibration.word_evidence import under_other_ids
 
 
 class Refit(Callback):
@@ -46,8 +42,11 @@ class Refit(Callback):
         job.selection = Selection.of_run(self.source_run())
 
     def after_evaluate(self, job: Job, results: Results) -> None:
-        if not job.folder.finished and (found := inherited_calibration(self.source_run(), job)):
-            job.store(CALIBRATION, found.tensors())
+        if job.folder.finished:
+            return
+        calibration = inherited_calibration(self.source_run(), job)
+        if calibration:
+            job.store(CALIBRATION, calibration.tensors())
 
 
 def refit_dataset(source: RunFolder, settings: DataSettings) -> Dataset:
@@ -65,31 +64,38 @@ def refit_dataset(source: RunFolder, settings: DataSettings) -> Dataset:
 
 
 def inherited_calibration(source: RunFolder, job: Job) -> Calibration | None:
-    """Return `source`'s calibration under the ids of `job`. A new label has no evidence."""
-    model, dataset = job.model, job.dataset
-    if (calibration := read_calibration(source, job.runtime.device)) is None:
+    """Return `source`'s calibration under the label ids of `job`. A new label has no evidence."""
+    calibration = read_calibration(source, job.runtime.device)
+    if calibration is None:
         return None
-    before, labels = source.dataset, calibration.held_out["labels"].clone()
-    for side, ids in enumerate(ids_in(before, dataset) if calibration.knows_labels else ()):
-        labels[:, side] = torch.tensor([*(-1 if i is None else i for i in ids), -1])[
-            labels[:, side]
-        ]
-    familiarity, digests = calibration.familiarity, set(dataset.digests)
-    is_tuned = model.extractor.frozen_depth < model.extractor.finished
-    if is_tuned or digests != set(before.digests):
-        # The source's validation photos stay out of the references, so its limit keeps its meaning.
-        val = {before.digests[row] for row in before.ids("val")}
-        is_val = np.array([digest in val for digest in dataset.digests])
-        rest = dataset.only(np.flatnonzero(~is_val | is_val.all()))
-        references = training_references(replace(job, dataset=rest)).references
-        familiarity = replace(familiarity, references=references)
-        if is_tuned and is_val.any():
-            rows = torch.from_numpy(np.flatnonzero(is_val))
-            distances = familiarity.distances(global_features(job, rows))
-            familiarity = familiarity_of(references, rest, distances)
-    held_out = {**calibration.held_out, "labels": labels}
-    shape = len(dataset.attributes), len(dataset.objects)
-    words = under_other_ids(calibration.words, ids_in(before, dataset), shape)
+    before = source.dataset.vocabulary
+    after = job.dataset.vocabulary
+    held_out = calibration.held_out
+    if held_out.has_labels:
+        held_out = replace(held_out, predicted=before.map_to(after).pairs(held_out.predicted))
+    words = calibration.words
+    if words:
+        words = words.mapped(before, after)
+    familiarity = _inherited_familiarity(calibration.familiarity, source.dataset, job)
     return replace(
-        calibration, held_out=held_out, familiarity=familiarity, shape=shape, words=words
+        calibration, vocabulary=after, held_out=held_out, familiarity=familiarity, words=words
     )
+
+
+def _inherited_familiarity(familiarity: Familiarity, before: Dataset, job: Job) -> Familiarity:
+    """Return the source's familiarity, with new references if the photos or features differ."""
+    dataset = job.dataset
+    extractor = job.model.extractor
+    is_tuned = extractor.frozen_depth < extractor.finished
+    if not is_tuned and set(dataset.digests) == set(before.digests):
+        return familiarity
+    # The source's validation photos stay out of the references, so its limit keeps its meaning.
+    validation = {before.digests[row] for row in before.ids("val")}
+    is_validation = np.array([digest in validation for digest in dataset.digests])
+    rest = dataset.only(np.flatnonzero(~is_validation | is_validation.all()))
+    references = training_references(replace(job, dataset=rest)).references
+    familiarity = replace(familiarity, references=references)
+    if is_tuned and is_validation.any():
+        features = global_features(job, torch.from_numpy(np.flatnonzero(is_validation)))
+        return with_limit(familiarity, rest, familiarity.distances(features))
+    return familiarity

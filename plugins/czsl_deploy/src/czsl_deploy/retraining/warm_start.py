@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ from czsl_core import (
     Callback,
     Dataset,
     Job,
+    LabelMap,
     Request,
     RunFolder,
     Settings,
+    Vocabulary,
     WordVectors,
 )
-from czsl_data import ids_in
 from czsl_deploy.retraining.settings import following_tables
 
 logger = logging.getLogger(__name__)
@@ -36,17 +37,36 @@ class WarmStart(Callback):
 
     @classmethod
     def configure(cls, request: Request) -> Sequence[Mapping[str, Any]]:
-        if earlier := request.flags.get("start_from"):
+        earlier = request.flags.get("start_from")
+        if earlier:
             return following_tables(Path(earlier).expanduser(), request)
         if request.run and "data" in request.flags:  # What that run followed is of other data.
             return [*request.recipe, {"train": {"start_from": None, "refit_of": None}}]
         return request.recipe
 
     def before_fit(self, job: Job) -> None:
+        if job.checkpoint.history or self._refits_an_untrained_model():
+            return
+        warm_start(job, RunFolder.of_finished_run(self.settings["train.start_from"]))
+
+    def _refits_an_untrained_model(self) -> bool:
         source = self.settings["train.refit_of"]
-        terms = RunFolder(source).info["score_weights"] if source else ()
-        if not (job.checkpoint.history or any(term.startswith(ZERO_SHOT) for term in terms)):
-            warm_start(job, RunFolder.of_finished_run(self.settings["train.start_from"]))
+        if not source:
+            return False
+        return any(term.startswith(ZERO_SHOT) for term in RunFolder(source).info["score_weights"])
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A dimension of a tensor that runs over labels."""
+
+    sources: Tensor
+    """For each label of the new run, its place in the earlier one, or -1."""
+    earlier_size: int
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.sources.equal(torch.arange(self.earlier_size))
 
 
 def warm_start(job: Job, earlier: RunFolder) -> None:
@@ -55,66 +75,79 @@ def warm_start(job: Job, earlier: RunFolder) -> None:
     No part has to say which of its tensors' dimensions run over labels: they are those that grow
     in a model with one more attribute and two more objects.
     """
-    model, settings, dataset = job.model, job.settings, job.dataset
+    model = job.model
     if model.extractor.backbone.digest != earlier.info["backbone_digest"]:
         logger.warning(f"{earlier.path} has another backbone, so none of its weights are taken.")
         return
-    before, state = earlier.dataset, model.state()
-    larger = job.fork(*_with_more_labels(dataset, job.words)).model.state()
-    attributes, objects = (
-        torch.tensor([-1 if i is None else i for i in ids]) for ids in ids_in(dataset, before)
-    )
-    counts = len(before.attributes), len(before.objects)
-    both = torch.cat([attributes, objects + counts[0] * (objects >= 0)])
-    axes = {1: (attributes, counts[0]), 2: (objects, counts[1]), 3: (both, sum(counts))}
-    learnt, taken = job.learnt_by(earlier), 0
+    state = model.state()
+    larger = job.fork(*_with_more_labels(job.dataset, job.words)).model.state()
+    sources = job.dataset.vocabulary.map_to(earlier.dataset.vocabulary)
+    axes = _axes_by_growth(sources, earlier.dataset.vocabulary)
+    trained = job.learnt_by(earlier)
     # Shrink and perturb (Ash and Adams). A backbone's weights and running statistics stay whole.
     modules = {"heads": model.heads, **model.parts}.items()
     shrunk = {f"{key}/{name}" for key, each in modules for name, _ in each.named_parameters()}
-    share = settings["train.start_share"] if settings.config.train.epochs else 1.0
-    for key in learnt.keys() & state.keys() & larger.keys():
-        if (filled := _filled(state[key], learnt[key], larger[key].shape, axes)) is not None:
-            state[key] = state[key].lerp(filled, share) if key in shrunk else filled
-            taken += 1
+    share = job.settings["train.start_share"] if job.settings["train.epochs"] else 1.0
+    taken = 0
+    for key in trained.keys() & state.keys() & larger.keys():
+        filled = _filled(state[key], trained[key], larger[key].shape, axes)
+        if filled is None:
+            continue
+        state[key] = state[key].lerp(filled, share) if key in shrunk else filled
+        taken += 1
     model.load_state(state, {})
     logger.info(
-        f"Starting from {earlier.path}, with {taken:,} of the {len(learnt):,} tensors that it "
-        f"trained. New: {int((attributes < 0).sum()):,} attributes, {int((objects < 0).sum()):,} "
-        "objects."
+        f"Starting from {earlier.path}, with {taken:,} of the {len(trained):,} tensors that it "
+        f"trained. New: {(sources.attributes < 0).sum():,} attributes, "
+        f"{(sources.objects < 0).sum():,} objects."
     )
+
+
+def _axes_by_growth(sources: LabelMap, earlier: Vocabulary) -> dict[int, _Axis]:
+    """Return the axes over attributes, objects and both, by how much `_with_more_labels` adds."""
+    attribute_count, object_count = earlier.shape
+    attributes = torch.from_numpy(sources.attributes)
+    objects = torch.from_numpy(sources.objects)
+    after_attributes = objects.where(objects < 0, objects + attribute_count)
+    return {
+        1: _Axis(attributes, attribute_count),
+        2: _Axis(objects, object_count),
+        3: _Axis(torch.cat([attributes, after_attributes]), attribute_count + object_count),
+    }
 
 
 def _with_more_labels(
     dataset: Dataset, words: WordVectors | None
 ) -> tuple[Dataset, WordVectors | None]:
+    """Repeat the first attribute once, and the first object twice."""
     larger = replace(
         dataset,
         attributes=(*dataset.attributes, dataset.attributes[0]),
-        objects=(*dataset.objects, *dataset.objects[:1] * 2),
+        objects=(*dataset.objects, dataset.objects[0], dataset.objects[0]),
         attribute_columns=(*dataset.attribute_columns, *dataset.attribute_columns[:1]),
     )
-    return larger, words and WordVectors(
+    if words is None:
+        return larger, None
+    return larger, WordVectors(
         attributes=torch.cat([words.attributes, words.attributes[:1]]),
         objects=torch.cat([words.objects, words.objects[[0, 0]]]),
     )
 
 
 def _filled(
-    new: Tensor, old: Tensor, larger: Sequence[int], axes: Mapping[int, tuple[Tensor, int]]
+    new: Tensor, old: Tensor, larger: Sequence[int], axes: Mapping[int, _Axis]
 ) -> Tensor | None:
     """Return `new` with `old`'s values for the labels that both have, or None if they differ."""
     if new.dim() != old.dim():
         return None
+    has_same_labels = all(axis.is_unchanged for axis in axes.values())
     known = torch.ones_like(new, dtype=torch.bool)
     for dim, (size, grown) in enumerate(zip(new.shape, larger, strict=True)):
-        rows, count = axes.get(grown - size, (torch.empty(0), 0))
-        if (size, old.shape[dim]) == (len(rows), count) and size:
-            old = old.index_select(dim, rows.clamp_min(0))
-            known &= (rows >= 0).view(-1, *[1] * (new.dim() - dim - 1))
-        elif old.shape[dim] != size or (grown != size and not _unchanged(axes)):
+        axis = axes.get(grown - size)
+        if axis and (size, old.shape[dim]) == (len(axis.sources), axis.earlier_size):
+            old = old.index_select(dim, axis.sources.clamp_min(0))
+            trailing = [1] * (new.dim() - dim - 1)
+            known &= (axis.sources >= 0).view(-1, *trailing)
+        elif old.shape[dim] != size or (grown != size and not has_same_labels):
             return None
     return old.where(known, new)
-
-
-def _unchanged(axes: Mapping[int, tuple[Tensor, int]]) -> bool:
-    return all(rows.equal(torch.arange(count)) for rows, count in axes.values())

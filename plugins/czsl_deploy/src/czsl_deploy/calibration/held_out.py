@@ -1,0 +1,66 @@
+"""A model's answers for photos that it did not train on.
+
+This file imports only numpy, since `czsl export` copies it into the program that it writes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+UNRECORDED = -2
+"""Stands for the predicted label of an answer that a run of format 2 stored."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One kind of answer, such as the object, for each of N rows."""
+
+    probability: np.ndarray
+    right: np.ndarray
+
+
+@dataclass(frozen=True)
+class HeldOutAnswers:
+    """The answers for N rows. A photo has a row for each attribute column."""
+
+    pair: Outcomes
+    attribute: Outcomes
+    object: Outcomes
+    predicted: np.ndarray
+    """[N, 2] the ids of the predicted attribute and object, or -1 for a label that is gone."""
+    true_pair: np.ndarray
+    """[N] a number for the row's true pair. The photos of one pair tend to fail together."""
+    weight: np.ndarray
+    """[N] the row's share of the answers for one photo, its copies and its group."""
+    column: np.ndarray
+    """[N] the attribute column that was asked for."""
+
+    @property
+    def has_labels(self) -> bool:
+        return not (self.predicted == UNRECORDED).any()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays under the names that files have for them."""
+        kinds = self.pair, self.attribute, self.object
+        return {
+            "confidence": np.stack([kind.probability for kind in kinds], 1),
+            "right": np.stack([kind.right for kind in kinds], 1),
+            "labels": self.predicted,
+            "clusters": self.true_pair,
+            "weights": self.weight,
+            "columns": self.column,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "HeldOutAnswers":
+        pair, attribute, object_ = map(Outcomes, arrays["confidence"].T, arrays["right"].T)
+        return cls(
+            pair=pair,
+            attribute=attribute,
+            object=object_,
+            predicted=arrays["labels"],
+            true_pair=arrays["clusters"],
+            weight=arrays["weights"],
+            column=arrays["columns"],
+        )
