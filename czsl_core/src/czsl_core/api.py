@@ -10,7 +10,7 @@ from czsl_core.common.progress import restored_reporting
 from czsl_core.plugins.local import Plugin, add_plugins
 from czsl_core.plugins.registry import registry
 from czsl_core.settings.layers import Layer, Override, data_path, flag_layers, refuse_other_keys
-from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe
+from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe, recipe_name
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.schema import RuntimeSettings
 from czsl_core.settings.settings import Settings
@@ -31,7 +31,14 @@ def resolve(
     plugins: Iterable[Plugin] = (),
     **flags: Any,
 ) -> Settings:
-    """Return a run's full `Settings`, loading no data or weights. The arguments are as in `run`."""
+    """Return the full settings that `run` would use, without loading data or weights.
+
+    Args:
+        recipe: A registered name, a TOML file, a run's folder, or `Settings`.
+        overrides: Settings by their `--set` keys, as in {"train.batch_size": 64}.
+        plugins: Python files or classes, whose parts the recipe or the flags may then name.
+        flags: The flags of `czsl run`, as in `run`.
+    """
     add_plugins(plugins)
     return _resolved(_layers(recipe, overrides, flags))
 
@@ -41,27 +48,44 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
     """Return the settings that result from applying single values in order, as a sweep does.
 
     Args:
-        overrides: Later ones win. The last `recipe` among them lies under all the others.
+        overrides: Later ones win. If some have the key `recipe`, the last of those is the recipe,
+            and all other overrides are applied to it.
 
     Raises:
-        IncompatibleSettings: Each value is valid, and together they cannot work.
+        IncompatibleSettings: Each value is valid, but they cannot work together.
     """
-    named = [each for each in overrides if each.key == "recipe"][-1:]
-    files = [find_file("recipe", str(each.value), each.folder) for each in named]
-    tables = [table for file in files for table in read_recipe(file)]
-    for each in (each for each in overrides if each.key in registry().flags()):
-        if not registry().flags()[each.key].in_sweeps:
-            raise UserError(f"'{each.key}' is for a single run, and cannot be set in a sweep.")
-    own = []
-    for each in (each for each in overrides if each.key != "recipe"):
-        one = {each.key: each.value}
-        for layer in flag_layers({}, one) if "." in each.key else flag_layers(one, None):
-            values = dict(layer.values)
-            anchor_paths(values, each.folder)
-            own.append(Layer(values, each.strict, layer.adds))
-    layers = [*_configured(tables, given=_values_of(own)), *own]
-    # After a layer with this table, options that are not strict may be of a part that has left.
-    return _resolved([*layers, Layer({"evaluation": {}})])
+    recipes = [override for override in overrides if override.key == "recipe"]
+    tables = []
+    name = ""
+    if recipes:
+        file = find_file("recipe", str(recipes[-1].value), recipes[-1].folder)
+        tables = read_recipe(file)
+        name = recipe_name(file)
+    own_layers = []
+    for override in overrides:
+        if override.key != "recipe":
+            own_layers += _override_layers(override)
+    recipe_layers = _recipe_layers(tables, name, given=_values_of(own_layers))
+    # This layer marks earlier options that are not strict as outdated, so that those of a part
+    # which the run does not have are ignored.
+    last = Layer({"evaluation": {}})
+    return _resolved([*recipe_layers, *own_layers, last])
+
+
+def _override_layers(override: Override) -> list[Layer]:
+    setting = registry().flags().get(override.key)
+    if setting and not setting.in_sweeps:
+        raise UserError(f"'{override.key}' is for a single run, and cannot be set in a sweep.")
+    if "." in override.key:
+        layers = flag_layers({}, {override.key: override.value})
+    else:
+        layers = flag_layers({override.key: override.value}, None)
+    anchored = []
+    for layer in layers:
+        values = dict(layer.values)
+        anchor_paths(values, override.folder)
+        anchored.append(Layer(values, explicit=override.strict, adds=layer.adds))
+    return anchored
 
 
 def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = None) -> None:
@@ -76,11 +100,13 @@ def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = Non
     from czsl_core.runs.provenance import check_data
     from czsl_core.runs.stored_settings import resumed_settings
 
-    if (folder := RunFolder(path)).holds_work:
-        resumed = resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
-        if dataset is not None:
-            check_data(folder.dataset, dataset)
-            _check_code(folder, resumed)
+    folder = RunFolder(path)
+    if not folder.holds_work:
+        return
+    resumed = resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
+    if dataset is not None:
+        check_data(folder.dataset, dataset)
+        _check_code(folder, resumed)
 
 
 @restored_reporting()
@@ -100,9 +126,10 @@ def run(
         out: The run's folder. By default, a new one under `runs/`.
         resume: Continue the run in `out`.
         overrides: Settings by their `--set` keys, as in {"train.batch_size": 64}.
-        plugins: Python files or classes, whose parts a recipe may then name.
-        flags: The command's flags, as in `epochs=3`. `format` is `--data-format`, and
-            `start_from` is `--from`. None means not given, and a part may be given as a class.
+        plugins: Python files or classes, whose parts the recipe or the flags may then name.
+        flags: The flags of `czsl run`, as in `epochs=3`. Write `format` for `--data-format`, and
+            `start_from` for `--from`. A flag that is None counts as not given. A part may be
+            given by its name or as a class.
 
     Returns:
         The finished run.
@@ -114,15 +141,18 @@ def run(
 
     files = add_plugins(plugins)
     path = None if out is None else Path(out).expanduser()
-    if resume and path is None:
-        raise UserError("--resume needs --out, the folder of the run.")
-    stored = RunFolder(path) if resume and path else None
+    stored = None
+    if resume:
+        if path is None:
+            raise UserError("--resume needs --out, the folder of the run.")
+        stored = RunFolder(path)
     if stored and stored.recipe.exists():
-        settings = resumed_settings(stored, layers := _layers(recipe, overrides, flags, True))
+        layers = _layers(recipe, overrides, flags, resumes=True)
+        settings = resumed_settings(stored, layers)
         if stored.finished:
             return _open_finished(stored, settings, layers, flags.get("device"))
     elif resume and not (recipe or flag_layers(flags, overrides)):
-        raise UserError(f"There is no run in {path} to go on with. Give its command again in full.")
+        raise UserError(f"There is no run to resume in {path}. Give its command again in full.")
     else:
         settings = _resolved(_layers(recipe, overrides, flags))
     return Run(launch(settings, path, resume, files, _run_of(recipe)))
@@ -141,39 +171,52 @@ def refit(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> "Run":
-    """Train a run's settings on all its photos, as `czsl refit` does.
+    """Train again with a run's settings, on the photos of all its splits, as `czsl refit` does.
 
-    The new run takes the epoch, the biases and the calibration, and has no metrics.
+    No photos are left to validate on. So the new run takes its number of epochs, its biases and
+    its calibration from the finished run, and has no metrics.
 
     Args:
         path: The finished run's folder.
         out: The new run's folder. By default, a new one under `runs/`.
-        data: The photos and labels to train on, in place of the run's. As with `start_from`, the
-            run's photos are added if it lacks more than half of them.
+        data: Other photos and labels to train on. If they lack more than half of the run's own
+            photos, those are added.
         resume: Continue the refit in `out`.
-        backbone, device, precision, overrides, plugins: As in `load_run`.
+        backbone: Where the same pretrained weights are now, if they have moved.
+        device: The device, as in "cpu" or "cuda". By default, the best one available.
+        precision: The number format, as in "bf16". By default, the run's own.
+        overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys. With `data`,
+            also `data.*` settings.
+        plugins: Python files or classes that define the run's parts.
+
+    Returns:
+        The new run.
     """
     from czsl_core.runs.deployment import deployment_class
     from czsl_core.runs.folder import RunFolder
 
-    refuse_other_keys(overrides or {}, ("backbone", "runtime", *["data"] * (data is not None)))
+    overrides = overrides or {}
+    if data is None:
+        refuse_other_keys(overrides, ("backbone", "runtime"))
+    else:
+        refuse_other_keys(overrides, ("backbone", "runtime", "data"))
     source = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
     settings = resolve_layers(_on_this_machine(source, backbone, device, precision, overrides))
     _check_code(source, settings)
     table = None if data is None else Path(data_path(data))
-    changes = deployment_class("A refit").refit_settings(source, settings, table, overrides or {})
+    changes = deployment_class("A refit").refit_settings(source, settings, table, overrides)
     changed = resolve_layers([_layer_of(settings), Layer(nest(changes))])
     return run(changed, out=out, resume=resume, precision=precision)
 
 
 def _check_code(folder: "RunFolder", settings: Settings) -> None:
-    """Open a finished run whose parts have been edited, which refuses it if its scores differ."""
+    """Raise `UserError` if edits to the code of a finished run's parts have changed its scores."""
     from czsl_core.runs.provenance import changed_parts
     from czsl_core.runs.run import open_run
 
     if folder.finished and changed_parts(folder, settings):
-        open_run(folder, settings)
+        open_run(folder, settings)  # Opening a run compares its scores with the stored ones.
 
 
 def _open_finished(
@@ -183,21 +226,23 @@ def _open_finished(
     from czsl_core.data.provider import data_provider
     from czsl_core.runs.stored_settings import is_location
 
-    data, flat = settings.config.data, settings.flat()
-    moved = flat["data.path"] != folder.info["settings"]["data.path"]
-    named = any("data" in layer.values for layer in layers) and not folder.info["source_run"]
-    if named and (moved or (data.path and data.path.exists())):
+    data = settings.config.data
+    flat = settings.flat()
+    is_moved = flat["data.path"] != folder.info["settings"]["data.path"]
+    is_present = data.path is not None and data.path.exists()
+    is_named = any("data" in layer.values for layer in layers)
+    if is_named and not folder.info["source_run"] and (is_moved or is_present):
         data_provider().reopen(folder, data)  # It refuses other photos or labels.
     folder.checkpoint.unlink(missing_ok=True)
-    places = {k: v for k, v in flat.items() if k.startswith("backbone.") and is_location(k)}
+    places = {key: flat[key] for key in flat if key.startswith("backbone.") and is_location(key)}
     run = load_run(folder.path, backbone=flat["parts.backbone"], device=device, overrides=places)
-    of_evaluation = {
-        keyword: settings[each.key]
-        for keyword, each in registry().flags().items()
-        if each.in_evaluate and each.key in settings.explicit and settings[each.key]
+    evaluation_flags = {
+        keyword: settings[setting.key]
+        for keyword, setting in registry().flags().items()
+        if setting.in_evaluate and setting.key in settings.explicit and settings[setting.key]
     }
-    if of_evaluation:  # Such as the files of --scores and --answers.
-        run.evaluate(**of_evaluation)
+    if evaluation_flags:  # Such as the files of --scores and --answers.
+        run.evaluate(**evaluation_flags)
     return run
 
 
@@ -211,22 +256,25 @@ def load_run(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> "Run":
-    """Open a finished run. It needs the backbone's weights, and neither the data nor the cache.
+    """Open a finished run. This needs the backbone's weights, but not the data or the cache.
 
     Args:
         path: The run's folder.
         backbone: Where the same pretrained weights are now, if they have moved.
-        device: As `--device`. By default, `auto`.
-        precision: By default, the run's own if the device has it, and else the device's.
+        device: The device, as in "cpu" or "cuda". By default, the best one available.
+        precision: The number format, as in "bf16". By default, the run's own if the device
+            supports it, and otherwise the device's fastest.
         overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys.
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
     from czsl_core.runs.folder import RunFolder
     from czsl_core.runs.run import open_run
 
-    refuse_other_keys(overrides or {}, ("backbone", "runtime"))
-    for key in (overrides or {}).keys() & registry().settings:
-        raise UserError(f"{key} would have no effect: it is for a new run.")
+    overrides = overrides or {}
+    refuse_other_keys(overrides, ("backbone", "runtime"))
+    for key in overrides:
+        if key in registry().settings:
+            raise UserError(f"{key} would have no effect: it is for a new run.")
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
     layers = _on_this_machine(folder, backbone, device, precision, overrides)
@@ -240,6 +288,7 @@ def _on_this_machine(
     precision: str | None,
     overrides: Mapping[str, Any] | None,
 ) -> list[Layer]:
+    """Return a stored run's settings as layers, with this machine's device and the user's flags."""
     from czsl_core.runs.stored_settings import stored_layer
     from czsl_core.runtime.devices import choose_device
 
@@ -259,31 +308,40 @@ def _layers(
     flags: Mapping[str, Any],
     resumes: bool = False,
 ) -> list[Layer]:
-    """Return the layers of the recipe, as the callbacks leave it, and then those of the flags."""
+    """Return the layers of the recipe, and then those of the flags and of `--set`."""
     tables = []
+    name = ""
     if isinstance(recipe, Settings):
         tables = [recipe.to_dict()]
     elif recipe is not None:
-        tables = read_recipe(find_file("recipe", recipe))
-    own = flag_layers(flags, overrides)
+        file = find_file("recipe", recipe)
+        tables = read_recipe(file)
+        name = recipe_name(file)
+    own_layers = flag_layers(flags, overrides)
     if isinstance(recipe, Settings):
-        own = [*_asked_precision(recipe), *own]
-    given = _values_of(own)
-    named = {name: value for name, value in flags.items() if value is not None}
-    run = _run_of(recipe)
-    return [*_configured(tables, run=run, flags=named, given=given, resumes=resumes), *own]
+        own_layers = [*_asked_precision(recipe), *own_layers]
+    recipe_layers = _recipe_layers(
+        tables,
+        name,
+        run=_run_of(recipe),
+        flags={flag: value for flag, value in flags.items() if value is not None},
+        given=_values_of(own_layers),
+        resumes=resumes,
+    )
+    return [*recipe_layers, *own_layers]
 
 
 def _values_of(layers: Sequence[Layer]) -> dict[str, Any]:
     return {key: value for layer in layers for key, value in flatten(layer.values).items()}
 
 
-def _configured(tables: Sequence[Mapping[str, Any]], **request: Any) -> list[Layer]:
+def _recipe_layers(chain: Sequence[Mapping[str, Any]], name: str, **request: Any) -> list[Layer]:
+    """Return the layers of the recipe `name`, after each callback has had a chance to change it."""
     from czsl_core.runs.callback import Request, callback_classes
 
     for cls in callback_classes():
-        tables = cls.configure(Request(recipe=tables, **request))
-    return [*map(Layer, tables)]
+        chain = cls.configure(Request(recipe=chain, **request))
+    return [Layer(tables, recipe=name) for tables in chain]
 
 
 def _resolved(layers: list[Layer]) -> Settings:
@@ -291,6 +349,9 @@ def _resolved(layers: list[Layer]) -> Settings:
     from czsl_core.runs.callback import callback_classes
 
     settings = resolve_layers(layers)
+    for choice in settings.choices:
+        if choice.active:
+            choice.entry.check_needs()
     for cls in callback_classes():
         cls.validate(settings)
     return settings
@@ -300,9 +361,13 @@ def _run_of(recipe: Recipe | None) -> "RunFolder | None":
     """Return the run whose recipe this is, if it is a run's."""
     from czsl_core.runs.folder import RunFolder
 
-    file = find_file("recipe", recipe) if isinstance(recipe, str | Path) else None
-    folder = RunFolder(file.parent) if file and file.name == "recipe.toml" else None
-    return folder if folder and folder.begun else None
+    if not isinstance(recipe, str | Path):
+        return None
+    file = find_file("recipe", recipe)
+    if file.name != "recipe.toml":
+        return None
+    folder = RunFolder(file.parent)
+    return folder if folder.begun else None
 
 
 def _layer_of(settings: Settings) -> Layer:
@@ -310,7 +375,7 @@ def _layer_of(settings: Settings) -> Layer:
 
 
 def _asked_precision(settings: Settings) -> list[Layer]:
-    """Return the precision as a flag if it was one, so that it does not give way as a recipe's."""
+    """Return the precision as a flag if it came from one, so that it is kept on any device."""
     if "runtime.precision" not in settings.explicit:
         return []
     return flag_layers({"precision": settings["runtime.precision"]}, None)

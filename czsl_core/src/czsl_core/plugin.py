@@ -17,19 +17,18 @@ _PARTS = (
 _COMMANDS = {
     "run": "Train a model, and score it on seen and unseen pairs.",
     "evaluate": "Score a run again, perhaps on other data.",
-    "plugins": "List what is installed, or show a part's options.",
+    "plugins": "List the installed parts, or show a part's options.",
     "recipes": "List the recipes, or print one to copy and change.",
 }
 
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    parts = [
-        Registration(
-            kind, name, f"czsl_core.builtin.{at}", text, default_rank=int(kind == "labels")
-        )
-        for kind, name, at, text in _PARTS
-    ]
+    parts = []
+    for kind, name, target, summary in _PARTS:
+        rank = 1 if kind == "labels" else 0
+        target = f"czsl_core.builtin.{target}"
+        parts.append(Registration(kind, name, target, summary, default_rank=rank))
     commands = [
         Registration("command", name, f"czsl_core.cli.commands.{name}:command", text)
         for name, text in _COMMANDS.items()

@@ -1,6 +1,5 @@
 """The command group, and the exit statuses."""
 
-import copy
 import errno
 import itertools
 import signal
@@ -11,16 +10,23 @@ from typing import Any
 import click
 
 from czsl_core.cli.flags import setting_option
+from czsl_core.cli.headings import with_headings
 from czsl_core.cli.output import logging_to_terminal, set_up_streams
 from czsl_core.common.errors import UserError
 from czsl_core.common.names import printable
 from czsl_core.plugins.local import add_plugins
 from czsl_core.plugins.registry import Entry, registry
+from czsl_core.plugins.shipped import package_not_found
 
 # Disk and path errors that the user can fix. Any library may be the first to raise one.
 _USER_ERRNOS = {
-    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES),
-    *(errno.ELOOP, errno.ENAMETOOLONG),
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EFBIG,
+    errno.EROFS,
+    errno.EACCES,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
 }
 
 
@@ -36,29 +42,20 @@ class _Group(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name in self.commands:
-            return self.commands[cmd_name]
-        entry = registry().find(
-            "command", registry().qualify_name("czsl_core", "command", cmd_name)
-        )
-        if not isinstance(command := entry.load(), click.Command):
-            raise UserError(f"The command '{entry.name}' of {entry.package} is no click.Command.")
-        return command
+            return with_headings(self.commands[cmd_name])
+        spec = registry().qualify_name("czsl_core", "command", cmd_name)
+        entry = registry().find("command", spec)
+        command = entry.load()
+        if not isinstance(command, click.Command):
+            raise UserError(
+                f"The command '{entry.name}' of {entry.package} must be a click.Command."
+            )
+        return with_headings(command)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        """Give a command that takes a recipe the flags that its `--plugin` files add."""
         name, command, rest = super().resolve_command(ctx, args)
-        known = {flag for each in getattr(command, "params", ()) for flag in each.opts}
-        words = [piece for word in rest for piece in word.split("=", word.startswith("--"))]
-        if command and {"--recipe", "--plugin"} <= known:
-            if any(word.startswith("--") and word not in known for word in words):
-                add_plugins(
-                    [file for flag, file in itertools.pairwise(words) if flag == "--plugin"]
-                )
-            command = copy.copy(command)
-            command.params = list(command.params)
-            for setting in registry().flags().values():
-                if setting.flag not in known and (setting.in_sweeps or name == "run"):
-                    setting_option(setting)(command)
+        if command is not None:
+            _add_flags_of_plugin_files(command, rest, is_sweep=name != "run")
         return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -75,12 +72,41 @@ class _Group(click.Group):
         except OSError as error:
             if error.errno not in _USER_ERRNOS:
                 raise
-            place = f": {error.filename}" if error.filename else ""
-            raise _UserErrorExit(printable(f"{error.strerror}{place}.")) from error
+            message = str(error.strerror)
+            if error.filename:
+                message += f": {error.filename}"
+            raise _UserErrorExit(printable(f"{message}.")) from error
+        except ModuleNotFoundError as error:  # Commands put off their imports until they run.
+            package = package_not_found(error)
+            if package is None:
+                raise
+            who = f"The command '{ctx.invoked_subcommand}'"
+            raise _UserErrorExit(str(registry().missing_package(package, who))) from error
+
+
+def _add_flags_of_plugin_files(
+    command: click.Command, arguments: list[str], is_sweep: bool
+) -> None:
+    """Give a command that takes a recipe the flags that its `--plugin` files add."""
+    known = {flag for parameter in command.params for flag in parameter.opts}
+    if not {"--recipe", "--plugin"} <= known:
+        return
+    words = []
+    for argument in arguments:
+        if argument.startswith("--"):
+            words += argument.split("=", 1)
+        else:
+            words.append(argument)
+    if any(word.startswith("--") and word not in known for word in words):
+        add_plugins([file for flag, file in itertools.pairwise(words) if flag == "--plugin"])
+    command.params = list(command.params)  # The command is a copy, which shares this list.
+    for setting in registry().flags().values():
+        if setting.flag not in known and (setting.in_sweeps or not is_sweep):
+            setting_option(setting)(command)
 
 
 def _command_name(entry: Entry) -> str:
-    """Return what to type for a command. czsl's own keep their names when others claim them."""
+    """Return what to type for a command. czsl's own keep their names when others use them too."""
     meant = registry().qualify_name("czsl_core", "command", entry.name)
     return entry.name if meant == entry.spec else entry.spec
 
@@ -98,6 +124,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Run the `czsl` command."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     set_up_streams()
     try:

@@ -5,21 +5,31 @@ from difflib import get_close_matches
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The command line prints it and exits with status 2."""
+    """A mistake that the user can fix. The command line prints it and exits with status 2."""
+
+
+class UnknownName(UserError):
+    """The name of a part, a recipe or a setting that no installed package has."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class IncompatibleSettings(UserError):
-    """Settings that are each valid, and cannot work together."""
+    """Settings that are each valid, but cannot work together."""
 
 
 class DownloadError(UserError):
-    """Files that are neither in the hub's cache nor to be had from the hub."""
+    """Files that are not in the Hugging Face cache, and could not be downloaded."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the nearest known name or, if none is near, lists them."""
     names = sorted(set(known))
-    near = get_close_matches(name.lower(), names, n=1) or [n for n in names if name and name in n]
+    near = get_close_matches(name.lower(), names, n=1)
+    if name and not near:
+        near = [each for each in names if name in each]
     if near:
         return f"Did you mean '{near[0]}'?"
     if not names:
@@ -30,8 +40,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def listed(items: Iterable[str], limit: int = 10) -> str:
     """Join the first `limit` items with commas, and add a count of the rest."""
     everything = list(items)
-    rest = len(everything) - limit
-    return ", ".join(everything[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+    text = ", ".join(everything[:limit])
+    if len(everything) > limit:
+        text += f" and {len(everything) - limit:,} more"
+    return text
 
 
 def first_line(error: BaseException) -> str:

@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
 )
 
-from czsl_core.common.errors import UserError, did_you_mean
+from czsl_core.common.errors import UnknownName, UserError, did_you_mean
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -60,17 +60,27 @@ LocalPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolu
 
 
 def validated(schema: type[M], values: Mapping[str, Any], prefix: str = "") -> M:
+    """Return `values` as an instance of `schema`, or raise a `UserError` that names the bad key.
+
+    Args:
+        schema: A pydantic model, such as a part's `Options`.
+        values: The settings, nested as in a recipe.
+        prefix: What stands before each key in a message, such as "runtime.".
+    """
     try:
         return schema.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
         if fault["type"] == "extra_forbidden":
-            raise UserError(unknown_key(key, fault["input"], keys(schema, prefix))) from error
+            key = _first_full_key(key, fault["input"])
+            advice = _suggest_key(key, list(keys(schema, prefix)))
+            raise UnknownName(f"Unknown setting '{key}'. {advice}", key) from error
         if fault["type"] == "missing":
             raise UserError(f"{key} needs a value.") from error
-        reason = "It is a table of settings" if fault["type"] == "model_type" else fault["msg"]
-        reason = reason.removeprefix("Value error, ").rstrip(".")
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        if fault["type"] == "model_type":
+            reason = "It is a table of settings"
         raise UserError(f"{key.rstrip('.')} cannot be {fault['input']!r}. {reason}.") from error
 
 
@@ -83,21 +93,30 @@ def keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def unknown_key(key: str, value: Any, known: Iterator[str]) -> str:
+def _first_full_key(key: str, value: Any) -> str:
+    """Return `key` or, if its value is a table, the dotted key of the first setting in that."""
     while isinstance(value, dict) and value:
         name, value = next(iter(value.items()))
         key += f".{name}"
-    names = list(known)
-    # The right word in the wrong table is a commoner slip than a misspelling.
-    leaf = key.rpartition(".")[2].replace("-", "_")
-    same = [name for name in names if leaf in _spellings(name.rpartition(".")[2])]
-    if not same and not get_close_matches(key, names, cutoff=0.8):
-        near = get_close_matches(leaf, [name.rpartition(".")[2] for name in names], n=1)
-        same = [name for name in names if name.rpartition(".")[2] in near]
-    if same:
-        nearest = get_close_matches(key, same, n=1, cutoff=0)[0]
-        return f"Unknown setting '{key}'. Did you mean '{nearest}'?"
-    return f"Unknown setting '{key}'. {did_you_mean(key, names)}"
+    return key
+
+
+def _suggest_key(key: str, known: list[str]) -> str:
+    """Return a sentence that suggests one of the `known` keys in place of an unknown one."""
+    # The right word in the wrong table is a more common mistake than a misspelling.
+    word = _last_word(key).replace("-", "_")
+    candidates = [each for each in known if word in _spellings(_last_word(each))]
+    if not candidates and not get_close_matches(key, known, cutoff=0.8):
+        near = get_close_matches(word, [_last_word(each) for each in known], n=1)
+        candidates = [each for each in known if _last_word(each) in near]
+    if not candidates:
+        return did_you_mean(key, known)
+    nearest = get_close_matches(key, candidates, n=1, cutoff=0)[0]
+    return f"Did you mean '{nearest}'?"
+
+
+def _last_word(key: str) -> str:
+    return key.rpartition(".")[2]
 
 
 def _spellings(name: str) -> tuple[str, str]:
@@ -121,9 +140,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         if key.count(".") >= DEEPEST:
-            raise UserError(
-                f"'{key[:40]}…' is nested over {DEEPEST} levels deep, as no setting is."
-            )
+            raise UserError(f"'{key[:40]}…' is nested over {DEEPEST} levels deep.")
         for step in reversed(key.split(".")):
             value = {step.strip(): value}
         nested = merge(nested, value)
@@ -131,17 +148,21 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merge(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Return both sets of nested settings as one. Where they share a key, `later` wins."""
     merged = dict(earlier)
     for key, value in later.items():
-        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if both else value
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = merge(merged[key], value)
+        else:
+            merged[key] = value
     return merged
 
 
 def without(tables: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     """Return a recipe's tables without the settings TABLE.NAME in `keys`."""
     kept = dict(tables)
-    for table, _, name in (key.partition(".") for key in keys):
+    for full_key in keys:
+        table, _, name = full_key.partition(".")
         if isinstance(kept.get(table), dict):
             kept[table] = {key: value for key, value in kept[table].items() if key != name}
             if not kept[table]:

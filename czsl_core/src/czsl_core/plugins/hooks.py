@@ -31,10 +31,21 @@ PART_KINDS = (
 
 KINDS = (
     *PART_KINDS,
-    *("data", "splitter", "recipe", "sweep", "callback"),
-    *("command", "method", "section", "tracker", "engine"),
-    *("data-provider", "deployment", "check"),
+    "data",
+    "splitter",
+    "recipe",
+    "sweep",
+    "callback",
+    "command",
+    "method",
+    "section",
+    "tracker",
+    "engine",
+    "data-provider",
+    "deployment",
+    "check",
 )
+"""Every kind of thing that a plugin can register."""
 
 TEXT_TOWER = "text-tower"
 """The trait of a backbone whose `text` is a `TextTower`."""
@@ -43,7 +54,7 @@ CONVOLUTIONAL = "convolutional"
 """The trait of a backbone that has no attention layers, and so takes no LoRA."""
 
 TRANSFORMER = "transformer"
-"""The trait of a backbone whose states are tokens [B, T, D]. czsl finds it out by itself."""
+"""The trait of a backbone whose states are tokens [B, T, D]. It need not be declared."""
 
 hookspec = pluggy.HookspecMarker("czsl")
 hookimpl = pluggy.HookimplMarker("czsl")
@@ -51,38 +62,46 @@ hookimpl = pluggy.HookimplMarker("czsl")
 
 @dataclass(frozen=True)
 class Registration:
-    """One name that a plugin offers."""
+    """One thing that a plugin offers, such as a part, a recipe or a command."""
 
     kind: str
+    """One of `KINDS`, such as "composer"."""
     name: str
+    """What users type to choose it, as in `--composer NAME`."""
     target: str | Path | Callable[..., Any]
     """What is registered: `module:Class`, imported on first use; an object; or a TOML file."""
     summary: str = ""
+    """One line that describes it in `czsl plugins`."""
     _: KW_ONLY
+    needs: tuple[str, ...] = ()
+    """Other czsl packages that it cannot work without, such as `("czsl_clip",)`. Using it while
+    one of them is missing gives an error that names that package."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Options that differ from the class's own defaults under this name."""
+    """Default options under this name, where they differ from the class's own defaults."""
     argument: str | None = None
-    """The option that receives VALUE. Setting it makes the name a family, used as `NAME:VALUE`."""
+    """The name of an option. If it is set, users can write `NAME:VALUE` to give that option."""
     accepts: Callable[[str], bool] | None = None
-    """A test of whether an unregistered name, such as a path, is a VALUE of this family."""
+    """A function that says whether an unregistered name, such as a path, is a VALUE for this part.
+    It lets users write `VALUE` in place of `NAME:VALUE`."""
     traits: tuple[str, ...] = ()
-    """A backbone's traits, such as `TEXT_TOWER`. For another part, those that it needs in order to
-    be the default."""
+    """For a backbone, its traits, such as `TEXT_TOWER`. For any other part, the traits that the
+    backbone must have for this part to be the default."""
     default_rank: int = 0
-    """Above 0, it is offered as the default backbone, label encoder, word source, filter, data
+    """A rank above 0 offers it as the default backbone, label encoder, word source, filter, data
     provider or deployment. The highest rank wins."""
     default_labels: str | None = None
-    """The label encoder of a run on this backbone that names none."""
+    """For a backbone, the label encoder to use when a run names none."""
     untrained_recipe: str | None = None
-    """The recipe of a run on this backbone that has 0 epochs, and chooses no parts or paths."""
+    """For a backbone, the recipe to use when a run has 0 epochs and chooses no parts or paths."""
     locate: Callable[[str, Path], Path | None] | None = None
-    """A function like `local_model`, from a family's VALUE and a folder to the path that it means,
-    or None for a name. Without it, VALUE is a path wherever one exists."""
+    """A function, such as `local_model`, that says whether the VALUE of `NAME:VALUE` is a path.
+    It takes VALUE and the folder that it is relative to, and returns the path or None. By default,
+    VALUE is a path if that path exists."""
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A setting that a plugin adds: a recipe's key and, with a `flag`, a flag and a keyword."""
+    """A setting that a plugin adds to recipes and to `--set`. It may also have a flag."""
 
     key: str
     """TABLE.NAME, as in "train.folds". The table is the plugin's own, or one of `train`, `tuning`,
@@ -90,13 +109,15 @@ class Setting:
     type: Any
     """A type that pydantic can check and TOML can hold."""
     default: Any
+    """Its value in a run that does not set it."""
     help: str
+    """What it does, for `--help` and the page of options."""
     _: KW_ONLY
     flag: str | None = None
-    """The flag of `czsl run`, as in "--folds"."""
+    """Its flag in `czsl run`, as in "--folds". That is also a keyword of `czsl_core.run`."""
     on_resume: Literal["fixed", "free", "location"] = "fixed"
-    """Whether a resume may change it: never, until the run finishes, or always, as it only says
-    where something is."""
+    """Whether `--resume` may change it. A "fixed" setting never changes. A "free" one may change
+    until the run finishes. A "location" only says where something is, and may always change."""
     in_sweeps: bool = True
     """Whether `czsl sweep` has the flag too."""
     in_evaluate: bool = False
@@ -104,13 +125,13 @@ class Setting:
 
     @property
     def keyword(self) -> str:
-        """The flag's name in Python or, where Python reserves that, the last part of the key."""
+        """The flag's name in Python. For a reserved word, such as `from`, it is the key's NAME."""
         name = (self.flag or "").removeprefix("--").replace("-", "_")
         return self.key.partition(".")[2] if iskeyword(name) else name
 
 
 def register_files(package: Path) -> list[Registration]:
-    """Return a registration for each TOML file in the folder `package`'s `recipes` and `sweeps`.
+    """Return a registration for each TOML file in `package/recipes` and `package/sweeps`.
 
     Each is named after its file. A comment on the file's first line is its summary.
     """

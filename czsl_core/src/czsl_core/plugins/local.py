@@ -27,13 +27,16 @@ def add_plugins(plugins: Iterable[Plugin]) -> list[str]:
     Returns:
         The name that stands for each file in `PACKAGE/NAME`.
     """
+    if isinstance(plugins, str | Path | type):
+        plugins = [plugins]
     files: dict[str, Path] = {}
-    for plugin in [plugins] if isinstance(plugins, str | Path | type) else plugins:
+    for plugin in plugins:
         if isinstance(plugin, type):
             add_class(plugin)
             continue
         path = Path(plugin).expanduser().absolute()
-        if real_path(other := files.setdefault(package_of(path), path)) != real_path(path):
+        other = files.setdefault(package_of(path), path)
+        if real_path(other) != real_path(path):
             raise UserError(f"{other} and {path} would be one plugin. Rename one of them.")
         add_file(path)
     return list(files)
@@ -72,7 +75,8 @@ def add_file(path: Path) -> None:
     if package in others:
         raise UserError(f"A plugin is named {package} already. Rename {path}, or leave it out.")
     module = ModuleType(f"_czsl_plugin_{package}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
     try:
         source = path.read_bytes()
         refuse_newer_api(path.name, declared_api(source))
@@ -80,8 +84,10 @@ def add_file(path: Path) -> None:
         with redirect_stdout(sys.stderr):  # Standard output is for results.
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         registry().remove(package)
-        entry_module = module if hasattr(module, "czsl_register") else _ImplicitEntryModule(module)
-        registry().add_plugin(entry_module, package, FILE)
+        if hasattr(module, "czsl_register"):
+            registry().add_plugin(module, package, FILE)
+        else:
+            registry().add_plugin(_ImplicitEntryModule(module), package, FILE)
         registry().sources[package] = source
     except UserError:
         raise
@@ -90,13 +96,19 @@ def add_file(path: Path) -> None:
 
 
 def _error_message(path: Path, error: BaseException) -> str:
+    """Describe an error in a plugin file, with the line of that file where it arose."""
     frames = traceback.extract_tb(error.__traceback__)
-    lines, reason = [f.lineno for f in frames if f.filename == str(path)], first_line(error)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    reason = first_line(error)
     if isinstance(error, SyntaxError) and not lines:
-        lines, reason = [error.lineno], error.msg
-        reason += ". Save the file as UTF-8" if re.search("null bytes|utf-8", reason, re.I) else ""
-    where = f", line {lines[-1]}" if lines and lines[-1] else ""
-    return f"{path}{where}: {type(error).__name__}: {reason}"
+        lines = [error.lineno]
+        reason = error.msg
+        if re.search("null bytes|utf-8", reason, re.IGNORECASE):
+            reason += ". Save the file as UTF-8"
+    place = str(path)
+    if lines and lines[-1]:
+        place += f", line {lines[-1]}"
+    return f"{place}: {type(error).__name__}: {reason}"
 
 
 class _ImplicitEntryModule:
@@ -110,7 +122,7 @@ class _ImplicitEntryModule:
             if isinstance(cls, type) and cls.__module__ == module.__name__
             if _kind_of(cls) and not cls.__name__.startswith("_")
         )
-        # An unfinished class is left in unless it is a base, so that using it says what it lacks.
+        # An abstract class with no subclass is registered, so that using it says what it lacks.
         self._parts = [c for c in classes if not (inspect.isabstract(c) and c.__subclasses__())]
         if hasattr(module, "czsl_settings"):
             self.czsl_settings = module.czsl_settings
@@ -132,7 +144,8 @@ def _kind_of(cls: type) -> str | None:
 
 
 def _registration(cls: type) -> Registration:
-    if (kind := _kind_of(cls)) is None:
+    kind = _kind_of(cls)
+    if kind is None:
         raise UserError(f"{cls.__name__} is not a part. Subclass one, such as czsl_core.Composer.")
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_", "-", cls.__name__).lower()
     summary = (cls.__doc__ or "").strip().partition("\n")[0]

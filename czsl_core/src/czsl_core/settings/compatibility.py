@@ -23,13 +23,17 @@ def checked_settings(
     """
     active = [choice for choice in choices if choice.active]
     composer = next((choice for choice in active if choice.kind == "composer"), None)
-    encoded = any(c.kind == "encoder" and "composed" in c.cls.gives for c in active)
-    paths = _weigh_paths(config.paths, active, encoded or composer is not None)
-    embeddings = {p for p in PATHS if getattr(paths, p).score or getattr(paths, p).loss}
-    embeddings.update(p for c in active if c is not composer for p in c.cls.reads)
+    encoder_composes = any(c.kind == "encoder" and "composed" in c.cls.gives for c in active)
+    paths = _weigh_paths(config.paths, active, encoder_composes or composer is not None)
+    embeddings = {name for name in PATHS if getattr(paths, name).score or getattr(paths, name).loss}
+    for choice in active:
+        if choice is not composer:
+            embeddings.update(choice.cls.reads)
 
     if composer is None:
-        _refuse_reading_composed(active, {} if encoded else explicit)
+        _refuse_reading_composed(active)
+        if not encoder_composes:
+            _refuse_weighing_composed(explicit)
     elif "composed" in embeddings:
         embeddings.update(composer.cls.reads)
     elif "composer" in explicit.get("parts", {}):
@@ -53,11 +57,11 @@ def _weigh_paths(paths: Paths, active: list[Choice], composes: bool) -> Paths:
     brought = {path for choice in active for path in choice.cls.brings_paths(choice.options)}
     weighed = {}
     for name in PATHS:
-        path, default = getattr(paths, name), float(name in brought)
-        weights = {
-            use: default if getattr(path, use) is None else getattr(path, use)
-            for use in ("score", "loss")
-        }
+        path = getattr(paths, name)
+        weights = {"score": path.score, "loss": path.loss}
+        for use, weight in weights.items():
+            if weight is None:
+                weights[use] = float(name in brought)
         if name == "composed" and not composes:
             weights = {"score": 0.0, "loss": 0.0}
         weighed[name] = path.model_copy(update=weights)
@@ -66,35 +70,45 @@ def _weigh_paths(paths: Paths, active: list[Choice], composes: bool) -> Paths:
     return Paths(**weighed)
 
 
-def _refuse_reading_composed(active: list[Choice], explicit: Mapping[str, Any]) -> None:
-    readers = [f"The {c.kind} '{c.name}'" for c in active if "composed" in c.cls.reads]
+def _refuse_reading_composed(active: list[Choice]) -> None:
+    for choice in active:
+        if "composed" in choice.cls.reads:
+            raise _no_composer(f"The {choice.kind} '{choice.name}'")
+
+
+def _refuse_weighing_composed(explicit: Mapping[str, Any]) -> None:
     asked = explicit.get("paths", {}).get("composed", {})
     if asked.get("score") or asked.get("loss"):
-        readers.append("A weight on the composed path")
-    if readers:
-        raise UserError(
-            f"{readers[0]} needs a composer, and this run has none. Add --composer sum."
-        )
+        raise _no_composer("A weight on the composed path")
+
+
+def _no_composer(who: str) -> UserError:
+    return UserError(f"{who} needs a composer, and this run has none. Add --composer sum.")
 
 
 def _check_backbone(settings: Settings) -> None:
     backbone = settings.of_kind("backbone")[0]
-    traits, others = _traits(backbone.entry), registry().of_kind("backbone")
+    traits = _traits(backbone.entry)
     for choice in settings.choices:
         for trait in choice.cls.requires:
             if trait not in traits:
-                fitting = [e.usage for e in others if trait in _traits(e)]
-                advice = f"--backbone {fitting[0]}, or another" if fitting else "another"
                 raise UserError(
                     f"The {choice.kind} '{choice.name}' needs a backbone with a "
                     f"{trait.replace('-', ' ')}, and '{backbone.name}' has none. "
-                    f"Choose {advice} --{choice.kind}."
+                    f"{_backbone_advice(trait, choice.kind)}"
                 )
     if settings.config.tuning.mode == "lora" and CONVOLUTIONAL in traits:
         raise UserError(
             f"LoRA needs attention layers, and '{backbone.name}' has none. Choose a transformer, "
             "or --set tuning.mode=frozen or full."
         )
+
+
+def _backbone_advice(trait: str, kind: str) -> str:
+    for entry in registry().of_kind("backbone"):
+        if trait in _traits(entry):
+            return f"Choose --backbone {entry.usage}, or another --{kind}."
+    return f"Choose another --{kind}."
 
 
 def _traits(backbone: Entry) -> tuple[str, ...]:
@@ -104,9 +118,11 @@ def _traits(backbone: Entry) -> tuple[str, ...]:
 
 def _check_required_parts(settings: Settings) -> None:
     for choice in settings.choices:
-        for kind, name in choice.cls.requires_parts if choice.active else ():
-            meant = registry().qualify_name(choice.entry.package, kind, name)
-            required = registry().find(kind, meant).load()
+        if not choice.active:
+            continue
+        for kind, name in choice.cls.requires_parts:
+            qualified = registry().qualify_name(choice.entry.package, kind, name)
+            required = registry().find(kind, qualified).load()
             if not any(issubclass(each.cls, required) for each in settings.of_kind(kind)):
                 raise UserError(f"The {choice.kind} '{choice.name}' needs --{kind} {name}.")
 
@@ -119,10 +135,9 @@ def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
             f"The encoder '{encoder.name}' would have no effect, since nothing uses its paths. "
             f"Add --set paths.{path}.score=1 --set paths.{path}.loss=1."
         )
-    if explicit.get("parts", {}).get("words") not in (None, "none") and not settings.of_kind(
-        "words"
-    ):
-        registry().find("words", explicit["parts"]["words"])
+    words = explicit.get("parts", {}).get("words")
+    if words not in (None, "none") and not settings.of_kind("words"):
+        registry().find("words", words)  # It raises if the name is unknown.
         raise UserError(
             f"--words would have no effect, since '{settings.of_kind('labels')[0].name}' "
             "uses no word vectors. Choose other --labels, add --feasibility, or leave it out."
@@ -139,20 +154,23 @@ def _check_effects(settings: Settings, explicit: Mapping[str, Any]) -> None:
 
 
 def _check_training(settings: Settings, explicit: Mapping[str, Any]) -> None:
-    train, losses = settings.config.train, settings.of_kind("loss")
+    train = settings.config.train
     if train.epochs == 0:
+        if "epochs" in explicit.get("train", {}):
+            return
         for kind in ("tuner", "augmenter", "loss", "debiaser"):
-            named = explicit.get("parts", {}).get(kind) and settings.of_kind(kind)
-            if named and "epochs" not in explicit.get("train", {}):
+            if explicit.get("parts", {}).get(kind) and settings.of_kind(kind):
                 raise UserError(
                     f"--{kind} would have no effect, as this recipe does not train. Add --epochs."
                 )
         return
+    losses = settings.of_kind("loss")
     if not losses:
         raise UserError("There is no loss to train with. Add --loss cross-entropy, or --epochs 0.")
     starts = {loss.name: loss.options.model_dump()["start"] for loss in losses}
-    for name in (name for name, start in starts.items() if not 0 <= start < 1):
-        raise UserError(f"loss.{name}.start must be a fraction of the run, below 1.")
+    for name, start in starts.items():
+        if not 0 <= start < 1:
+            raise UserError(f"loss.{name}.start must be a fraction of the run, below 1.")
     if all(starts.values()):
         raise UserError("Every loss has a later start, so the first steps would have none.")
     if settings.of_kind("augmenter") and all(loss.cls.virtual is Loss.virtual for loss in losses):

@@ -19,6 +19,7 @@ Named = str | type
 
 
 _ADDING = ("tuner", "loss", "score_term", "evaluator")
+"""The flags that add parts to the recipe's list, and do not replace it."""
 _KEYS = {
     **{name: f"data.{name}" for name in DATA_FLAGS},
     **{kind: f"parts.{kind}" for kind in PART_KINDS},
@@ -36,9 +37,10 @@ _KEYS = {
 def flag_keys() -> dict[str, str]:
     """Return the setting's key for each flag's Python keyword, those of plugins included."""
     added = registry().flags()
-    for name in added.keys() & {*_KEYS, "recipe", "out", "resume", "overrides", "plugins"}:
-        package = registry().settings[added[name].key][1]
-        raise UserError(f"{package} adds the flag {added[name].flag}, which czsl has already.")
+    clashes = added.keys() & {*_KEYS, "recipe", "out", "resume", "overrides", "plugins"}
+    if clashes:
+        setting, package = registry().settings[added[min(clashes)].key]
+        raise UserError(f"{package} adds the flag {setting.flag}, which czsl has already.")
     return _KEYS | {name: setting.key for name, setting in added.items()}
 
 
@@ -49,24 +51,33 @@ class Override:
     key: str
     """`recipe`, a flag's name such as `epochs`, or a key of `--set` such as `train.epochs`."""
     value: Any
+    """The value, as Python has it."""
     folder: Path = Path()
     """The folder that a path in the value is relative to."""
     strict: bool = True
-    """Whether it must have an effect, like a flag, or may be passed over, like a recipe's line."""
+    """If true, it is an error for the setting to have no effect, as with a flag. If false, it is
+    then ignored, as a recipe's setting is."""
 
     @property
     def full_key(self) -> str:
-        """The key of `--set` that it replaces. `loss` and `evaluator` add, and keep their names."""
-        return self.key if self.key in _ADDING else flag_keys().get(self.key, self.key)
+        """The setting's key for `--set`. A flag that adds to a list, like `loss`, has none, and
+        keeps its own name."""
+        if self.key in _ADDING:
+            return self.key
+        return flag_keys().get(self.key, self.key)
 
 
 @dataclass(frozen=True)
 class Layer:
+    """Settings from one source: a recipe, the flags or `--set`. Later layers win."""
+
     values: Mapping[str, Any]
     explicit: bool = False
     """Whether the layer comes from flags or `--set`, whose settings must have an effect."""
     adds: Mapping[str, list[str]] = field(default_factory=dict)
     """Names that join a list under [parts], and do not replace it."""
+    recipe: str = ""
+    """The name of the recipe that the user asked for, if the layer is part of it."""
 
 
 @dataclass(frozen=True)
@@ -84,14 +95,16 @@ class OptionsTable:
 def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> list[Layer]:
     """Return a layer for the flags and then one for `--set`, leaving out an empty one."""
     values: dict[str, Any] = {}
-    adds, known = {}, flag_keys()
+    adds = {}
+    known = flag_keys()
     for flag, value in flags.items():
         if flag not in known:
             raise UserError(f"Unknown argument '{flag}'. {did_you_mean(flag, known)}")
         if flag == "data" and value is not None:
             value = data_path(value)
         value = plain_value(value)
-        if flag == "missing" and isinstance(value, str):  # Here `None` is a spelling like another.
+        # Split here, since the usual parsing of a list would drop the word "None" from it.
+        if flag == "missing" and isinstance(value, str):
             value = [item.strip() for item in value.split(",")]
         if value is None or value == ():
             continue
@@ -99,20 +112,27 @@ def flag_layers(flags: Mapping[str, Any], overrides: Mapping[str, Any] | None) -
             adds[flag] = _names(flag, value)
         elif flag == "augmenter":
             values[known[flag]] = _names(flag, value)
+        elif flag in PART_KINDS:
+            values[known[flag]] = _name(value)
         else:
-            values[known[flag]] = _name(value) if flag in PART_KINDS else value
+            values[known[flag]] = value
     if "parts.filter" in values:
         values.setdefault("evaluation.feasibility", True)
-    layers = [Layer(nest(values), True, adds), Layer(nest(overrides or {}), True)]
+    layers = [
+        Layer(nest(values), explicit=True, adds=adds),
+        Layer(nest(overrides or {}), explicit=True),
+    ]
     return [layer for layer in layers if layer.values or layer.adds]
 
 
 def data_path(data: object) -> str | os.PathLike[str]:
-    """Return a path as it is. A format first stores any other object, such as a DataFrame."""
+    """Return the path of `data`. Data in memory, such as a DataFrame, is first saved to a file."""
     if isinstance(data, str | os.PathLike):
         return data
     for entry in registry().of_kind("data"):
-        if path := entry.load()().store(data):
+        data_format = entry.load()()
+        path = data_format.store(data)
+        if path:
             return path
     raise UserError(
         f"Cannot read data of the type {type(data).__name__}. Give a path, a pandas "
@@ -125,8 +145,9 @@ def _name(part: Any) -> str:
 
 
 def _names(flag: str, value: Any) -> list[str]:
-    parts = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    names = [name.strip() for part in parts for name in _name(part).split(",")]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        value = [value]
+    names = [name.strip() for part in value for name in _name(part).split(",")]
     if "none" in names and flag != "augmenter":
         typed = flag.replace("_", "-")
         raise UserError(f"--{typed} adds to the recipe's list. To replace it: --set parts.{flag}=…")
@@ -140,6 +161,8 @@ def combine(layers: list[Layer]) -> tuple[dict[str, Any], list[OptionsTable]]:
     for index, layer in enumerate(layers):
         values = dict(layer.values)
         versions = values.pop("versions", {})
+        if not layer.explicit:
+            values.pop("needs", None)
         outdated = not layer.explicit and any(
             later.values.get("parts") or "evaluation" in later.values
             for later in layers[index + 1 :]
@@ -150,7 +173,7 @@ def combine(layers: list[Layer]) -> tuple[dict[str, Any], list[OptionsTable]]:
                 tables.append(OptionsTable(kind, name, options, version, outdated))
         # A part that had no options when the recipe was stored still has a version to check.
         tables += [
-            OptionsTable(kind, name, {}, version, True)
+            OptionsTable(kind, name, {}, version, outdated=True)
             for kind, names in versions.items()
             for name, version in names.items()
             if name not in layer.values.get(kind, {})
@@ -167,8 +190,10 @@ def _tables(kind: str, by_name: Any) -> dict[str, dict[str, Any]]:
         raise UserError(f"Unknown setting '{kind}'. Did you mean 'parts.{kind}'?")
     for name, options in by_name.items():
         if not isinstance(options, dict):
-            known = registry().named(kind, name)
-            form = f"{kind}.{name}.OPTION" if known else f"{kind}.NAME.{name}"
+            if registry().named(kind, name):
+                form = f"{kind}.{name}.OPTION"
+            else:
+                form = f"{kind}.NAME.{name}"
             raise UserError(f"Unknown setting '{kind}.{name}'. A part's option is {form}.")
     return by_name
 

@@ -14,6 +14,7 @@ from czsl_core.plugins.hooks import PART_KINDS
 from czsl_core.plugins.registry import Entry, registry
 from czsl_core.settings.compatibility import checked_settings
 from czsl_core.settings.layers import Layer, OptionsTable, combine
+from czsl_core.settings.needs import naming_missing_packages, needs_of
 from czsl_core.settings.recipes import find_file, read_recipe, with_packages
 from czsl_core.settings.schema import Parts, RunConfig, config_schema
 from czsl_core.settings.settings import Choice, Settings
@@ -30,35 +31,47 @@ class _Conditions(Options):
 
 
 def resolve_layers(layers: list[Layer]) -> Settings:
+    """Merge the layers over the defaults, choose the parts, and check that they work together."""
+    layers = [_migrated_layer(layer) for layer in layers]
+    for layer in layers:
+        needs_of(layer.values)  # It refuses anything but a list of names.
+    with naming_missing_packages(layers):
+        layers = _with_conditions_met(layers)
+    with naming_missing_packages(layers):  # The layers now have the needs under [when] too.
+        return _resolve([_without_missing_plugins(layer) for layer in layers])
+
+
+def _resolve(layers: list[Layer]) -> Settings:
     defaults = with_packages({"parts": Parts().model_dump(mode="json")}, "czsl_core")
-    layers = [_in_todays_settings(layer) for layer in layers]
-    layers = [*map(_without_missing_plugins, _with_conditions_met(layers))]
     common, option_tables = combine([Layer(defaults), *layers])
     config = validated(config_schema(), common)
-    if recipe := _untrained_recipe(combine(layers)[0], config, option_tables):
-        return resolve_layers([*map(Layer, read_recipe(find_file("recipe", recipe))), *layers])
+    user_values, _ = combine(layers)
+    recipe = _untrained_recipe(user_values, config, option_tables)
+    if recipe:
+        chain = read_recipe(find_file("recipe", recipe))
+        recipe_layers = [Layer(tables, recipe=recipe) for tables in chain]
+        return resolve_layers([*recipe_layers, *layers])
     explicit: dict[str, Any] = {}
     for layer in layers:
         if layer.explicit:
-            explicit = merge(merge(explicit, layer.values), {"parts": dict(layer.adds)})
+            explicit = merge(explicit, layer.values)
+            explicit = merge(explicit, {"parts": dict(layer.adds)})
 
     if config.tuning.mode == "lora" and util.find_spec("peft") is None:
         raise UserError("tuning.mode=lora needs peft: pip install peft")
-    option_tables = [own for each in option_tables for own in _with_tuners_options(each, config)]
+    option_tables = [own for each in option_tables for own in _split_tuner_options(each, config)]
     choices = _choose_all(config, option_tables)
     _refuse_stray_options(option_tables, choices)
     try:
         settings = checked_settings(config, choices, explicit)
     except UserError as error:
         raise IncompatibleSettings(str(error)) from error
-    return replace(
-        settings,
-        config=settings.config.model_copy(update={"parts": _parts_table(settings.choices)}),
-    )
+    config = settings.config.model_copy(update={"parts": _parts_table(settings.choices)})
+    return replace(settings, config=config)
 
 
-def _in_todays_settings(layer: Layer) -> Layer:
-    """Migrate an earlier release's recipe. A flag that czsl cannot follow is refused."""
+def _migrated_layer(layer: Layer) -> Layer:
+    """Migrate an earlier release's recipe. A retired setting in a flag or `--set` is refused."""
     retired = migration.retired_settings(layer.values)
     if retired:
         names = listed(f"{key}={value}" for key, value in retired.items())
@@ -72,8 +85,9 @@ def _without_missing_plugins(layer: Layer) -> Layer:
     """Drop those of a recipe's `optional` settings that no installed plugin has."""
     values = dict(layer.values)
     optional = validated(_Optional, {"optional": values.pop("optional", ())}).optional
-    known = set(keys(config_schema())) if optional else set()
-    return replace(layer, values=without(values, set(optional) - known))
+    if optional:
+        values = without(values, set(optional) - set(keys(config_schema())))
+    return replace(layer, values=values)
 
 
 def _backbone(spec: object) -> Entry:
@@ -86,30 +100,37 @@ def _with_conditions_met(layers: list[Layer]) -> list[Layer]:
     """Merge each recipe's [when.TRAIT] tables into it, if the run's backbone has that trait."""
     if not any("when" in layer.values for layer in layers):
         return layers
-    traits = _backbone(
-        dict(combine(layers)[0].get("parts", {})).get("backbone")
-    ).registration.traits
+    common, _ = combine(layers)
+    parts = validated(Parts, common.get("parts", {}), "parts.")
+    traits = _backbone(parts.backbone).registration.traits
+    return [_for_traits(layer, traits) for layer in layers]
 
-    def met(layer: Layer) -> Layer:
-        values = dict(layer.values)
-        conditions = validated(_Conditions, {"when": values.pop("when", {})}).when
-        for trait in (trait for trait in conditions if trait in traits):
-            values = merge(values, conditions[trait])
-        return replace(layer, values=values)
 
-    return [*map(met, layers)]
+def _for_traits(layer: Layer, traits: tuple[str, ...]) -> Layer:
+    values = dict(layer.values)
+    conditions = validated(_Conditions, {"when": values.pop("when", {})}).when
+    for trait, tables in conditions.items():
+        if trait in traits:
+            needs = needs_of(values) + needs_of(tables)
+            values = merge(values, tables)
+            if needs:
+                values["needs"] = needs
+    return replace(layer, values=values)
 
 
 def _untrained_recipe(
     user_values: dict[str, Any], config: RunConfig, option_tables: list[OptionsTable]
 ) -> str | None:
+    """Return the backbone's recipe for a run of 0 epochs that chooses no parts or paths."""
     kinds = {*user_values.get("parts", {}), *(table.kind for table in option_tables)}
     kinds -= {"backbone", "words", "evaluator", "filter", "adaptation"}
     if config.train.epochs or "paths" in user_values or kinds:
         return None
     backbone = _backbone(config.parts.backbone)
     recipe = backbone.registration.untrained_recipe
-    return recipe and registry().qualify_name(backbone.package, "recipe", recipe)
+    if not recipe:
+        return None
+    return registry().qualify_name(backbone.package, "recipe", recipe)
 
 
 def _choose_all(config: RunConfig, option_tables: list[OptionsTable]) -> list[Choice]:
@@ -128,46 +149,67 @@ def _choose_all(config: RunConfig, option_tables: list[OptionsTable]) -> list[Ch
     parts = config.parts
     backbone = choose("backbone", _backbone(parts.backbone).spec).entry
     labels = choose("labels", parts.labels or _default_labels(backbone, option_tables))
+    uses_words = labels.cls.uses_words
     if config.evaluation.feasibility:
-        choose("filter", parts.filter or registry().defaults("filter")[0].spec)
-    if any(c.cls.uses_words for c in choices if c is labels or c.kind == "filter"):
+        pair_filter = choose("filter", parts.filter or registry().defaults("filter")[0].spec)
+        uses_words = uses_words or pair_filter.cls.uses_words
+    if uses_words:
         choose("words", parts.words or registry().defaults("words")[0].spec)
     choose("evaluator", "czsl_core/gzsl")
     for kind in PART_KINDS:
-        named = None if kind in ("backbone", "labels", "words", "filter") else getattr(parts, kind)
-        for spec in [named] if isinstance(named, str) else named or ():
-            choose(kind, spec)
-    for choice in choices:  # It grows: a part that is brought may bring another.
+        if kind not in ("backbone", "labels", "words", "filter"):
+            for spec in _named_parts(parts, kind):
+                choose(kind, spec)
+    for choice in choices:  # The list grows, since a part that another adds may add more.
         for kind in ("loss", "tuner"):
             for spec in _brought(choice.entry, kind):
                 choose(kind, spec)
     return sorted(choices, key=lambda choice: PART_KINDS.index(choice.kind))
 
 
+def _named_parts(parts: Parts, kind: str) -> tuple[str, ...]:
+    named = getattr(parts, kind)
+    if isinstance(named, str):
+        return (named,)
+    return named or ()
+
+
 def _brought(entry: Entry, kind: str) -> list[str]:
-    names = getattr(entry.load(), "brings_losses" if kind == "loss" else "brings_tuners", ())
+    """Return the losses or the tuners that a part adds to a run."""
+    attribute = {"loss": "brings_losses", "tuner": "brings_tuners"}[kind]
+    names = getattr(entry.load(), attribute, ())
     return [registry().qualify_name(entry.package, kind, name) for name in names]
 
 
-def _with_tuners_options(table: OptionsTable, config: RunConfig) -> Iterator[OptionsTable]:
-    """Yield an encoder's table, and the options in it that are of a tuner that it brings."""
+def _split_tuner_options(table: OptionsTable, config: RunConfig) -> Iterator[OptionsTable]:
+    """Yield the table. Options of an encoder's tuners go from its table into tables of theirs."""
     entry = registry().find("encoder", config.parts.encoder)
-    for spec in _brought(entry, "tuner") if _is_for(table, entry) else ():
-        values, own = _migrated(table, entry.load(), entry), entry.load().Options.model_fields
-        theirs = registry().find("tuner", spec).load().Options.model_fields.keys() - own.keys()
-        moved = {key: values[key] for key in values.keys() & theirs}
+    if not _is_for(table, entry):
+        yield table
+        return
+    for spec in _brought(entry, "tuner"):
+        encoder = entry.load()
+        tuner = registry().find("tuner", spec).load()
+        tuner_keys = tuner.Options.model_fields.keys() - encoder.Options.model_fields.keys()
+        values = _migrated(table, encoder, entry)
+        moved = {key: value for key, value in values.items() if key in tuner_keys}
+        kept = {key: value for key, value in values.items() if key not in tuner_keys}
         yield OptionsTable("tuner", spec, moved, None, table.outdated)
-        table = replace(table, values={k: values[k] for k in values.keys() - moved}, version=None)
+        table = replace(table, values=kept, version=None)
     yield table
 
 
 def _default_labels(backbone: Entry, option_tables: list[OptionsTable]) -> str:
-    if own := backbone.registration.default_labels:
+    own = backbone.registration.default_labels
+    if own:
         return registry().qualify_name(backbone.package, "labels", own)
     best, *others = registry().defaults("labels", backbone.registration.traits)
-    alike = (e for e in others if e.registration.traits == best.registration.traits)
-    # Setting an option of a runner-up for the same backbones chooses it.
-    return next((e for e in alike if any(_is_for(t, e) for t in option_tables)), best).spec
+    # A lower-ranked default for the same backbones is chosen if one of its options is set.
+    for entry in others:
+        is_alike = entry.registration.traits == best.registration.traits
+        if is_alike and any(_is_for(table, entry) for table in option_tables):
+            return entry.spec
+    return best.spec
 
 
 def _choice(entry: Entry, option_tables: list[OptionsTable]) -> Choice:
@@ -176,7 +218,8 @@ def _choice(entry: Entry, option_tables: list[OptionsTable]) -> Choice:
         raise UserError(
             f"{entry.package} registers '{entry.name}' as a {entry.kind}, and {cls!r} is not one."
         )
-    if missing := sorted(cls.__abstractmethods__):
+    missing = sorted(cls.__abstractmethods__)
+    if missing:
         raise UserError(f"The {entry.kind} '{entry.name}' must define: {', '.join(missing)}.")
     values = dict(entry.registration.defaults)
     for table in option_tables:
@@ -209,7 +252,7 @@ def _refuse_stray_options(option_tables: list[OptionsTable], choices: list[Choic
         if any(_is_for(table, choice.entry) for choice in choices):
             continue
         if not (table.outdated and table.version):
-            registry().find(table.kind, table.name)  # A misspelt name is told as such.
+            registry().find(table.kind, table.name)  # It raises if the name is unknown.
         if not table.outdated:
             raise UserError(
                 f"There are options for the {table.kind} '{table.name}', which this run does not "
@@ -221,5 +264,8 @@ def _parts_table(choices: tuple[Choice, ...]) -> Parts:
     specs: dict[str, Any] = {}
     for kind, field in Parts.model_fields.items():
         names = tuple(c.entry.spec for c in choices if c.kind == kind)
-        specs[kind] = names if isinstance(field.default, tuple) else next(iter(names), None)
+        if isinstance(field.default, tuple):
+            specs[kind] = names
+        else:
+            specs[kind] = next(iter(names), None)
     return Parts(**specs)

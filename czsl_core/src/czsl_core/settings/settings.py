@@ -17,12 +17,13 @@ RECIPE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Choice:
-    """A part that a run uses, not yet built."""
+    """A part that a run uses, with its options, before it is built."""
 
     entry: Entry
     name: str
-    """The key of its options table: NAME or, where two packages claim that, PACKAGE/NAME."""
+    """The key of its options table: NAME, or PACKAGE/NAME if two packages register that name."""
     cls: Any
+    """The part's class."""
     options: Options
 
     @property
@@ -32,7 +33,9 @@ class Choice:
     @property
     def active(self) -> bool:
         """Whether the part is built. A loss or an augmenter of weight 0 is not."""
-        return self.kind not in ("loss", "augmenter") or bool(getattr(self.options, "weight", 1))
+        if self.kind in ("loss", "augmenter"):
+            return bool(getattr(self.options, "weight", 1))
+        return True
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,18 @@ class Settings:
     """Every setting of a run. `resolve` returns it, and `run` takes it in place of a recipe."""
 
     config: RunConfig
-    """The tables that belong to no part."""
+    """The settings that are not options of a part, such as `config.train.epochs`."""
     choices: tuple[Choice, ...]
+    """The run's parts, in the order in which they are built."""
     embeddings: frozenset[str]
     """The paths whose image embeddings a score, a loss or a part reads."""
     explicit: frozenset[str] = field(default=frozenset(), compare=False)
-    """The keys that came from flags or `--set`. These are followed to the letter, or refused."""
+    """The keys that came from flags or `--set`. czsl never replaces their values."""
     rules: StoredRules = field(default=StoredRules(), compare=False)
-    """Those of the stored run whose weights these settings are for. A new run has today's."""
+    """How a stored run's weights were trained to see photos. A new run has the defaults."""
 
     def __getitem__(self, key: str) -> Any:
-        """Return a setting that belongs to no part by its key, as in `settings["train.epochs"]`."""
+        """Return a setting of `config` by its key, as in `settings["train.epochs"]`."""
         return attrgetter(key)(self.config)
 
     def of_kind(self, kind: str) -> list[Choice]:
@@ -61,21 +65,24 @@ class Settings:
         """Return the settings nested as in a recipe, defaults included."""
         nested: dict[str, Any] = self.config.model_dump(mode="json")
         for choice in self.choices:
-            # The VALUE of NAME:VALUE stands once, under [parts].
-            argument = choice.entry.registration.argument if choice.entry.value else None
-            options = choice.options.model_dump(mode="json", exclude={argument or ""})
+            options = choice.options.model_dump(mode="json")
+            if choice.entry.value:  # The VALUE of NAME:VALUE is written once, under [parts].
+                options.pop(choice.entry.registration.argument or "", None)
             if options:
                 nested.setdefault(choice.kind, {})[choice.name] = options
         return nested
 
     def to_toml(self) -> str:
         """Return the text of a recipe that reproduces these settings."""
-        for key, value in self.flat().items():
+        flat = self.flat()
+        for key, value in flat.items():
             refuse_undecodable(f"In {key},", str(value))
         versions: dict[str, dict[str, int]] = {}
         for choice in self.choices:
             versions.setdefault(choice.kind, {})[choice.name] = choice.cls.state_version
-        flat, defaults = self.flat(), flatten(type(self.config)().model_dump(mode="json"))
+        default_config = type(self.config)()
+        defaults = flatten(default_config.model_dump(mode="json"))
+        # A plugin's setting at its default is optional, so the recipe works without that plugin.
         optional = [
             key for key in registry().settings if key in flat and flat[key] == defaults[key]
         ]

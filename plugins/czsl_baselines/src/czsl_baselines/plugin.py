@@ -108,13 +108,24 @@ _PARTS = {
     },
 }
 
+_NEEDS = {
+    ("labels", "dfsp"): ("czsl_clip",),
+    ("labels", "plid"): ("czsl_clip",),
+    ("labels", "rapr"): ("czsl_clip",),
+    ("loss", "feasibility-margin"): ("czsl_words",),
+    ("filter", "compcos"): ("czsl_words",),
+}
+"""The parts that wrap a part of another package."""
+
 
 @hookimpl
 def czsl_register() -> list[Registration]:
-    parts = [
-        Registration(kind, name, f"czsl_baselines.{target}", summary)
-        for kind, named in _PARTS.items()
-        for name, (target, summary) in named.items()
-    ]
-    folders = sorted(path.parent for path in Path(__file__).parent.glob("*/__init__.py"))
-    return [*parts, *(each for folder in folders for each in register_files(folder))]
+    registrations = []
+    for kind, parts in _PARTS.items():
+        for name, (target, summary) in parts.items():
+            needs = _NEEDS.get((kind, name), ())
+            target = f"czsl_baselines.{target}"
+            registrations.append(Registration(kind, name, target, summary, needs=needs))
+    for method in sorted(Path(__file__).parent.glob("*/__init__.py")):
+        registrations += register_files(method.parent)
+    return registrations

@@ -16,7 +16,9 @@ _Locate = Callable[[str, Path], Path | None]
 
 def timm_folder(name: str, beside: Path = Path()) -> Path | None:
     """Return the folder that a name means. One of timm's own names never means a folder."""
-    if (path := local_model(name, beside)) is None or Path(name).name != name or name[0] == ".":
+    path = local_model(name, beside)
+    is_written_as_path = Path(name).name != name or name.startswith(".")
+    if path is None or is_written_as_path:
         return path
     import timm
 
@@ -29,8 +31,7 @@ def timm_folder(name: str, beside: Path = Path()) -> Path | None:
 @cache
 def _warn_of_folder(name: str) -> None:
     logging.getLogger(__name__).warning(
-        "timm:%s is timm's published model. For the folder of that name, write timm:./%s.",
-        *(name, name),
+        f"timm:{name} is timm's published model. For the folder of that name, write timm:./{name}."
     )
 
 
