@@ -1,4 +1,4 @@
-"""Terminal output: results on stdout, complete or with an error; logs and bars on stderr."""
+"""Terminal output. Results go to stdout, and logs and progress bars to stderr."""
 
 import io
 import json
@@ -27,11 +27,12 @@ class _Console(Console):
 
 # Markup and emoji codes are off: labels and file names are printed as they are.
 console = _Console(markup=False, emoji=False, highlight=False)
+"""A rich console on stdout, for tables."""
 _messages = _Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
 def is_main_process() -> bool:
-    """Return whether this process is the one that prints, of those that torchrun started."""
+    """Return whether this process should print. Under torchrun, only the one of rank 0 does."""
     return int(os.environ.get("WORLD_SIZE", "1")) == 1 or os.environ.get("RANK", "0") == "0"
 
 
@@ -47,9 +48,12 @@ def echo(text: str, nl: bool = True) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        if is_main_process():
-            _messages.print(prefix + self.format(record), soft_wrap=True)
+        if not is_main_process():
+            return
+        text = self.format(record)
+        if record.levelno == logging.WARNING:
+            text = f"Warning: {text}"
+        _messages.print(text, soft_wrap=True)
 
 
 @contextmanager
@@ -59,12 +63,14 @@ def logging_to_terminal(packages: Iterable[str]) -> Iterator[None]:
         for logger in map(logging.getLogger, packages):
             stack.callback(logger.setLevel, logger.level)
             stack.callback(setattr, logger, "propagate", logger.propagate)
-            stack.callback(logger.removeHandler, handler := _Handler())
+            handler = _Handler()
+            stack.callback(logger.removeHandler, handler)
             logger.setLevel(logging.INFO)
             logger.propagate = False  # A library may give the root logger a handler as it loads.
             logger.addHandler(handler)
         if _messages.is_terminal and is_main_process():
-            stack.callback(bar_display.reset, bar_display.set(_bar))
+            token = bar_display.set(_bar)
+            stack.callback(bar_display.reset, token)
         yield
 
 
@@ -100,9 +106,12 @@ def set_up_streams() -> None:
 
 
 class _Redirected(io.FileIO):
+    """Standard output as a file or a pipe. A failed write raises `UserError`."""
+
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
-        self._written, self._failed = 0, False
+        self._written = 0
+        self._failed = False
 
     def write(self, data: Any) -> int:
         if self._failed:  # The buffer tries again at exit.
@@ -110,7 +119,7 @@ class _Redirected(io.FileIO):
         try:
             count = super().write(data)
         except BrokenPipeError:
-            raise  # The reader has had enough, as `head` does.
+            raise  # The reader has closed the pipe, as `head` does.
         except OSError as error:
             self._failed = True
             state = "The file has been emptied" if self._emptied() else "It is cut short"

@@ -10,7 +10,7 @@ from czsl_core.plugins.registry import registry
 @click.argument("name", required=False)
 @json_flag
 def command(name: str | None, as_json: bool) -> None:
-    """List the recipes, or print one to copy and change."""
+    """List the recipes, or print the recipe NAME so that you can copy and change it."""
     if name is None:
         entries = registry().of_kind("recipe")
         if as_json:

@@ -11,13 +11,20 @@ from czsl_core.plugins.registry import registry
 
 logger = logging.getLogger(__name__)
 
+_NOT_IN_SWEEPS = [each for each in registry().flags().values() if not each.in_sweeps]
+
 
 @click.command("run")
 @run_flags
-@click.option("--out", type=PATH, metavar="DIR", help="The run's folder. Without it, under runs/.")
-@together(*(setting_option(each) for each in registry().flags().values() if not each.in_sweeps))
-@click.option("--resume", is_flag=True, help="Go on with the run in --out.")
-@click.option("--dry-run", is_flag=True, help="Print the resolved settings, and stop.")
+@together(*map(setting_option, _NOT_IN_SWEEPS))
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="The folder to store the run in. By default, a new one under runs/.",
+)
+@click.option("--resume", is_flag=True, help="Continue the interrupted run in --out.")
+@click.option("--dry-run", is_flag=True, help="Print every setting as a recipe, and do not train.")
 @json_flag
 def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Train a model, and score it on seen and unseen pairs."""
@@ -35,8 +42,11 @@ def command(out: Path | None, resume: bool, dry_run: bool, as_json: bool, **flag
     finished = api.run(out=out, resume=resume, **flags)
     if not is_main_process():
         return
-    if as_json or finished.metrics:  # A refit has none.
-        (print_json if as_json else show_metrics)(finished.metrics)
-    if not as_json and finished.settings.config.data.path is None:
-        echo("These metrics are of the built-in demo set.")
+    if as_json:
+        print_json(finished.metrics)
+    else:
+        if finished.metrics:  # A refit has none.
+            show_metrics(finished.metrics)
+        if finished.settings.config.data.path is None:
+            echo("These metrics are of the built-in demo set.")
     logger.info(f"The run is in {finished.path}")
