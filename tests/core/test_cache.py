@@ -138,5 +138,5 @@ def test_a_run_goes_on_without_a_cache_that_cannot_be_written(run, monkeypatch):
     expected = run("--set", "runtime.cache=false").stdout
     monkeypatch.setattr("czsl_core.features.store.write_bytes", full)
     done = run()
-    assert "Going without the cache" in done.stderr and "No space" in done.stderr
+    assert "Not using the cache" in done.stderr and "No space" in done.stderr
     assert done.stdout == expected

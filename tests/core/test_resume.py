@@ -141,7 +141,7 @@ def test_a_photo_passes_the_backbone_once_unless_it_or_its_entry_changes(tmp_pat
 def test_a_run_goes_without_a_cache_that_will_not_fit(tmp_path, monkeypatch, own_cache):
     monkeypatch.setattr("czsl_core.features.cache._SPARE_BYTES", 2**62)
     done = czsl("run", *small_flags(), "--epochs", 1, "--out", tmp_path / "run")
-    assert "Going without the cache" in done.stderr
+    assert "Not using the cache" in done.stderr
     assert not list(own_cache.glob("features/*/*/*"))
 
 

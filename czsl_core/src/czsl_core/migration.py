@@ -20,8 +20,8 @@ class StoredRules:
     """How a run's weights were trained to see a photo. No flag or recipe sets these."""
 
     map_version: int = 3
-    """Before 3, tokens that a part appends are taken for patches. In 1, all parts also read their
-    feature maps on the finest grid that any asks for."""
+    """How feature maps are read. In versions 1 and 2, tokens that a part appends are treated as
+    patches. In version 1, every part also gets the finest grid that any part asks for."""
     colour_profiles: bool = True
     """Whether a photo's colour profile is applied. Format 1 ignored it."""
 
@@ -69,7 +69,8 @@ def _without_retired(tables: Mapping[str, Any]) -> dict[str, Any]:
     # Before version 3, this value meant that no column was named, and not that none be used.
     if isinstance(data, dict) and data.get("version") in (1, 2):
         is_unset = data.get("group_column") in (None, NONE)
-        tables = merge(tables, {"data": {"group_column": "auto"}} if is_unset else {})
+        if is_unset:
+            tables = merge(tables, {"data": {"group_column": "auto"}})
     return without(tables, RETIRED_SETTINGS)
 
 
@@ -81,7 +82,11 @@ def retired_settings(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _outdated(flat: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: flat[key] for key, now in RETIRED_SETTINGS.items() if flat.get(key, now) != now}
+    return {
+        key: flat[key]
+        for key, current in RETIRED_SETTINGS.items()
+        if key in flat and flat[key] != current
+    }
 
 
 def _is_of_format_1_or_2(tables: Mapping[str, Any]) -> bool:
@@ -93,7 +98,8 @@ def _is_of_format_1_or_2(tables: Mapping[str, Any]) -> bool:
 def _settings(tables: Mapping[str, Any], run_format: int | None) -> dict[str, Any]:
     """Return the settings of format 1 or 2 as format 3 has them."""
     text = json.dumps(tables, default=str)
-    for name, package in _MOVED.items():  # A recipe has it where another package claims the name.
+    # A recipe has PACKAGE/NAME where another package registered the same name.
+    for name, package in _MOVED.items():
         text = text.replace(f'"czsl_core/{name}"', f'"{package}/{name}"')
     tables = json.loads(text)
     if any(map(tables["tuning"].get, _AUGMENTATIONS)):
@@ -152,28 +158,40 @@ def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
 
 
 def tensors(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Complete a file of tensors. Format 2 kept no labels of its held-out answers: they are -2."""
+    """Complete a file of tensors. Format 2 stored no labels of held-out answers, so they get -2."""
     if name != "calibration.safetensors" or "labels" in stored:
         return stored
-    zeros = stored["right"][:, :2].long() * 0
-    return {"labels": zeros - 2, "weights": zeros[:, 0] + 1.0, "columns": zeros[:, 0], **stored}
+    zeros = stored["right"][:, :2].long() * 0  # [N, 2]
+    lacking = {"labels": zeros - 2, "weights": zeros[:, 0] + 1.0, "columns": zeros[:, 0]}
+    return lacking | stored
 
 
 def weights(state: Mapping[str, Any], keys: Iterable[str]) -> Mapping[str, Any]:
     """Give each tuner among the parts' `keys` the tensors that an encoder stored under its name."""
-    for key in (key for key in keys if key.startswith("tuner/")):
-        if not any(name.startswith(f"{key}/") for name in state):
-            owned = rf"^encoder/[^/]+/(?={re.escape(key.removeprefix('tuner/'))}\.)"
-            state = {re.sub(owned, f"{key}/", name): each for name, each in state.items()}
+    for key in keys:
+        is_stored = any(name.startswith(f"{key}/") for name in state)
+        if key.startswith("tuner/") and not is_stored:
+            tuner = re.escape(key.removeprefix("tuner/"))
+            encoder_prefix = re.compile(rf"^encoder/[^/]+/(?={tuner}\.)")
+            state = {encoder_prefix.sub(f"{key}/", name): each for name, each in state.items()}
     return state
 
 
 def history(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Complete a history. Up to format 2, an epoch's validation metrics were all exact ones."""
-    return [e | {"val": {"exact": e["val"]} | e["val"]} if e["val"] else e for e in entries]
+    completed = []
+    for entry in entries:
+        metrics = entry["val"]
+        if metrics:
+            entry = entry | {"val": {"exact": metrics, **metrics}}
+        completed.append(entry)
+    return completed
 
 
 def adapter_name(name: str) -> str:
     """Return today's name for a LoRA tensor that format 1 stored under its module's name."""
     old = _FORMAT_1_ADAPTER.fullmatch(name)
-    return f"block{int(old[1]) + 1}.{_ROLES[old[2]]}.{old[3]}" if old else name
+    if not old:
+        return name
+    block, role, matrix = old.groups()
+    return f"block{int(block) + 1}.{_ROLES[role]}.{matrix}"

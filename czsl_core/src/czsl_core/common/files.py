@@ -24,12 +24,17 @@ def cache_folder() -> Path:
 
 
 def real_path(path: Path) -> Path:
-    """Return `path.resolve()`, which before Python 3.13 raises on a link to itself."""
+    """Return the absolute path with links resolved. Unlike `resolve`, it allows a loop of links."""
     return Path(os.path.realpath(path))
 
 
 def refuse_undecodable(what: str, text: str) -> None:
-    """Refuse a name whose bytes are not UTF-8, since TOML and safetensors cannot hold it."""
+    """Raise `UserError` for a name that is not UTF-8, since TOML and safetensors cannot hold it.
+
+    Args:
+        what: The start of the message, such as "The folder".
+        text: The name.
+    """
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -49,7 +54,7 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. What was saved before is whole."
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is intact."
         ) from error
     finally:
         with suppress(OSError):
@@ -57,15 +62,18 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file atomically, making its folder if necessary."""
     with atomic(path) as partial:
         partial.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write text atomically, as UTF-8."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    """Write a value atomically as JSON. NaN and infinity are refused."""
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 

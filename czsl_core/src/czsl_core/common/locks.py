@@ -27,7 +27,7 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def locked_folder(folder: Path) -> Iterator[None]:
-    """Make a folder and hold its `.lock`. Raise `UserError` if another process has that."""
+    """Make a folder and lock it. Raise `UserError` if another process has locked it."""
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)

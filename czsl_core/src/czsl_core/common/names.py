@@ -13,14 +13,14 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 def plain_name(label: str) -> str:
     """Normalise a label: `Faux.Leather`, `faux_leather` and ` Faux  leather` give `faux leather`.
 
-    Labels are tokenised and looked up in this form. A point between digits stays.
+    Labels are tokenised and looked up in this form. A dot between digits stays.
     """
     text = unicodedata.normalize("NFKC", label).lower()
     return " ".join(re.sub(r"_|(?<!\d)\.|\.(?!\d)", " ", text).split()) or text.strip()
 
 
 def label_key(label: str) -> str:
-    """Return the form in which labels are compared. Unlike in `plain_name`, `Weiß` is `WEISS`."""
+    """Return the form in which labels are compared: `plain_name`, with `Weiß` equal to `WEISS`."""
     return plain_name(label).casefold()
 
 
@@ -28,11 +28,10 @@ class LabelIds:
     """Finds a label's id from any spelling of it."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        # A run of format 1 may have two labels of one key.
-        self.ids = {
-            key(name): i for key in (label_key, plain_name) for i, name in enumerate(labels)
-        }
+        self.ids = {label_key(label): index for index, label in enumerate(labels)}
         """Each label's id, by its `plain_name` and by its `label_key`."""
+        # The plain name wins, since a run of format 1 may have two labels with the same key.
+        self.ids |= {plain_name(label): index for index, label in enumerate(labels)}
 
     def find(self, text: str) -> int | None:
         """Return the place in `labels` of the label that `text` spells, or None."""
@@ -45,15 +44,20 @@ def visible(text: str) -> str:
 
 
 def plain_file_name(name: str) -> str:
-    """Return a file name without its case, the composition of its accents, or underscores."""
+    """Normalise a file name for comparison: its case, its accents' encoding and its underscores."""
     return unicodedata.normalize("NFC", visible(name)).casefold().replace("_", " ")
 
 
 def printable(text: str, keep: str = "\n\t") -> str:
-    """Spell out control codes and undecodable bytes, but for those in `keep`."""
-    return _UNPRINTABLE.sub(lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], text)
+    """Replace control codes and undecodable bytes with escapes, except for those in `keep`."""
+
+    def escaped(match: re.Match[str]) -> str:
+        character = match[0]
+        return character if character in keep else ascii(character)[1:-1]
+
+    return _UNPRINTABLE.sub(escaped, text)
 
 
 def in_column(label: str, column: str) -> str:
-    """Return the name of a label that several columns have."""
+    """Return `label (column)`, the name of a label that occurs in several attribute columns."""
     return f"{label} ({column})"

@@ -17,7 +17,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     remove_abandoned(folder.parent)
     partial = partial_in(folder.parent)
     try:
-        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        is_empty = folder.is_dir() and not any(folder.iterdir())
+        if folder.exists() and not is_empty:
             raise UserError(
                 f"{folder} already exists, and is not overwritten. Choose another name."
             )

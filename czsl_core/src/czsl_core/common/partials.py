@@ -27,7 +27,8 @@ def partial_in(folder: Path) -> Path:
 def remove_abandoned(folder: Path) -> None:
     """Remove the temporary files and folders in `folder` whose writer is gone.
 
-    A process of another machine cannot be looked up, so it counts as gone after a day of silence.
+    A process on another machine cannot be looked up, so it counts as gone if it has written
+    nothing for a day.
     """
     try:
         names = os.listdir(folder)  # noqa: PTH208  A Path for each of a million files is slow.

@@ -1,4 +1,4 @@
-"""Recognising peft adapters, which are no model until they are merged into their base."""
+"""Recognising peft adapters, which must be merged into their base model before czsl loads them."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from czsl_core.common.errors import UserError
 
 
 def merging_advice(adapter: Path | str = "ADAPTER") -> str:
+    """Return sentences that tell the user how to merge an adapter into its base model."""
     return (
         "Merge it into its base model, with `merged = peft.PeftModel.from_pretrained(base, "
         f"{str(adapter)!r}).merge_and_unload()`. Then give the folder that "

@@ -8,7 +8,7 @@ from pathlib import Path
 from czsl_core.common.errors import UserError, listed
 
 _PLAIN_DATA = ("numpy.", "argparse.", "pathlib.", "datetime.", "types.SimpleNamespace")
-"""It is skipped, and none of it is imported or called."""
+"""Prefixes of the classes that are skipped. None of them is imported or called."""
 
 
 class _Skipped:
@@ -23,11 +23,16 @@ class _Skipped:
 
 @contextmanager
 def plain_data_skipped(file: Path) -> Iterator[None]:
-    """Load `file` in this block without its NumPy values, paths and the like. Refuse other code."""
+    """Let `torch.load(file, weights_only=True)` skip NumPy values, paths and similar plain data.
+
+    Raises:
+        UserError: The file holds other Python objects, which could run code as they load.
+    """
     from torch import serialization
 
-    is_zip = zipfile.is_zipfile(file)  # torch can list the classes only of its present format.
-    classes = serialization.get_unsafe_globals_in_checkpoint(file) if is_zip else []
+    classes = []
+    if zipfile.is_zipfile(file):  # torch cannot list the classes in its older format.
+        classes = serialization.get_unsafe_globals_in_checkpoint(file)
     others = sorted(name for name in classes if not name.startswith(_PLAIN_DATA))
     if others:
         raise UserError(

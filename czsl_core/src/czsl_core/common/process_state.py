@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -24,24 +24,22 @@ def seed_generators(seed: int, device: torch.device = CPU) -> None:
 @contextmanager
 def restored_generators(device: torch.device = CPU) -> Iterator[None]:
     """Put back, on leaving, every generator that `seed_generators` seeds."""
-    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    module = None if device.type == "cpu" else torch.get_device_module(device)
-    accelerator = module and module.get_rng_state(device)
-    try:
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        if device.type != "cpu":
+            module = torch.get_device_module(device)
+            stack.callback(module.set_rng_state, module.get_rng_state(device), device)
         yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
-        if module:
-            module.set_rng_state(accelerator, device)
 
 
 @contextmanager
 def deterministic() -> Iterator[None]:
     """Use torch's deterministic algorithms, without its slow filling of new memory."""
     memory: Any = torch.utils.deterministic
-    mode, fills = torch.get_deterministic_debug_mode(), memory.fill_uninitialized_memory
+    mode = torch.get_deterministic_debug_mode()
+    fills = memory.fill_uninitialized_memory
     torch.set_deterministic_debug_mode("warn")
     memory.fill_uninitialized_memory = False
     try:
@@ -55,8 +53,9 @@ def deterministic() -> Iterator[None]:
 def matmul_precision(level: str) -> Iterator[None]:
     """Multiply float32 matrices at `level`: "highest", or "high" for TF32."""
     backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    before, legacy = [each.fp32_precision for each in backends], "highest"
-    with suppress(RuntimeError):  # torch refuses to say, once the caller has set `fp32_precision`.
+    before = [backend.fp32_precision for backend in backends]
+    legacy = "highest"
+    with suppress(RuntimeError):  # torch raises if the caller has set `fp32_precision`.
         legacy = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision(level)
     try:
@@ -64,6 +63,6 @@ def matmul_precision(level: str) -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(legacy)
         for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = "none"  # Which follows the wider setting, as it may have done.
+            backend.fp32_precision = "none"  # Try inheriting the global setting first.
             if backend.fp32_precision != precision:
                 backend.fp32_precision = precision

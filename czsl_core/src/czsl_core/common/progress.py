@@ -21,18 +21,22 @@ def progress_bar(description: str, total: int, done: int = 0) -> ProgressBar:
     Args:
         description: What is being done, such as "Copying".
         total: The number of steps.
-        done: How many of them were made before.
+        done: How many steps are already done, as after a resume.
     """
-    if display := bar_display.get():
+    display = bar_display.get()
+    if display:
         return display(description, total, done)
-    first, started = done, time.monotonic()
+    done_at_start = done
+    started = time.monotonic()
     last_line = started
 
     def advance(steps: int) -> None:
         nonlocal done, last_line
-        done, now = done + steps, time.monotonic()
-        if now - last_line >= _LINE_SECONDS and first < done < total:
-            rate, last_line = (done - first) / (now - started), now
+        done += steps
+        now = time.monotonic()
+        if now - last_line >= _LINE_SECONDS and done_at_start < done < total:
+            last_line = now
+            rate = (done - done_at_start) / (now - started)
             left = timedelta(seconds=round((total - done) / rate))
             logger.info(f"{description}: {done:,} of {total:,}, {rate:,.2f} a second, {left} left")
 
@@ -43,7 +47,8 @@ def progress_bar(description: str, total: int, done: int = 0) -> ProgressBar:
 def restored_reporting() -> Iterator[None]:
     """Restore the warning filters and the root logger, which libraries change as they load."""
     root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level
+    handlers = list(root.handlers)
+    level = root.level
     try:
         with warnings.catch_warnings():
             yield

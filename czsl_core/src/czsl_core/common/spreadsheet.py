@@ -9,7 +9,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Return `header` and `rows` as CSV, with a ' before formula-like text, but not numbers."""
+    """Return `header` and `rows` as CSV. Each cell is passed through `without_formula`."""
     lines = []
     for row in (header, *rows):
         line = io.StringIO()

@@ -1,7 +1,7 @@
-"""Output files that the user names. One is replaced only if it is exactly as czsl left it.
+"""Output files that the user names. czsl replaces only a file that it wrote and nobody modified.
 
 Each write leaves a receipt in the cache: an empty file, named by the hash of the output's name and
-content. A lost receipt can only make czsl refuse.
+content. If a receipt is lost, czsl refuses to replace that file.
 """
 
 import hashlib
@@ -51,7 +51,7 @@ def atomic_target(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which then becomes the output file `path`.
 
     Raises:
-        UserError: Something is at `path` that is not exactly as this function left it.
+        UserError: `path` exists, and czsl did not write it or it has been modified since.
     """
     place = real_path(path)
     with atomic(place) as partial:
@@ -65,8 +65,10 @@ def atomic_target(path: Path) -> Iterator[Path]:
 
 def write_target(path: Path, content: str | bytes) -> None:
     """Write bytes, or text as UTF-8, through `atomic_target`."""
+    if isinstance(content, str):
+        content = content.encode()
     with atomic_target(path) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.write_bytes(content)
 
 
 def _is_unmodified(path: Path) -> bool:
@@ -77,7 +79,7 @@ def _is_unmodified(path: Path) -> bool:
 
 
 def _receipt(name: str, content: Path) -> Path:
-    """Return a file's receipt. It holds when the folder moves, and not for a renamed copy."""
+    """Return a file's receipt. It stays valid if the folder moves, but not after a rename."""
     with content.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(os.fsencode(f"/{name}"))

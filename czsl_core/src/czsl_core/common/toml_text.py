@@ -16,7 +16,7 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
         tomllib.TOMLDecodeError: It is not TOML.
         UserError: It is nested too deeply, or has an enormous number.
     """
-    too_deep = UserError(f"{source} is nested over {DEEPEST} levels deep, as no setting is.")
+    too_deep = UserError(f"{source} is nested over {DEEPEST} levels deep.")
     too_long = UserError(f"{source} has a number that is too long for any setting.")
     try:
         tables = tomllib.loads(text)
@@ -33,7 +33,8 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
             raise too_deep
         if isinstance(value, int) and value.bit_length() > _MOST_BITS:
             raise too_long
-        if isinstance(value, dict | list):
-            items = value.values() if isinstance(value, dict) else value
-            waiting += [(each, depth + 1) for each in items]
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, list):
+            waiting += [(each, depth + 1) for each in value]
     return tables

@@ -12,10 +12,10 @@ class Engine(ABC):
 
     kind: ClassVar[str] = "engine"
     precisions: ClassVar[tuple[str, ...]] = ("fp32",)
-    """The values of `runtime.precision` that it has."""
+    """The values of `runtime.precision` that it supports."""
 
     def wanted(self, precision: str, photos: int) -> bool:
-        """Return whether `runtime.engine=auto` should take this engine for so many photos."""
+        """Return whether `runtime.engine=auto` should use this engine for this many photos."""
         return False
 
     @abstractmethod
@@ -27,7 +27,8 @@ class Engine(ABC):
         Several threads call that function at once, so it should use one core.
 
         Args:
-            network: Maps uint8 pixels [B, H, W, 3] to a tuple of tensors [B, ...]. Leave it as is.
-            pixels: An example batch of drawn images.
+            network: Maps uint8 pixels [B, H, W, 3] to a tuple of tensors [B, ...]. Do not
+                modify it.
+            pixels: An example batch of synthetic images.
             precision: One of `precisions`.
         """

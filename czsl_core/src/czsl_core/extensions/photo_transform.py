@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class PhotoTransform(ABC):
-    """Changes training photos. A draw depends only on the seed, the epoch and the photo."""
+    """Random augmentation of training photos. It depends only on the seed, epoch and photo."""
 
     changes_originals: bool = False
     """Whether `on_original` is called. Then resized photos are not cached."""
@@ -20,7 +20,16 @@ class PhotoTransform(ABC):
 
     @abstractmethod
     def draw(self, indices: list[int], epoch: int, shape: tuple[int, int]) -> Tensor:
-        """Return, on the CPU, the changes [B, ...] to photos of this height and width."""
+        """Draw the random changes for a batch of resized photos.
+
+        Args:
+            indices: The photos' rows in the dataset.
+            epoch: The current epoch.
+            shape: The photos' height and width.
+
+        Returns:
+            The changes' parameters [B, ...] on the CPU, for `apply`.
+        """
 
     @abstractmethod
     def apply(self, pixels: Tensor, changes: Tensor) -> Tensor:

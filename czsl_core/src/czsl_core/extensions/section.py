@@ -21,9 +21,9 @@ class Section(ABC):
 
         Args:
             evidence: The finished run, as a `czsl_report.Evidence`.
-            page: A `czsl_report.Page`, which takes text, tables, plots and photos. Add nothing to
-                stay out of this report.
+            page: A `czsl_report.Page`, which takes text, tables, plots and photos. If you add
+                nothing to it, the section is left out of the report.
 
         Raises:
-            UserError: Something is lacking. The report lists the section as missing, and why.
+            UserError: The section cannot be written. The report lists it, with this message.
         """

@@ -12,7 +12,7 @@ class Tracker(ABC):
 
     kind: ClassVar[str] = "tracker"
     requires_module: ClassVar[str] = ""
-    """A library to look for before the run starts."""
+    """The module that it imports. A run is refused before it starts if that is not installed."""
 
     @abstractmethod
     def track(

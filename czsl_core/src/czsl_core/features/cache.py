@@ -19,7 +19,8 @@ from czsl_core.features.store import FeatureStore, store_folder
 
 logger = logging.getLogger(__name__)
 
-_SHARD_PHOTOS, _SHARD_BYTES = 2048, 2**27
+_SHARD_PHOTOS = 2048
+_SHARD_BYTES = 2**27
 _SPARE_BYTES = 2**29
 """The disk space that is left free for the run's own files."""
 
@@ -29,15 +30,17 @@ class FeatureCache:
 
     def __init__(self, frozen: FrozenPass, identity: str, probe: Mapping[str, Tensor]) -> None:
         """Open the cache of `identity`. `probe` has the current tensors of one fixed image."""
-        self.frozen, self.folder = frozen, store_folder(identity)
+        self.frozen = frozen
+        self.folder = store_folder(identity)
         runtime = frozen.runtime
         # TF32 and 16-bit kernels round differently on each card.
         is_exact = runtime.settings.precision == "fp32" and runtime.device.type != "cuda"
         tolerance = 1e-3 if is_exact else 3e-2
         self.stores: dict[str, FeatureStore] = {}
-        for key, each in probe.items():
-            folder = self.folder / (f"state{frozen.depth}" if key == "state" else key)
-            self.stores[key] = FeatureStore(folder, each[0], tolerance * each.is_floating_point())
+        for key, tensor in probe.items():
+            name = f"state{frozen.depth}" if key == "state" else key
+            allowed = tolerance if tensor.is_floating_point() else 0.0
+            self.stores[key] = FeatureStore(self.folder / name, tensor[0], allowed)
         self.has_failed = False
         """Whether a write has failed. Nothing more is then added."""
         self.row_bytes = sum(store.row_bytes for store in self.stores.values())
@@ -46,7 +49,7 @@ class FeatureCache:
 
     @classmethod
     def of_activations(cls, frozen: FrozenPass) -> Self:
-        """Open the cache of what the pass gives, in float16."""
+        """Open the cache of the pass's activations, in float16."""
         pixels = drawn_pixels(frozen.preprocessing)
         probe = frozen_activations(frozen.extractor, pixels, frozen.depth, frozen.runtime)
         return cls(frozen, cache_identity(frozen), probe.apply(Tensor.half).tensors)
@@ -61,7 +64,13 @@ class FeatureCache:
     def derived(
         cls, frozen: FrozenPass, key: str, compute: Callable[[Raw], Mapping[str, Tensor]]
     ) -> Self:
-        """Open a cache of what `compute` makes of the pass. `key` identifies that function."""
+        """Open a cache of tensors that are computed from the pass's input.
+
+        Args:
+            frozen: The pass through the backbone.
+            key: Text that identifies `compute`, as part of the cache's key.
+            compute: Maps a batch to named tensors [B, ...].
+        """
         probe = compute({"pixels": drawn_pixels(frozen.preprocessing)})
         return cls(frozen, f"{cache_identity(frozen)} {key}", probe)
 
@@ -77,7 +86,7 @@ class FeatureCache:
         return {key: store.read(digests) for key, store in self.stores.items()}
 
     def add(self, digests: Sequence[str], batches: Sequence[Mapping[str, Tensor]]) -> None:
-        """Store the tensors of `batches`, whose rows belong to `digests` in turn, or warn."""
+        """Store the batches' tensors, with one row for each of `digests`. A failed write warns."""
         for key, store in self.stores.items():
             new = [row for row, digest in enumerate(digests) if digest not in store]
             if not new or self.has_failed:
@@ -92,8 +101,9 @@ class FeatureCache:
 
     def obstacle(self, digests: Collection[str]) -> str | None:
         """Return why these photos cannot be added, or None if they can."""
-        stores = self.stores.values()
-        needed = sum(s.row_bytes for s in stores for digest in digests if digest not in s)
+        needed = 0
+        for store in self.stores.values():
+            needed += store.row_bytes * sum(digest not in store for digest in digests)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             (self.folder / "used").touch()
@@ -106,13 +116,18 @@ class FeatureCache:
 
     def describe(self, title: str) -> None:
         """Write what `czsl cache` shows of this folder."""
-        (height, width), runtime = self.frozen.preprocessing.shape, self.frozen.runtime
-        about = {"backbone": title, "image_size": width if width == height else f"{width}x{height}"}
-        arithmetic = {"precision": runtime.settings.precision, "device": runtime.device.type}
+        height, width = self.frozen.preprocessing.shape
+        runtime = self.frozen.runtime
+        about = {
+            "backbone": title,
+            "image_size": width if width == height else f"{width}x{height}",
+            "precision": runtime.settings.precision,
+            "device": runtime.device.type,
+        }
         with suppress(UserError):  # `add` warns of a cache that cannot be written.
-            write_json(self.folder / "about.json", about | arithmetic)
+            write_json(self.folder / "about.json", about)
 
     @staticmethod
     def warn_unused(reason: str) -> None:
-        """Tell the user why the work goes on without the cache."""
-        logger.warning(f"Going without the cache: {reason}. CZSL_CACHE can name another folder.")
+        """Tell the user why the work continues without the cache."""
+        logger.warning(f"Not using the cache: {reason}. CZSL_CACHE can name another folder.")

@@ -27,19 +27,21 @@ _STARTED = WeakKeyDictionary[nn.Module, dict[Any, Compiled | None]]()
 
 def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
     """Return the engine for this many photos, or None for torch."""
-    name, precision = runtime.settings.engine, runtime.settings.precision
-    if name == "auto" and runtime.device.type == "cpu":
-        engines = (entry.load()() for entry in list_parts("engine"))
-        # torch.compile is a choice of torch, for any precision that torch has.
-        if precision == "int8" or not runtime.settings.compile:
-            for each in engines:
-                if precision in each.precisions and each.wanted(precision, photos):
-                    return each
+    name = runtime.settings.engine
+    precision = runtime.settings.precision
+    # Asking for torch.compile is asking for torch, unless the precision is one that torch lacks.
+    prefers_torch = runtime.settings.compile and precision != "int8"
+    if name == "auto" and runtime.device.type == "cpu" and not prefers_torch:
+        for entry in list_parts("engine"):
+            candidate: Engine = entry.load()()
+            if precision in candidate.precisions and candidate.wanted(precision, photos):
+                return candidate
     if name in ("auto", "torch"):
         if precision == "int8":
             raise UserError("int8 needs the CPU, and an engine that has it, such as czsl_export's.")
         return None
-    engine: Engine = get_part("engine", registry().qualify_name("czsl_core", "engine", name))()
+    spec = registry().qualify_name("czsl_core", "engine", name)
+    engine: Engine = get_part("engine", spec)()
     if runtime.device.type != "cpu" or precision not in engine.precisions:
         raise UserError(
             f"The engine '{name}' runs on the CPU in {' or '.join(engine.precisions)}, and this "
@@ -51,13 +53,16 @@ def choose_engine(runtime: Runtime, photos: int) -> Engine | None:
 def compiled_pass(
     engine: Engine, extractor: FeatureExtractor, depth: int, runtime: Runtime
 ) -> Compiled | None:
-    """Compile the pass to a frozen depth, once for each extractor. None leaves it to torch.
+    """Compile the backbone up to a frozen depth, once for each extractor.
 
     Args:
-        engine: What compiles it.
+        engine: The engine that compiles it.
         extractor: The backbone.
-        depth: The depth of the activations to give.
-        runtime: Has the precision.
+        depth: The depth of the activations to return.
+        runtime: The run's device and precision.
+
+    Returns:
+        The compiled function, or None if the engine failed and torch should run the backbone.
     """
     started = _STARTED.setdefault(extractor, {})
     key = type(engine), depth
@@ -77,7 +82,7 @@ def _compile(
     try:
         run = engine.compile(_FrozenNetwork(extractor, depth).eval(), pixels, settings.precision)
         pairs = zip(run(pixels), expected.values(), strict=True)
-        same = [(ours[:1] - its).norm() <= 1e-3 * its.norm() for ours, its in pairs]
+        same = [(found[:1] - wanted).norm() <= 1e-3 * wanted.norm() for found, wanted in pairs]
         if settings.precision == "fp32" and not all(same):
             raise ValueError("its features differ from torch's")
     except Exception as error:  # Exporters raise many kinds.
@@ -89,7 +94,10 @@ def _compile(
     keys = list(expected)
 
     def in_full_batches(photos: Tensor) -> dict[str, Tensor]:
-        outputs = [run(each[torch.arange(_BATCH) % len(each)]) for each in photos.split(_BATCH)]
+        outputs = []
+        for batch in photos.split(_BATCH):
+            padded = batch[torch.arange(_BATCH) % len(batch)]
+            outputs.append(run(padded))
         joined = (torch.cat(pieces)[: len(photos)] for pieces in zip(*outputs, strict=True))
         return dict(zip(keys, joined, strict=True))
 
@@ -101,10 +109,11 @@ class _FrozenNetwork(nn.Module):
 
     def __init__(self, extractor: FeatureExtractor, depth: int) -> None:
         super().__init__()
-        self.depth, self.extractor = depth, extractor
+        self.depth = depth
+        self.extractor = extractor
 
     def train(self, mode: bool = True) -> "_FrozenNetwork":
-        self.training = mode  # Frozen layers are in eval mode always, and the rest is the run's.
+        self.training = mode  # The extractor is shared with the run, so its mode is left alone.
         return self
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:

@@ -42,8 +42,17 @@ def feature_source(
 ) -> FeatureSource:
     """Return a source of the photos' activations at a frozen `depth`, cached where possible.
 
-    The cache is used if it is on and the photos `ids` fit on the disk. It holds their activations
-    or, where those change from epoch to epoch, their resized pixels. `name` is the backbone's.
+    The cache is used if it is on and the photos fit on the disk. It holds their activations or,
+    where those change from epoch to epoch, their resized pixels.
+
+    Args:
+        dataset: The photos.
+        ids: [N] the rows of `dataset` that will be read.
+        extractor: The backbone.
+        depth: The depth up to which the backbone is frozen.
+        runtime: The run's device and precision.
+        name: The backbone's name, which `czsl cache` shows.
+        augment: Random changes to the photos, if they are for training.
     """
     files = PhotoSource(dataset, extractor, depth, runtime, augment)
     if not runtime.settings.cache or (augment and augment.changes_originals):
@@ -56,9 +65,11 @@ def feature_source(
     features = cache_activations(files, ids, name)
     if features is None:
         return files.started()
-    cached, total = CachedSource(files, features.stores), len(ids) * features.row_bytes
-    if runtime.device.type == "cuda" and total < torch.cuda.mem_get_info(runtime.device)[0] / 4:
-        cached.hold(ids)
+    cached = CachedSource(files, features.stores)
+    if runtime.device.type == "cuda":
+        free_bytes, _ = torch.cuda.mem_get_info(runtime.device)
+        if len(ids) * features.row_bytes < free_bytes / 4:
+            cached.hold(ids)
     return cached
 
 
@@ -72,10 +83,12 @@ def cache_activations(files: PhotoSource, ids: Tensor, name: str) -> FeatureCach
 
 def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, add: Adder, title: str) -> bool:
     """Add to the cache the photos `ids` that it lacks. Return False if it cannot take them."""
-    runtime, digests = files.runtime, {files.dataset.digests[index] for index in ids.tolist()}
+    runtime = files.runtime
+    digests = {files.dataset.digests[index] for index in ids.tolist()}
     missing = cache.missing(digests)
     obstacle = cache.obstacle(missing) if missing else None
-    if obstacles := [each for each in runtime.gather([obstacle]) if each]:
+    obstacles = [each for each in runtime.gather([obstacle]) if each]
+    if obstacles:
         cache.warn_unused(obstacles[0])
         return False
     if missing:
@@ -83,7 +96,7 @@ def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, add: Adder, ti
     if runtime.processes > 1:
         add(files, cache, ids[runtime.rank :: runtime.processes])
         runtime.wait()
-    if missing:  # With many processes, this is what other machines' disks hold and ours does not.
+    if missing:  # With several processes, this adds what went to other machines' disks.
         with _fill_lock(cache.folder, digests):
             add(files, cache, ids)
     return not any(runtime.gather([cache.has_failed]))
@@ -92,7 +105,8 @@ def _filled(files: PhotoSource, cache: FeatureCache, ids: Tensor, add: Adder, ti
 @contextmanager
 def _fill_lock(folder: Path, digests: set[str]) -> Iterator[None]:
     """Wait for any other run that is caching the same photos. This only avoids duplicate work."""
-    path = folder / f"{hashlib.sha256(''.join(sorted(digests)).encode()).hexdigest()[:16]}.lock"
+    key = hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()[:16]
+    path = folder / f"{key}.lock"
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path, wait=False))
@@ -114,14 +128,14 @@ def _add_resized(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> None:
 
 def _add_activations(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> None:
     lacking = _lacking(files, cache, ids)
-    for start in cached_starts(cache) if lacking else ():
+    if not lacking:
+        return
+    for start in cached_starts(cache):
         with suppress(OSError):  # The cache has been cleared meanwhile.
             _add_from_state(files, cache, lacking, start)
         lacking = _lacking(files, cache, ids)
         if not lacking:
-            break
-    if not lacking:
-        return
+            return
     logger.info(f"Passing {len(lacking):,} photos through the backbone, once.")
     batches = _batches(files, lacking)
 
@@ -140,7 +154,7 @@ def _add_from_state(
     held = {digest: index for digest, index in lacking.items() if digest not in absent}
     if not held:
         return
-    logger.info(f"Going on from the cached state at depth {start.depth} for {len(held):,} photos.")
+    logger.info(f"Reusing the cached state at depth {start.depth} for {len(held):,} photos.")
     batches = _batches(files, held)
 
     def read(batch: Tensor) -> Raw:
@@ -159,7 +173,7 @@ def _store(
     made: Generator[Mapping[str, Tensor], None, None],
     title: str,
 ) -> None:
-    """Add what is `made` of each batch to the cache, a shard at a time, without any padding."""
+    """Add each batch's tensors from `made` to the cache, a shard at a time, without padding."""
     digests: list[str] = []
     shard: list[Raw] = []
     with closing(made), progress_bar(title, sum(map(len, batches))) as advance:
@@ -169,7 +183,8 @@ def _store(
             digests += [files.dataset.digests[index] for index in batch.tolist()]
             if len(digests) >= cache.shard_photos or batch is batches[-1]:
                 cache.add(digests, shard)
-                digests, shard = [], []
+                digests = []
+                shard = []
             if cache.has_failed:
                 return
             advance(len(batch))
@@ -189,7 +204,9 @@ def _batch_size(files: PhotoSource) -> int:
 
 
 def _batches(files: PhotoSource, photos: Mapping[str, int]) -> Sequence[Tensor]:
-    return torch.tensor(list(photos.values())).split(_batch_size(files)) if photos else ()
+    if not photos:
+        return ()
+    return torch.tensor(list(photos.values())).split(_batch_size(files))
 
 
 def _padded(files: PhotoSource, rows: Tensor) -> Tensor:

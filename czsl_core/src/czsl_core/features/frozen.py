@@ -23,15 +23,21 @@ Raw = dict[str, Tensor]
 def frozen_activations(
     extractor: FeatureExtractor, inputs: Tensor | Activations, depth: int, runtime: Runtime
 ) -> Activations:
-    """Take uint8 pixels [B, H, W, 3], or activations, to `depth`, rounded as in the cache."""
+    """Run the backbone up to a frozen depth, and round the activations as the cache does.
+
+    Args:
+        extractor: The backbone.
+        inputs: uint8 pixels [B, H, W, 3], or activations at a lower depth.
+        depth: The depth of the activations to return.
+        runtime: The run's device and precision.
+    """
     if isinstance(inputs, Tensor):
         inputs = extractor.normalised(runtime.move(inputs))
     if depth == PIXELS:
         return inputs
     with runtime.autocast():
-        return extractor.advance(inputs, depth).apply(
-            lambda each: as_stored(each).float().contiguous()
-        )
+        activations = extractor.advance(inputs, depth)
+        return activations.apply(lambda each: as_stored(each).float().contiguous())
 
 
 class FrozenPass:
@@ -43,13 +49,16 @@ class FrozenPass:
     def __init__(
         self, extractor: FeatureExtractor, depth: int, runtime: Runtime, engine: Engine | None
     ) -> None:
-        self.extractor, self.depth, self.runtime = extractor, depth, runtime
+        self.extractor = extractor
+        self.depth = depth
+        self.runtime = runtime
         self.preprocessing = extractor.backbone.preprocessing
         self.engine = None if depth == PIXELS else engine
         self._compiled: Callable[[Tensor], Raw] | None = None
 
     @property
     def workers(self) -> int:
+        """How many threads should call `begin`."""
         if self._compiled is None:
             return self.runtime.workers
         return self.runtime.settings.workers or torch.get_num_threads()
@@ -70,7 +79,7 @@ class FrozenPass:
         return {key: as_stored(each) for key, each in self._compiled(pixels).items()}
 
     def finish(self, raw: Raw) -> Activations:
-        """Return the activations of what `begin` gave, on the device."""
+        """Turn the result of `begin` into activations on the device."""
         if "pixels" in raw:
             return frozen_activations(self.extractor, raw["pixels"], self.depth, self.runtime)
         return Activations(self.depth, {k: self.runtime.move(t).float() for k, t in raw.items()})

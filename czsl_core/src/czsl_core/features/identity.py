@@ -16,9 +16,10 @@ from czsl_core.parts.backbone import Backbone
 
 def cache_identity(frozen: FrozenPass) -> str:
     """Return the cache key's text: weights, settings, code, decoder, precision, device, engine."""
-    extractor, runtime = frozen.extractor, frozen.runtime
-    arithmetic = f"{runtime.settings.precision} {runtime.device.type}"
-    arithmetic += f" {_code_digest(type(frozen.engine))}" if frozen.engine else ""
+    extractor = frozen.extractor
+    arithmetic = f"{frozen.runtime.settings.precision} {frozen.runtime.device.type}"
+    if frozen.engine:
+        arithmetic += f" {_code_digest(type(frozen.engine))}"
     code = _code_digest(type(extractor.backbone))
     return f"{extractor.identity} {code} {PIL.__version__} {arithmetic}"
 
@@ -32,7 +33,9 @@ def pixel_identity(extractor: FeatureExtractor) -> str:
 def _code_digest(owner: type) -> str:
     """Hash the files that define the class and its bases or, in a notebook, their methods."""
     digest = hashlib.sha256()
-    for cls in (each for each in owner.__mro__ if each not in (*Backbone.__mro__, Engine)):
+    for cls in owner.__mro__:
+        if cls in (*Backbone.__mro__, Engine):
+            continue
         try:
             digest.update(Path(inspect.getfile(cls)).read_bytes())
         except (OSError, TypeError):

@@ -14,10 +14,15 @@ from czsl_core.parts.backbone import Preprocessing
 
 def preprocess(photo: Image.Image, preprocessing: Preprocessing) -> NDArray[np.uint8]:
     """Resize and crop a photo to [height, width, 3]."""
-    (height, width), how = preprocessing.shape, preprocessing
-    return np.asarray(
-        fitted(photo, (width, height), how.resize, how.crop_fraction, how.interpolation)
+    height, width = preprocessing.shape
+    resized = fitted(
+        photo,
+        (width, height),
+        preprocessing.resize,
+        preprocessing.crop_fraction,
+        preprocessing.interpolation,
     )
+    return np.asarray(resized)
 
 
 def drawn_pixels(preprocessing: Preprocessing, count: int = 1) -> Tensor:

@@ -10,9 +10,10 @@ R = TypeVar("R")
 
 
 def prefetch(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
-    """Yield `map(function, items)`, computed ahead on `workers` threads, or on none for 0.
+    """Yield `map(function, items)`, computed ahead on `workers` threads.
 
-    Unlike `Executor.map`, it holds few results at a time.
+    With 0 workers, the calling thread computes each result. Unlike `Executor.map`, this holds only
+    a few results at a time.
     """
     if not workers:
         yield from map(function, items)

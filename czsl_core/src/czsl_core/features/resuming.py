@@ -1,4 +1,4 @@
-"""Going on from a state that another run has cached, in place of the pixels."""
+"""Starting the backbone from a state that another run has cached, in place of the pixels."""
 
 from collections.abc import Iterator
 
@@ -14,8 +14,10 @@ class CachedStart:
     """The cache at a lower depth: the state there, and all that the run reads below it."""
 
     def __init__(self, frozen: FrozenPass, depth: int) -> None:
-        self.frozen, self.depth = frozen, depth
-        extractor, runtime = frozen.extractor, frozen.runtime
+        self.frozen = frozen
+        self.depth = depth
+        extractor = frozen.extractor
+        runtime = frozen.runtime
         self.cache = FeatureCache.of_activations(
             FrozenPass(extractor, depth, runtime, frozen.engine)
         )
@@ -24,7 +26,7 @@ class CachedStart:
             self._state_dtype = extractor.advance(pixels, depth).state.dtype
 
     def finish(self, raw: Raw) -> Activations:
-        """Take what the cache holds to the pass's depth, in the types of an unbroken pass."""
+        """Run a cached batch up to the pass's depth, in the dtypes that a whole pass would use."""
         frozen = self.frozen
         inputs = Activations(self.depth, raw).apply(frozen.runtime.move).apply(torch.Tensor.float)
         inputs = inputs.with_state(inputs.state.to(self._state_dtype))

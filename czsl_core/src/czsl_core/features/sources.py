@@ -22,9 +22,11 @@ from czsl_core.runtime.runtime import Runtime
 
 
 class FeatureSource(ABC):
+    """Gives photos' activations in two steps: `read` on any thread, and then `ready`."""
+
     runtime: Runtime
     workers: int
-    """How many threads are worth giving to `read`."""
+    """How many threads should call `read`."""
 
     @abstractmethod
     def read(self, ids: Tensor, epoch: int = 0) -> Raw:
@@ -35,6 +37,7 @@ class FeatureSource(ABC):
         """Turn the result of `read` into float32 activations on the device."""
 
     def batches(self, batches: Iterable[Tensor]) -> Iterator[Activations]:
+        """Yield the activations of each batch of photo ids, reading ahead."""
         return map(self.ready, prefetch(self.read, batches, self.workers))
 
 
@@ -49,8 +52,12 @@ class PhotoSource(FeatureSource):
         runtime: Runtime,
         augment: PhotoTransform | None = None,
     ) -> None:
-        self.dataset, self.extractor, self.depth, self.augment = dataset, extractor, depth, augment
-        self.runtime, self.workers = runtime, runtime.workers
+        self.dataset = dataset
+        self.extractor = extractor
+        self.depth = depth
+        self.augment = augment
+        self.runtime = runtime
+        self.workers = runtime.workers
         engine = choose_engine(runtime, len(dataset.images))
         self.frozen = FrozenPass(extractor, depth, runtime, engine)
         self.resized: FeatureStore | None = None
@@ -86,8 +93,9 @@ class PhotoSource(FeatureSource):
 
     def ready(self, raw: Raw) -> Activations:
         if self.augment and "changes" in raw:
-            moved = (self.runtime.move(raw[key]) for key in ("pixels", "changes"))
-            raw = {"pixels": self.augment.apply(*moved)}
+            pixels = self.runtime.move(raw["pixels"])
+            changes = self.runtime.move(raw["changes"])
+            raw = {"pixels": self.augment.apply(pixels, changes)}
         return self.frozen.finish(raw)
 
 
@@ -95,8 +103,11 @@ class CachedSource(FeatureSource):
     """A source that reads the cache. On CUDA, activations stay on the device if they fit."""
 
     def __init__(self, files: PhotoSource, stores: Mapping[str, FeatureStore]) -> None:
-        self.files, self.stores = files, stores
-        self.digests, self.depth, self.runtime = files.dataset.digests, files.depth, files.runtime
+        self.files = files
+        self.stores = stores
+        self.digests = files.dataset.digests
+        self.depth = files.depth
+        self.runtime = files.runtime
         # On a CPU the copy is short, and a thread would only take a core from training.
         self.workers = 0 if self.runtime.device.type == "cpu" else 2
         self._held: Raw = {}

@@ -24,10 +24,12 @@ logger = logging.getLogger(__name__)
 
 _VERSION = 3
 """The cache's version. Raise it when the same photo and backbone would give other activations."""
-_DIGEST_BYTES, _HEADER_LIMIT = 16, 4096
+_DIGEST_BYTES = 16
+_HEADER_LIMIT = 4096
 
 
 def store_folder(identity: str) -> Path:
+    """Return the cache's folder for the text of a cache key."""
     key = hashlib.sha256(f"{_VERSION} {identity}".encode()).hexdigest()[:24]
     return cache_folder() / "features" / key
 
@@ -45,7 +47,9 @@ class FeatureStore:
 
         `tolerance` is the relative distance from `probe` that is allowed for rounding.
         """
-        self.folder, self.shape, self._tolerance = folder, tuple(probe.shape), tolerance
+        self.folder = folder
+        self.shape = tuple(probe.shape)
+        self._tolerance = tolerance
         self._probe = probe.cpu().contiguous().numpy()
         self.row_bytes = self._probe.nbytes
         self._rows: dict[str, tuple[Path, int]] = {}
@@ -63,6 +67,7 @@ class FeatureStore:
                 missing -= self._open(path, missing)
 
     def add(self, digests: Sequence[str], values: Tensor) -> None:
+        """Write one shard with the photos' rows, `values` [N, *shape]."""
         keys = np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(len(digests), -1)
         shard = save({"digests": keys, "probe": self._probe, "values": values.contiguous().numpy()})
         path = self.folder / f"{xxhash.xxh3_128_hexdigest(shard)}.safetensors"
@@ -95,9 +100,7 @@ class FeatureStore:
             if hashlib.file_digest(file, xxhash.xxh3_128).hexdigest() == path.stem:
                 self._rows = rows | self._rows
                 return set(rows)
-        logger.warning(
-            f"A file in the cache is damaged, so its photos are worked out again: {path}"
-        )
+        logger.warning(f"A file in the cache is damaged, so its photos are computed again: {path}")
         path.unlink()
         return set()
 

@@ -5,7 +5,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _LARGEST_ON_HEAP = 2**25
 """The highest mmap threshold that glibc allows. Its own rises to this as blocks are freed."""
 _NEVER = -1

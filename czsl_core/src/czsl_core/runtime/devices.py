@@ -17,6 +17,7 @@ _WHERE = "as https://pytorch.org/get-started/locally describes"
 
 
 def choose_device(settings: RuntimeSettings) -> torch.device:
+    """Return the device that the settings ask for, or raise `UserError` if it cannot be used."""
     name = settings.device
     cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
@@ -25,13 +26,15 @@ def choose_device(settings: RuntimeSettings) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= cards:
         advice = "" if cards else _idle_gpu()
         raise UserError(
-            f"The device '{name}' is not there: torch finds {cards} CUDA devices. "
+            f"The device '{name}' is not available: torch finds {cards} CUDA devices. "
             f"{advice or 'Use --device cpu.'}"
         )
     if device.type == "mps" and not torch.backends.mps.is_available():
-        raise UserError("The device 'mps' is not there: it needs a Mac. Use --device cpu.")
-    if device.type == "cuda" and (advice := _missing_kernels(device.index or 0)):
-        raise UserError(f"Cannot use the device '{name}'. {advice} Or use --device cpu.")
+        raise UserError("The device 'mps' is not available: it needs a Mac. Use --device cpu.")
+    if device.type == "cuda":
+        advice = _missing_kernels(device.index or 0)
+        if advice:
+            raise UserError(f"Cannot use the device '{name}'. {advice} Or use --device cpu.")
     return device
 
 

@@ -20,22 +20,23 @@ def choose_precision(wanted: str, device: torch.device, is_explicit: bool = True
         wanted: The value of `runtime.precision`.
         device: Where the work is done.
         is_explicit: Whether the user asked for it in this command. If it came from a recipe or a
-            stored run, and the device lacks it, the device's own is taken.
+            stored run, and the device lacks it, the device's fastest is used instead.
     """
     if wanted == "auto":
         return fastest_precision(device)
     if _is_native(wanted, device):
         return wanted
-    own = fastest_precision(device)
+    fastest = fastest_precision(device)
     if not is_explicit:
-        logger.info(f"Using {own}, since this {device.type} device has no {wanted}.")
-        return own
+        logger.info(f"Using {fastest}, since this {device.type} device has no {wanted}.")
+        return fastest
     if wanted == "int8":
         raise UserError("int8 is for a CPU. Add --device cpu, or use --precision bf16 or fp16.")
     if wanted == "fp16":
         raise UserError("fp16 needs a GPU. On a CPU, use --precision bf16 or fp32.")
     logger.warning(
-        f"This {device.type} device only emulates bf16, which can be many times slower than {own}."
+        f"This {device.type} device only emulates bf16, which can be many times slower than "
+        f"{fastest}."
     )
     return wanted
 

@@ -30,7 +30,9 @@ outlast the ten minutes that NCCL allows by default."""
 
 def cores() -> int:
     """Return how many cores this process may use, which a scheduler may have limited."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _local_processes() -> int:
@@ -44,10 +46,19 @@ def _leave_group() -> None:
 
 
 class Runtime:
+    """The device and the precision that a run works in, and its group of processes."""
+
     def __init__(self, settings: RuntimeSettings, is_explicit: bool = True) -> None:
-        """Choose the device. A precision that it lacks gives way, unless that `is_explicit`."""
+        """Choose the device and the precision.
+
+        Args:
+            settings: The run's `runtime` settings.
+            is_explicit: Whether the user asked for the precision in this command. If not, and the
+                device lacks it, the device's fastest is used instead.
+        """
         self.device = choose_device(settings)
-        self.rank, self.processes = 0, 1
+        self.rank = 0
+        self.processes = 1
         # Not an Accelerator, whose precision is fixed once per process, and may be the caller's.
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from accelerate import PartialState
@@ -56,19 +67,22 @@ class Runtime:
             self._group = PartialState(cpu=self.device.type == "cpu", timeout=_PATIENCE)
             if not joined:
                 atexit.register(_leave_group)
-            self.rank, self.processes = self._group.process_index, self._group.num_processes
+            self.rank = self._group.process_index
+            self.processes = self._group.num_processes
             if self.device.type == "cuda":
                 self.device = self._group.device
         wanted = settings.precision
         if wanted == "auto" and settings.engine not in ("auto", "torch"):
-            wanted = "fp32"  # Which every engine has.
+            wanted = "fp32"  # Every engine supports it.
         precision = self.from_main(choose_precision(wanted, self.device, is_explicit))
         self.settings = settings.model_copy(update={"precision": precision})
-        self.workers = settings.workers or min(max(cores() // _local_processes(), 1), 32)
+        own_cores = max(cores() // _local_processes(), 1)
+        self.workers = settings.workers or min(own_cores, 32)
         self._copies = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 
     @classmethod
     def of_run(cls, settings: Settings) -> Self:
+        """Return the runtime for a run's settings."""
         return cls(settings.config.runtime, "runtime.precision" in settings.explicit)
 
     def applied_to(self, settings: Settings) -> Settings:
@@ -78,10 +92,13 @@ class Runtime:
 
     @property
     def is_main(self) -> bool:
+        """Whether this is the first, or the only, process of the run."""
         return self.rank == 0
 
     def autocast(self) -> AbstractContextManager[Any]:
-        if (dtype := _DTYPES.get(self.settings.precision)) is None:
+        """Return a context in which torch computes in the run's precision."""
+        dtype = _DTYPES.get(self.settings.precision)
+        if dtype is None:
             return torch.autocast(self.device.type, enabled=False)
         return torch.autocast(self.device.type, dtype)
 
@@ -94,6 +111,7 @@ class Runtime:
         return gather_object(items)
 
     def from_main(self, item: T) -> T:
+        """Return the main process's `item` in every process."""
         if self.processes == 1:
             return item
         from accelerate.utils import broadcast_object_list
@@ -101,6 +119,7 @@ class Runtime:
         return broadcast_object_list([item])[0]
 
     def wait(self) -> None:
+        """Wait until every process has come this far."""
         if self.processes > 1:
             self._group.wait_for_everyone()
 
@@ -128,9 +147,10 @@ class Runtime:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Run a block deterministically on a CPU, with TF32 on CUDA, and advise if out of memory.
+        """Set up torch for a run's work: deterministic on a CPU, and with TF32 on CUDA.
 
-        The caller's generators, precision flags, warning filters and root logger are put back.
+        Running out of memory raises a `UserError` with advice. Afterwards, the caller's random
+        generators, precision flags, warning filters and root logger are restored.
         """
         try:
             with (
@@ -156,7 +176,7 @@ class Runtime:
         if self.settings.precision == "fp32" and fastest != "fp32":
             flags.append(f"--precision {fastest}")
         return (
-            f"Out of memory on {self.device}. These help, and --resume takes them: "
+            f"Out of memory on {self.device}. These help, and can be added to --resume: "
             f"{', '.join(flags)}. A new run can also have a smaller --image-size or "
             "train.batch_size, or fewer tuning.blocks."
         )
