@@ -1,6 +1,7 @@
 """Compositional soft prompts: each attribute and object is one learnable token."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,13 @@ class SoftPrompt(Prompts):
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
         tower = self.tower
-        attributes, objects = (
-            torch.stack([wording.vectors_of(tower, ids).mean(0) for ids in tokens])
-            for names in (context.attributes, context.objects)
-            for tokens in [wording.tokenize(tower, names)]
-        )
+
+        def mean_token_vectors(names: Sequence[str]) -> Tensor:
+            tokens = wording.tokenize(tower, names)
+            return torch.stack([wording.vectors_of(tower, ids).mean(0) for ids in tokens])
+
+        attributes = mean_token_vectors(context.attributes)
+        objects = mean_token_vectors(context.objects)
         self.words = WordTable(WordVectors(attributes=attributes, objects=objects), trainable=True)
         self.dropout = nn.Dropout(options.dropout)
 

@@ -63,12 +63,14 @@ class Evidence:
         self.objects = tuple(map(printable, dataset.objects))
         self.labels = torch.from_numpy(dataset.labels)
         """[photos, 2] the attribute and object ids of the photos of all splits."""
-        self.column = column or next(iter(dataset.columns), None)
+        vocabulary = dataset.vocabulary
+        index = vocabulary.columns.index(column) if column else 0
+        self.column = vocabulary.columns[index] if len(vocabulary.columns) > 1 else None
         """With several attribute columns, the one that `ids`, `train_ids` and `outcome` are of."""
-        in_column = [self.column in (None, title) for title, _ in dataset.attribute_cells]
-        self.attribute_ids = torch.tensor(in_column).nonzero()[:, 0]
+        self.attribute_ids = torch.from_numpy(vocabulary.attribute_ids(index))
         """[a] the ids of that column's attributes."""
-        own, ids = torch.tensor(in_column)[self.labels[:, 0]], torch.from_numpy(dataset.ids(split))
+        own = torch.isin(self.labels[:, 0], self.attribute_ids)
+        ids = torch.from_numpy(dataset.ids(split))
         self.ids = ids[own[ids]]
         """[N] the ids of the photos of `split`."""
         self.train_ids = (own & torch.from_numpy(dataset.splits == 0)).nonzero()[:, 0]

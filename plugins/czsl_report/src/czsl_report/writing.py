@@ -144,11 +144,12 @@ def _draft(entry: Entry, evidence: Evidence) -> _Draft:
     try:
         section = entry.load()()
         draft.title, draft.order = section.title or entry.name, int(section.order)
-        columns = map(evidence.of_column, evidence.dataset.columns * section.per_column)
-        for each in [column for column in columns if len(column.ids)] or [evidence]:
-            if each is not evidence:
-                page.heading(printable(each.column or ""))
-            section.write(each, page)
+        columns = _columns_with_photos(evidence) if section.per_column else {}
+        for title, column in columns.items():
+            page.heading(printable(title))
+            section.write(column, page)
+        if not columns:
+            section.write(evidence, page)
         draft.blocks = render(page)
     except BadPhoto as error:
         draft.problem = f"{error} {_MOVED}"
@@ -159,6 +160,15 @@ def _draft(entry: Entry, evidence: Evidence) -> _Draft:
             f"{entry.package} failed with {type(error).__name__}: {utils.first_line(error)}"
         )
     return draft
+
+
+def _columns_with_photos(evidence: Evidence) -> dict[str, Evidence]:
+    """Return the evidence of each attribute column by its title, if there are several columns."""
+    titles = evidence.dataset.vocabulary.columns
+    if len(titles) == 1:
+        return {}
+    columns = {title: evidence.of_column(title) for title in titles}
+    return {title: column for title, column in columns.items() if len(column.ids)}
 
 
 def _html(**values: Any) -> str:

@@ -1,6 +1,6 @@
 """Pieces of scorers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -36,8 +36,14 @@ def product_score(
 ) -> Tensor:
     """Return Σ over pair paths of w·P(a, o), plus w_a·P(a) · w_o·P(o), as scores [B, C].
 
-    P is `rescale(path, similarities)`: by default a pair's logit, and a primitive's probability.
     A path with no score weight is left out.
+
+    Args:
+        scorer: Compares the photos with the labels on each path.
+        images: The embeddings of B photos.
+        candidates: The C pairs to score.
+        rescale: P, which takes a path's name and its similarities. By default, it gives a pair's
+            logit, and a primitive's probability.
     """
     paths = scorer.context.paths
 
@@ -45,14 +51,20 @@ def product_score(
         logits = similarities / paths[path].temperature
         return logits if path in PAIR_PATHS else logits.softmax(1)
 
-    values: Mapping[str, Tensor] = {
-        path: scorer.spread(path, weights.score * each, candidates)
-        for path, weights in paths.items()
-        if weights.score
-        for similarities in [scorer.compare(path, images, candidates.labels[path])]
-        for each in [(rescale or logit_or_probability)(path, similarities)]
-    }
-    terms = [each for path, each in values.items() if path in PAIR_PATHS]
-    if factors := [each for path, each in values.items() if path not in PAIR_PATHS]:
-        terms.append(factors[0] * factors[1] if len(factors) == 2 else factors[0])
+    rescale = rescale or logit_or_probability
+    terms = []
+    factors = []
+    for path, weights in paths.items():
+        if not weights.score:
+            continue
+        similarities = scorer.compare(path, images, candidates.labels[path])
+        scores = scorer.spread(path, weights.score * rescale(path, similarities), candidates)
+        if path in PAIR_PATHS:
+            terms.append(scores)
+        else:
+            factors.append(scores)
+    if len(factors) == 2:
+        terms.append(factors[0] * factors[1])
+    else:
+        terms += factors
     return sum(terms[1:], terms[0])

@@ -144,8 +144,9 @@ class HeldOutAffinity(Affinity):
         self.held_out_pairs = nn.Buffer(context.held_out_pairs.clone(), persistent=False)
 
     def new_pairs(self, composed: Tensor, labels: Tensor) -> list[VirtualSamples]:
-        return [
-            self._among(pairs, composed[rows], labels[rows], self.options.new_weight)
-            for pairs in (self.seen_pairs, self.held_out_pairs)
-            for rows in [(labels[:, None] == pairs).all(2).any(1)]
-        ]
+        weight = self.options.new_weight
+        samples = []
+        for pairs in (self.seen_pairs, self.held_out_pairs):
+            rows = (labels[:, None] == pairs).all(2).any(1)
+            samples.append(self._among(pairs, composed[rows], labels[rows], weight))
+        return samples

@@ -24,7 +24,8 @@ class LongTail(Evaluator):
         )
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:
-        right, (attributes, objects) = outcome.right(), outcome.labels.T
+        right = outcome.right()
+        attributes, objects = outcome.labels.T
         table = self.context.counts
         counts = table[attributes, objects]
         # The rarest of the training pairs. Those as frequent as the last of them are in it too.
@@ -32,8 +33,13 @@ class LongTail(Evaluator):
         most = int(trained[max(round(self.options.tail * len(trained)), 1) - 1])
         tail = (counts > 0) & (counts <= most)
         octave = torch.where(counts > 0, counts.double().log2().floor().long(), -1)
-        names = self.context.attribute_labels, self.context.object_labels
-        pairs = attributes * len(names[1]) + objects
+        attribute_names = self.context.attribute_labels
+        object_names = self.context.object_labels
+        by_pair = []
+        for pair, group in _groups(right, attributes * len(object_names) + objects).items():
+            attribute, object_ = divmod(pair, len(object_names))
+            names = {"attribute": attribute_names[attribute], "object": object_names[object_]}
+            by_pair.append({**names, "trained": int(table[attribute, object_]), **group})
         return {
             "tail": {"most_training_photos": most, **_group(right, tail)},
             "head": _group(right, counts > most),
@@ -42,13 +48,9 @@ class LongTail(Evaluator):
                 {"from": int(2.0**n), "to": 2 ** (n + 1) - 1, **group}
                 for n, group in _groups(right, octave).items()
             ],
-            "by_attribute": {names[0][i]: g for i, g in _groups(right, attributes).items()},
-            "by_object": {names[1][i]: g for i, g in _groups(right, objects).items()},
-            "by_pair": [
-                {"attribute": names[0][a], "object": names[1][o], "trained": int(table[a, o]), **g}
-                for pair, g in _groups(right, pairs).items()
-                for a, o in [divmod(pair, len(names[1]))]
-            ],
+            "by_attribute": {attribute_names[i]: g for i, g in _groups(right, attributes).items()},
+            "by_object": {object_names[i]: g for i, g in _groups(right, objects).items()},
+            "by_pair": by_pair,
         }
 
 

@@ -47,19 +47,13 @@ class ByFrequency(Section):
         right.legend()
 
         spans = {"head": f"over {most:,}", "tail": _span(1, most), "unseen": "0"}
-        page.table(
-            ["Pairs", "Training photos each", f"{split.capitalize()} photos", "Accuracy, %"],
-            [
-                [
-                    name,
-                    span,
-                    group["photos"],
-                    f"{group['accuracy']:.1f}" if group["photos"] else None,
-                ]
-                for name, span in spans.items()
-                for group in [metrics[name]]
-            ],
-        )
+        rows = []
+        for name, span in spans.items():
+            group = metrics[name]
+            accuracy = f"{group['accuracy']:.1f}" if group["photos"] else None
+            rows.append([name, span, group["photos"], accuracy])
+        header = ["Pairs", "Training photos each", f"{split.capitalize()} photos", "Accuracy, %"]
+        page.table(header, rows)
 
 
 def _span(low: int, high: int) -> str:

@@ -120,22 +120,15 @@ def _tables(evidence: Evidence, page: Page, tally: Tally, split: str) -> None:
         ("object", evidence.objects, 0),
     ):
         rows = [
-            [name, trained, photos, share(right, photos)]
+            [names[index], trained, photos, share(right, photos)]
             for index, (trained, photos, right) in enumerate(counts.sum(others).tolist())
             if kind == "object" or index in evidence.attribute_ids
-            for name in [names[index]]
         ]
         title = f"Accuracy by {kind} ({len(rows):,})"
         page.table([kind.capitalize(), *header], rows, title, folded=True)
-    rows = [
-        [
-            evidence.name(pair),
-            "seen" if tally.seen[*pair] else "unseen",
-            trained,
-            n,
-            share(right, n),
-        ]
-        for pair in tally.photos.nonzero().tolist()
-        for trained, n, right in [counts[*pair].tolist()]
-    ]
+    rows = []
+    for pair in tally.photos.nonzero().tolist():
+        trained, photos, right = counts[*pair].tolist()
+        kind = "seen" if tally.seen[*pair] else "unseen"
+        rows.append([evidence.name(pair), kind, trained, photos, share(right, photos)])
     page.table(["Pair", "Kind", *header], rows, f"Accuracy by pair ({len(rows):,})", folded=True)

@@ -24,21 +24,24 @@ class Metrics(Section):
     title, order = "Metrics", 10
 
     def write(self, evidence: Evidence, page: Page) -> None:
-        rows = {
-            (SPLIT_NAMES[split], WORLD_NAMES.get(world, world) + column): own
-            for split in dict.fromkeys([evidence.split, "val"])
-            for world, metrics in evidence.metrics[split].items()
-            for columns in [{f", {name}": e for name, e in metrics.get("columns", {}).items()}]
-            for column, own in {"": metrics, **columns}.items()
-        }
-        intervals = any("interval" in metrics for metrics in rows.values())
-        page.text(
+        rows = {}
+        for split in dict.fromkeys([evidence.split, "val"]):
+            for world, metrics in evidence.metrics[split].items():
+                world_name = WORLD_NAMES.get(world, world)
+                rows[SPLIT_NAMES[split], world_name] = metrics
+                for column, column_metrics in metrics.get("columns", {}).items():
+                    rows[SPLIT_NAMES[split], f"{world_name}, {column}"] = column_metrics
+        text = (
             f"Top-{evidence.outcome.top_k}, in percent. A bias is added to the score of every "
             "unseen pair. The first four metrics follow the published protocol, which tries about "
             "20 biases; the exact ones try them all."
-            + " In brackets is the 95% interval from resampling whole pairs, which does not cover "
-            "training with another seed." * intervals
         )
+        if any("interval" in metrics for metrics in rows.values()):
+            text += (
+                " In brackets is the 95% interval from resampling whole pairs, which does not "
+                "cover training with another seed."
+            )
+        page.text(text)
         page.table(
             ["Split", "World", *HEADLINE.values(), "Exact AUC", "Exact best HM"],
             [
