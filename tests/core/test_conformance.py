@@ -67,7 +67,10 @@ def test_an_author_can_property_test_an_evaluator(case):
 
 def test_the_command_prints_json_and_leaves_out_what_is_skipped():
     rows = kit.czsl_json("check", "hubness", "--skip", "shapes", "--skip", "device")
-    assert [row["check"] for row in rows] == ["options", "batch-of-one", "determinism"]
+    assert [row["check"] for row in rows] == [
+        *("options", "batch-of-one", "determinism"),
+        *("photo-order", "candidate-order", "renamed-labels", "bounds"),
+    ]
     assert {(row["part"], row["failure"]) for row in rows} == {
         ("evaluator czsl_report/hubness", None)
     }

@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
 import czsl_core
-from czsl_core.evaluation import score_matrix
+from czsl_core.evaluation import metrics, score_matrix, top_scores
 from czsl_core.evaluation.top_scores import _best
-from czsl_core.testing import scores
+from czsl_core.testing import large_scores, scores
 from kit import czsl_json, refused
 
 NAMES = ("auc", "best_hm", "best_seen", "best_unseen")
@@ -46,8 +46,7 @@ def far(case):
     return 4 * float(case.scores.abs().max()) + 1
 
 
-@given(scores(ties=False), ks)
-def test_published_metrics_follow_the_fields_steps(case, k):
+def expect_the_fields_steps(case, k):
     gaps = []
     for row, truth, is_right in zip(
         case.scores, case.truth, right(case, far(case), k), strict=True
@@ -60,6 +59,68 @@ def test_published_metrics_follow_the_fields_steps(case, k):
     points = curve(case, [*sorted(gaps)[:: max(len(gaps) // 20, 1)], far(case)], k)
     area = sum((u1 - u0) * (s0 + s1) / 2 for (s0, u0), (s1, u1) in pairwise(points))
     assert figures(case, k)[0] == approx(summary(area, points))
+
+
+@given(scores(ties=False), ks)
+def test_published_metrics_follow_the_fields_steps(case, k):
+    expect_the_fields_steps(case, k)
+
+
+@settings(max_examples=10)
+@given(large_scores(ties=False), ks)
+def test_published_metrics_follow_the_fields_steps_on_large_cases(case, k):
+    expect_the_fields_steps(case, k)
+
+
+def expect_a_sweep_of_every_bias(case, k):
+    """Sweep the biases at which a true pair meets one of the k best wrong pairs of either side."""
+    true = case.scores.double().gather(1, case.truth[:, None])
+    wrong = case.scores.double().scatter(1, case.truth[:, None], -torch.inf)
+    seen_rivals = wrong[:, case.seen].sort().values[:, -k:]
+    unseen_rivals = wrong[:, ~case.seen].sort().values[:, -k:]
+    gaps = torch.cat([seen_rivals - true, true - unseen_rivals]).unique().tolist()
+    seen = case.seen[case.truth]
+    points = []
+    for bias in [-far(case), *((a + b) / 2 for a, b in pairwise(gaps)), far(case)]:
+        rivals = torch.cat([seen_rivals, unseen_rivals + bias], 1)
+        hits = ((rivals >= true + bias * (~seen[:, None]).double()).sum(1) < k).double()
+        points.append((float(hits[seen].mean()), float(hits[~seen].mean())))
+    area = sum((u1 - u0) * s1 for (_, u0), (s1, u1) in pairwise([(0, 0), *points]))
+    assert figures(case, k)[1] == approx(summary(area, points))
+
+
+@settings(max_examples=10)
+@given(large_scores(), ks)
+def test_exact_metrics_equal_a_sweep_of_every_bias_on_large_cases(case, k):
+    expect_a_sweep_of_every_bias(case, k)
+
+
+def forgets_the_last_block(values, count):
+    blocks = values.shape[1] // top_scores._BLOCK
+    if blocks > 2 * count:
+        values = values[:, : (blocks - 1) * top_scores._BLOCK]
+    return _best(values, count)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "bug", "expect"),
+    [
+        (metrics, "_POINTS", 10**6, expect_the_fields_steps),
+        (top_scores, "_best", forgets_the_last_block, expect_a_sweep_of_every_bias),
+    ],
+    ids=["no subsampling", "a lost block"],
+)
+@settings(max_examples=1)
+@given(small=scores(ties=False), large=large_scores(ties=False))
+def test_only_large_cases_show_a_bug_in_subsampling_or_blocks(
+    module, name, bug, expect, small, large
+):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, name, bug)
+        expect_the_fields_steps(small, 1)
+        for k in (1, 3):
+            with pytest.raises(AssertionError):
+                expect(large, k)
 
 
 @given(scores(max_photos=10), ks)

@@ -223,6 +223,35 @@ class Accumulates(Counts):
         return {"photos": self.photos}
 
 
+@caught_by("photo-order", "depends on the order of the photos")
+class RunningMean(Counts):
+    def summarize(self, outcome, rows):
+        mean = 0.0
+        for right in outcome.right().tolist():
+            mean = 0.9 * mean + 0.1 * right
+        return {"accuracy": mean}
+
+
+@caught_by("candidate-order", "Count a tie against the true pair")
+class FirstOfATie(Counts):
+    def observe(self, batch):
+        return {"best": (batch.scores.argmax(1) == batch.truth).float()}
+
+
+@caught_by("renamed-labels", "depends on the labels' ids")
+class DistanceBetweenIds(Counts):
+    def summarize(self, outcome, rows):
+        errors = outcome.predictions()[:, 0] - outcome.labels
+        return {"distance": float(errors.abs().double().mean())}
+
+
+@caught_by("bounds", "an area is negative if its x values descend")
+class NegativeAuc(Counts):
+    def summarize(self, outcome, rows):
+        seen, unseen = outcome.accuracies(outcome.biases())
+        return {"auc": 100 * float(torch.trapezoid(unseen, seen))}
+
+
 @caught_by("device", "device=INPUT.device")
 class CountsOnTheCpu(Counts):
     def observe(self, batch):

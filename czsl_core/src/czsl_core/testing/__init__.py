@@ -1,4 +1,4 @@
-"""Helpers for testing parts. Names are imported on first use; only strategies need hypothesis."""
+"""Helpers for testing parts and metrics. Only the strategies need hypothesis."""
 
 import lazy_loader
 

@@ -46,29 +46,31 @@ def contract(subject: Subject) -> None:
     pixels = _pixels(backbone)
     states = _states(backbone, pixels)
     pooled = backbone.finish(states[-1].clone())[0]
-    _states(backbone, pixels.flip(0, 3))
+    _states(backbone, pixels.flip(0, 3))  # Other photos overwrite anything that it keeps on self.
     resumed = [backbone.run_block(index, each.clone()) for index, each in enumerate(states[:-1])]
+    pooled_again = backbone.finish(states[-1].clone())[0]
     expect(
-        all(map(close, [*states[1:], pooled], [*resumed, backbone.finish(states[-1].clone())[0]])),
+        all(map(close, states[1:], resumed)) and close(pooled, pooled_again),
         "A step depends on more than the state that it is given. The cache resumes from that one "
-        "tensor, so keep nothing of a photo on self.",
+        "tensor, so store nothing about a photo on self.",
     )
     layers = backbone.attention_layers(len(backbone.blocks) - 1)
+    modules = set(backbone.modules())
+    last_state = backbone.eval().run_block(len(states) - 2, states[-2].clone())
     expect(
-        all(isinstance(e, nn.Module) and e in set(backbone.modules()) for e in layers.values())
-        and close(states[-1], backbone.eval().run_block(len(states) - 2, states[-2].clone()), 1e-3),
+        all(isinstance(layer, nn.Module) and layer in modules for layer in layers.values())
+        and close(states[-1], last_state, 1e-3),
         "`attention_layers` must give layers of the block itself, and leave its output as it was.",
     )
     expect(
         not (layers and CONVOLUTIONAL in subject.entry.registration.traits),
-        "It has attention layers, so leave the trait CONVOLUTIONAL out: that forbids LoRA.",
+        "It has attention layers, so remove the trait CONVOLUTIONAL, which rules out LoRA.",
     )
     size = 2 * backbone.preprocessing.size
     tuning = settings.config.tuning.model_copy(update={"image_size": size})
+    config = settings.config.model_copy(update={"tuning": tuning})
     try:
-        larger = build_backbone(
-            replace(settings, config=settings.config.model_copy(update={"tuning": tuning}))
-        )
+        larger = build_backbone(replace(settings, config=config))
     except UserError:
         return
     expect(

@@ -22,7 +22,7 @@ from czsl_core.settings.schema import RuntimeSettings
 from czsl_core.testing import (
     backbone_checks,
     contracts,
-    evaluating,
+    evaluator_checks,
     inference_checks,
     model_checks,
     plugin_checks,
@@ -55,11 +55,15 @@ CHECKS: dict[str, Checks] = {
     **dict.fromkeys(("composer", "labels", "scorer"), _MODEL | {"contract": contracts.contract}),
     "evaluator": {
         "options": contracts.options,
-        "shapes": evaluating.shapes,
-        "batch-of-one": evaluating.batch_of_one,
-        "determinism": evaluating.determinism,
-        "device": evaluating.device,
-        "gpu": evaluating.gpu,
+        "shapes": evaluator_checks.shapes,
+        "batch-of-one": evaluator_checks.batch_of_one,
+        "determinism": evaluator_checks.determinism,
+        "photo-order": evaluator_checks.photo_order,
+        "candidate-order": evaluator_checks.candidate_order,
+        "renamed-labels": evaluator_checks.renamed_labels,
+        "bounds": evaluator_checks.bounds,
+        "device": evaluator_checks.device,
+        "gpu": evaluator_checks.gpu,
     },
     "filter": {
         "options": contracts.options,
@@ -91,7 +95,7 @@ CHECKS: dict[str, Checks] = {
     },
     "engine": {"contract": source_checks.engine},
 }
-# For an error that the part raises itself.
+# What to advise when the part itself raises an error, by the name of the check.
 _ADVICE = {
     "options": "Give each option a type that TOML can hold: numbers, text, booleans and lists.",
     "shapes": "Call super().__init__(options, context) first, take every size from the context and "
@@ -105,6 +109,7 @@ _ADVICE = {
     "into a float32 tensor.",
     "device": "Make tensors with device=INPUT.device, and keep constants, such as those from the "
     "context, in self.register_buffer(...).",
+    "bounds": "A model may get every photo right, or none: handle groups with no photos.",
     "writing": "`write` is called on every run's report: add nothing where it does not apply.",
     "recognition": "`recognises` is shown every path: return False for what it cannot read.",
 }
@@ -138,7 +143,7 @@ class Check:
             raise Failure(self._explain(error)) from error
 
     def refuse_settings(self) -> None:
-        """Raise UserError where the overrides or the backbone are at fault, and not the part."""
+        """Raise UserError if the overrides or the backbone are at fault, rather than the part."""
         subject = self._subject
         if subject.kind in PART_KINDS and (subject.overrides or subject.backbone):
             subject.choice(next(iter(subject.setups.values())))
@@ -148,7 +153,7 @@ class Check:
         if isinstance(error, Failure | UserError):
             return f"{setup}{error}"
         problem = f"{type(error).__name__}: {first_line(error).rstrip('.')}."
-        advice = _ADVICE.get(self.name, "Mend that line.")
+        advice = _ADVICE.get(self.name, "Fix that line.")
         return "\n".join([f"{setup}{problem}", *_failing_line(error), advice])
 
 
@@ -161,21 +166,36 @@ def list_checks(
     device: str | None = None,
     skip: Collection[str] = (),
 ) -> list[Check]:
-    """Return the checks that `check_part` would run, given the same arguments."""
-    skip, known = [skip] if isinstance(skip, str) else skip, {n for c in CHECKS.values() for n in c}
-    for name in set(skip) - known:
-        raise UserError(f"There is no check '{name}'. {did_you_mean(name, known)}")
+    """Return the checks that `check_part` would run, without running them.
+
+    Args:
+        part: A class, a registered name, or a package's name for all that it registers.
+        overrides: Settings, by the keys that `--set` takes.
+        backbone: A backbone to use in place of the small test ones.
+        data: A sample for a data format to read.
+        device: A GPU, whose values are compared with the CPU's.
+        skip: The names of checks to omit.
+    """
+    skipped = {skip} if isinstance(skip, str) else set(skip)
+    known = {name for checks in CHECKS.values() for name in checks}
+    unknown = sorted(skipped - known)
+    if unknown:
+        raise UserError(f"There is no check '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
     gpu = choose_device(validated(RuntimeSettings, {"device": device or "cpu"}, "runtime."))
     sample = None if data is None else Path(data).expanduser().absolute()
     if sample is not None and not sample.exists():
         raise UserError(f"Cannot find the data {sample}.")
-    left_out = {*skip, "gpu" if gpu.type == "cpu" else "", "" if sample else "reading"}
-    entries, found = _entries(part), []
+    if gpu.type == "cpu":
+        skipped.add("gpu")
+    if sample is None:
+        skipped.add("reading")
+    entries = _entries(part)
+    found = []
     for entry in entries:
         others = tuple(f"{each.kind}.{each.name}." for each in entries if each is not entry)
         own = {key: value for key, value in (overrides or {}).items() if not key.startswith(others)}
         subject = Subject(entry, own, backbone, sample, gpu)
-        found += [Check(name, subject) for name in CHECKS[entry.kind] if name not in left_out]
+        found += [Check(name, subject) for name in CHECKS[entry.kind] if name not in skipped]
     if not found:
         raise UserError("Every check is skipped, so there is nothing to run.")
     return found
@@ -220,7 +240,8 @@ def run_checks(checks: Iterable[Check]) -> Iterator[tuple[Check, AssertionError 
             with redirect_stdout(sys.stderr):  # A part that is being written often prints.
                 check()
         except Failure as failure:
-            broken_parts |= {check.part} if check.name in _PREREQUISITES else set()
+            if check.name in _PREREQUISITES:
+                broken_parts.add(check.part)
             yield check, failure
         else:
             yield check, None
@@ -254,11 +275,11 @@ def _entries(part: Named) -> list[Entry]:
 def _failing_line(error: Exception) -> list[str]:
     """Return the last traceback line outside torch, Python and the core, if there is one."""
     python = sysconfig.get_path("stdlib")
-    ours = str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<"
+    ignored = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<")
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(ours)
+        if not frame.filename.startswith(ignored)
         if "site-packages" in frame.filename or not frame.filename.startswith(python)
     ]
     return [f"{frame.filename}, line {frame.lineno}: {frame.line}" for frame in frames[-1:]]

@@ -19,7 +19,7 @@ def options(subject: Subject) -> None:
         if base.__module__.startswith("czsl_core.parts.") and hasattr(base, "Options"):
             expect(
                 issubclass(cls.Options, base.Options),
-                f"Its kind's options are lost. Write `class Options({base.__name__}.Options)`.",
+                f"It drops its kind's options. Write `class Options({base.__name__}.Options)`.",
             )
     settings: Settings = next(iter(subject.setups.values()))
     choice = subject.choice(settings)
@@ -30,7 +30,7 @@ def options(subject: Subject) -> None:
     changed = [name for name, value in choice.options if getattr(again, name) != value]
     expect(
         not changed,
-        f"A run's recipe does not give {listed(changed)} back as it was. Make each default a value "
+        f"Saving and loading a run's recipe changes {listed(changed)}. Make each default a value "
         "of the option's own type, and let validators accept what they return.",
     )
 
@@ -38,9 +38,9 @@ def options(subject: Subject) -> None:
 @torch.no_grad()
 def composer(harness: Harness) -> None:
     attributes, objects = torch.randn(BATCH, harness.model.context.width).split([3, BATCH - 3])
-    each = [harness.part(row.expand_as(objects), objects) for row in attributes]
+    rows = [harness.part(row.expand_as(objects), objects) for row in attributes]
     expect(
-        close(torch.stack(each), harness.part.grid(attributes, objects)),
+        close(torch.stack(rows), harness.part.grid(attributes, objects)),
         "`grid(a, o)[r, c]` is not `forward` of a[r] and o[c]. Mend `grid`, or delete it: the "
         "default is right.",
     )
@@ -48,18 +48,22 @@ def composer(harness: Harness) -> None:
 
 @torch.no_grad()
 def labels(harness: Harness) -> None:
-    part, pairs = harness.part, harness.model.seen_pairs
-    whole, rows = part.pairs(pairs), torch.tensor([len(pairs) - 1, 2, 2, 0])
+    part = harness.part
+    pairs = harness.model.seen_pairs
+    whole = part.pairs(pairs)
+    rows = torch.tensor([len(pairs) - 1, 2, 2, 0])
     expect(
         close(whole[rows], part.pairs(pairs[rows])),
         "A pair's embedding depends on which others are asked for, or on their order. `pairs` is "
-        "called on any chunk: give one row for each, and work each out from its own ids.",
+        "called on any chunk: return one row per pair, computed from its own ids.",
     )
     expect(
         close(part.token_states(pairs)[rows], part.token_states(pairs[rows]), 1e-3),
-        "A pair's token states depend on which others are asked for. Give each the same number.",
+        "A pair's token states depend on which others are asked for. Give every pair the "
+        "same number of tokens.",
     )
-    first, second = pairs, pairs.roll(3, 0)
+    first = pairs
+    second = pairs.roll(3, 0)
     for share, end in ((1.0, first), (0.0, second)):
         blend = part.blend(first, second, torch.full((len(pairs),), share))
         attributes, objects = part.primitives()
@@ -80,9 +84,9 @@ def scorer(harness: Harness) -> None:
     images = harness.model.embed(harness.inputs(torch.arange(BATCH)))
     own = torch.randn(BATCH, 4, harness.model.context.width)
     for path in PATHS:
-        each = [harness.part.compare(path, images, own[row])[row] for row in range(BATCH)]
+        rows = [harness.part.compare(path, images, own[row])[row] for row in range(BATCH)]
         expect(
-            close(torch.stack(each), harness.part.compare(path, images, own), 1e-3),
+            close(torch.stack(rows), harness.part.compare(path, images, own), 1e-3),
             "`compare` with labels [B, C, W] must score each photo against its own C labels, as "
             "it would against the same labels [C, W].",
         )
@@ -92,4 +96,5 @@ def contract(subject: Subject) -> None:
     """Check the part's contract after some training: zero-initialised layers would hide errors."""
     harness = Harness(subject).train()
     harness.model.eval()
-    {"composer": composer, "labels": labels, "scorer": scorer}[subject.kind](harness)
+    checks = {"composer": composer, "labels": labels, "scorer": scorer}
+    checks[subject.kind](harness)

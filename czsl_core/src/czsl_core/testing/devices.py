@@ -31,7 +31,7 @@ _DRAWS = re.compile(
 
 
 class WrongDevice(RuntimeError):
-    pass
+    """An operation mixed tensors on the CPU and on the simulated device."""
 
 
 class PretendDevice(TorchFunctionMode):
@@ -48,11 +48,14 @@ class PretendDevice(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
         if name == "__get__":
             attribute = getattr(func.__self__, "__name__", "")  # type: ignore[attr-defined]
-            if attribute in ("device", "is_cpu") and _on_pretend(args[0]):
-                return PRETEND if attribute == "device" else False
+            if attribute == "device" and _on_pretend(args[0]):
+                return PRETEND
+            if attribute == "is_cpu" and _on_pretend(args[0]):
+                return False
         if _waits(name, args, kwargs):
             self.waits.append(name)
         if name in ("to", "cpu", "type_as"):
@@ -68,7 +71,8 @@ class PretendDevice(TorchFunctionMode):
             pretend = _on_pretend(args[0])
         if kwargs.get("device") is not None:
             pretend = torch.device(kwargs["device"]) == PRETEND
-            kwargs = {**kwargs, "device": _CPU if pretend else kwargs["device"]}
+            if pretend:
+                kwargs = {**kwargs, "device": _CPU}
         result = func(*args, **kwargs)
         if name in _TAKE_DATA:  # It may share the memory of an array or a tensor.
             return _moved(result, result, pretend)
@@ -86,7 +90,8 @@ class DrawnOnCpu(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
+        kwargs = dict(kwargs or {})
+        name = getattr(func, "__name__", "")
         if not _DRAWS.fullmatch(name):
             return func(*args, **kwargs)
         devices = [each.device for each in _tensors([args, kwargs])]
@@ -98,17 +103,17 @@ class DrawnOnCpu(TorchFunctionMode):
 def _waits(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Return whether a call would hold up the host until the device has done all queued work."""
     first = next(_tensors([args, kwargs]), None)
-    there = first is not None and _on_pretend(first)
+    on_device = first is not None and _on_pretend(first)
     if name in ("to", "cpu", "type_as"):
-        unhurried = kwargs.get("non_blocking") and not there
-        return _destination(name, args, kwargs) != there and not unhurried
+        is_asynchronous = bool(kwargs.get("non_blocking")) and not on_device
+        return _destination(name, args, kwargs) != on_device and not is_asynchronous
     if name == "copy_":
-        return _on_pretend(args[1]) != there and not (kwargs.get("non_blocking") and there)
+        return _on_pretend(args[1]) != on_device and not (kwargs.get("non_blocking") and on_device)
     if name in _TAKE_DATA:
         device = kwargs.get("device")
-        sent = there if device is None else torch.device(device) == PRETEND
-        return sent and (name == "new_tensor" or not there)
-    if not there:
+        sent = on_device if device is None else torch.device(device) == PRETEND
+        return sent and (name == "new_tensor" or not on_device)
+    if not on_device:
         return False
     if name in ("__getitem__", "__setitem__"):
         indices = args[1] if isinstance(args[1], tuple) else (args[1],)
@@ -122,7 +127,10 @@ def _waits(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def _index_waits(index: Any, fills: bool) -> bool:
-    """A mask's true cells are counted, a list or a CPU's tensor is copied, and a scalar is read."""
+    """Return whether indexing makes the host wait.
+
+    It does to count a mask's true cells, to copy a list or a CPU tensor, and to read a scalar.
+    """
     if not isinstance(index, Tensor):
         return isinstance(index, list | np.ndarray)
     if index.dtype == torch.bool:
@@ -134,7 +142,8 @@ def _refuse_mixing(name: str, args: Sequence[Any], kwargs: Any, on_cpu: list[Ten
     if name in ("numpy", "__array__") and not kwargs.get("force"):
         raise WrongDevice("NumPy cannot read a tensor on the device; call .cpu() first")
     if name in ("__getitem__", "__setitem__"):
-        pretend, indices = _on_pretend(args[0]), [each for each in _tensors(args[1]) if each.dim()]
+        pretend = _on_pretend(args[0])
+        indices = [each for each in _tensors(args[1]) if each.dim()]
         values = [each for each in _tensors(args[2:]) if each.dim() and indices]
         mixed = any(_on_pretend(each) != pretend for each in values)
         mixed = mixed or (not pretend and any(map(_on_pretend, indices)))
@@ -160,7 +169,8 @@ def _destination(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> b
 
 def _moved(source: Tensor, result: Tensor, pretend: bool) -> Tensor:
     if _on_pretend(result) != pretend:
-        result = result.clone() if _storage(result) is _storage(source) else result
+        if _storage(result) is _storage(source):
+            result = result.clone()
         setattr(_storage(result), _MARK, pretend)
     return result
 
@@ -181,6 +191,8 @@ def _on_cpu(value: Any) -> Any:
 def _tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, list | tuple | dict):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _tensors(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
             yield from _tensors(each)

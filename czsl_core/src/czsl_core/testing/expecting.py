@@ -12,34 +12,53 @@ class Failure(AssertionError):
 
 
 def expect(condition: Any, message: str) -> None:
+    """Raise `Failure` with the message, unless the condition holds."""
     if not condition:
         raise Failure(message)
 
 
 def expect_type(what: str, found: Any, expected: type, form: str) -> None:
+    """Expect a value of a type.
+
+    Args:
+        what: The value's description, which starts the message.
+        found: The value.
+        expected: Its required type.
+        form: What the part should return instead, in words.
+    """
     expect(isinstance(found, expected), f"{what} is a {type(found).__name__}. Return {form}.")
 
 
 def expect_tensor(
     what: str, found: Any, device: torch.device | None, ids: bool = False, /, **sizes: int | None
 ) -> None:
-    """Expect finite floats, or int64 if `ids`, with these named sizes. None allows any size."""
+    """Expect a tensor of finite values with a given shape.
+
+    Args:
+        what: The value's description, which starts the message.
+        found: The value.
+        device: The device that it must be on, or None for any.
+        ids: Whether it must hold int64 ids. Otherwise it must hold floats.
+        sizes: The size of each dimension, by its name. None allows any size.
+    """
     names = f"[{', '.join(sizes)}]"
     expect_type(what, found, Tensor, f"a tensor {names}")
     known = ", ".join(f"{name} is {size}" for name, size in sizes.items() if size is not None)
+    wrong_shape = f"{what} has the shape {list(found.shape)}. It must be {names}"
+    if known:
+        wrong_shape += f", where {known}. Take sizes from the context and the inputs"
     expect(
         found.dim() == len(sizes)
         and all(size in (None, own) for size, own in zip(sizes.values(), found.shape, strict=True)),
-        f"{what} has the shape {list(found.shape)}. It must be {names}"
-        + (f", where {known}. Take sizes from the context and the inputs." if known else "."),
+        f"{wrong_shape}.",
     )
-    expect(
-        found.dtype == torch.long if ids else found.is_floating_point(),
-        f"{what} holds {found.dtype}. Convert it with {'.long()' if ids else '.float()'}.",
-    )
+    if ids:
+        expect(found.dtype == torch.long, f"{what} holds {found.dtype}. Convert it with .long().")
+    else:
+        expect(found.is_floating_point(), f"{what} holds {found.dtype}. Convert it with .float().")
     expect(
         device is None or found.device == device,
-        f"{what} is on another device than its inputs. Make it with device=INPUT.device, or keep "
+        f"{what} is not on the device of its inputs. Make it with device=INPUT.device, or keep "
         "it in a buffer.",
     )
     expect(
@@ -64,8 +83,10 @@ def close(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:
     """Return whether the norm of the difference is within `tolerance`, relative to `first`'s."""
     if first.shape != second.shape:
         return False
-    first, second = (
-        each.detach().cpu().to_dense().double().nan_to_num(1e9, 1e10, -1e10)
-        for each in (first, second)
-    )
+    first = _comparable(first)
+    second = _comparable(second)
     return bool((first - second).norm() <= tolerance * (first.norm() + 0.01))
+
+
+def _comparable(tensor: Tensor) -> Tensor:
+    return tensor.detach().cpu().to_dense().double().nan_to_num(1e9, 1e10, -1e10)

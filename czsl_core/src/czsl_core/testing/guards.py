@@ -22,10 +22,12 @@ class Watch:
     """A wrapper that guards a part's methods, except in the part's calls to itself."""
 
     def __init__(self, part: Part) -> None:
-        self.part, self.device = part, _CPU
+        self.part = part
+        self.device = _CPU
         self.differentiable = False
         """Whether any result so far has required a gradient."""
         self.gave_tensors = False
+        """Whether any result so far has held a tensor that is not empty."""
         self._inside = False
         for name, guard in _GUARDS[part.kind].items():
             setattr(part, name, self._guarded(name, getattr(part, name), guard))
@@ -39,7 +41,8 @@ class Watch:
             self._inside = True
             try:
                 result = method(*args, **kwargs)
-                result = list(result) if isinstance(result, Iterator) else result
+                if isinstance(result, Iterator):
+                    result = list(result)
             finally:
                 self._inside = False
             expect(
@@ -79,6 +82,7 @@ class Watch:
 
 
 def _guards(kind: str, method: str) -> Callable[[Guard], Guard]:
+    """Return a decorator that registers a guard for one method of one kind of part."""
     return lambda guard: _GUARDS[kind].setdefault(method, guard)
 
 
@@ -127,13 +131,17 @@ def _token_states(watch: Watch, result: Any, pairs: Tensor) -> None:
 @_guards("labels", "blend")
 def _blend(watch: Watch, result: Any, first: Tensor, second: Tensor, share: Tensor) -> None:
     expect_type("The result of `blend`", result, LabelEmbeddings, "LabelEmbeddings")
-    for name in ("attribute", "object", "pair")[: 3 if watch.part.embeds_pairs else 2]:
+    names = ["attribute", "object"]
+    if watch.part.embeds_pairs:
+        names.append("pair")
+    for name in names:
         watch.rows(f"The `{name}` of `blend`", getattr(result, name), V=len(share))
 
 
 @_guards("scorer", "compare")
 def _compared(watch: Watch, result: Any, path: str, images: Embeddings, labels: Tensor) -> None:
-    what = f"The result of `compare`, for labels {'[B, C, W]' if labels.dim() == 3 else '[C, W]'},"
+    shape = "[B, C, W]" if labels.dim() == 3 else "[C, W]"
+    what = f"The result of `compare`, for labels {shape},"
     expect_tensor(what, result, watch.device, B=len(images[path]), C=labels.shape[-2])
 
 
@@ -184,8 +192,10 @@ def _offsets(watch: Watch, result: Any, path: str) -> None:
 @_guards("augmenter", "partners")
 def _partners(watch: Watch, result: Any, labels: Tensor, progress: Any) -> None:
     if result is not None:
-        several = {"K": None} if isinstance(result, Tensor) and result.dim() > 1 else {}
-        expect_tensor("The result of `partners`", result, _CPU, True, B=len(labels), **several)
+        sizes: dict[str, int | None] = {"B": len(labels)}
+        if isinstance(result, Tensor) and result.dim() > 1:
+            sizes["K"] = None
+        expect_tensor("The result of `partners`", result, _CPU, True, **sizes)
         expect(
             ((result >= -1) & (result < len(watch.part.context.train_labels))).all(),
             "`partners` must give rows of context.train_labels, or -1 for no partner.",
@@ -203,7 +213,8 @@ def _augmented(watch: Watch, result: Any, step: Any, partners: Any) -> None:
 
 
 def _check_samples(watch: Watch, samples: VirtualSamples) -> None:
-    context, count = watch.part.context, len(samples.labels)
+    context = watch.part.context
+    count = len(samples.labels)
     shape = len(context.attributes), len(context.objects)
     watch.embeddings("`embeddings`", samples.embeddings, V=count)
     expect(
@@ -214,9 +225,10 @@ def _check_samples(watch: Watch, samples: VirtualSamples) -> None:
     if samples.share is not None:
         expect_tensor("`share`", samples.share, watch.device, V=count)
         expect(((samples.share >= 0) & (samples.share <= 1)).all(), "Keep `share` from 0 to 1.")
-    among = context.seen_pairs
+    candidates = context.seen_pairs
     for name in ("candidates", "labels", "partner_labels"):
-        if (pairs := getattr(samples, name)) is None:
+        pairs = getattr(samples, name)
+        if pairs is None:
             continue
         sizes = {"C": None} if name == "candidates" else {"V": count}
         expect_tensor(f"`{name}`", pairs, watch.device, True, **sizes, two=2)
@@ -226,14 +238,14 @@ def _check_samples(watch: Watch, samples: VirtualSamples) -> None:
             f"`{name}` has an id out of range. The attribute comes first, and then the object.",
         )
         if name == "candidates":
-            among = pairs
+            candidates = pairs
             expect(
                 len(pairs.unique(dim=0)) == len(pairs),
                 "`candidates` lists a pair twice. Pass them through .unique(dim=0).",
             )
         elif set(samples.embeddings.present()) & set(PAIR_PATHS):
             expect(
-                (pairs[:, None] == among).all(2).any(1).all(),
+                (pairs[:, None] == candidates).all(2).any(1).all(),
                 f"`{name}` has a pair that is no candidate. Unless `candidates` lists others, only "
                 "the seen pairs are.",
             )
@@ -245,8 +257,10 @@ def _tensors(value: Any) -> Iterator[Tensor]:
         yield value
     elif is_dataclass(value):
         yield from _tensors([getattr(value, each.name) for each in fields(value)])
-    elif isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, Mapping):
+        yield from _tensors(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
             yield from _tensors(each)
     elif hasattr(value, "embeddings"):
         yield from _tensors([value.labels, value.features, value.embeddings])

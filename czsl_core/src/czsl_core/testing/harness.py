@@ -34,13 +34,18 @@ EPOCHS = 2
 
 
 class Harness:
+    """A model on the stand-in dataset that holds the part under test, with its methods guarded."""
+
     def __init__(self, subject: Subject, settings: Settings | None = None, seed: int = 0) -> None:
         """Build the model from `settings`, or else from the first setup that the part accepts."""
-        self.subject, self.device, self.bf16 = subject, torch.device("cpu"), False
+        self.subject = subject
+        self.device = torch.device("cpu")
+        self.bf16 = False
+        setups = [settings] if settings else list(subject.setups.values())
         refusals = []
-        for each in [settings] if settings else subject.setups.values():
+        for setup in setups:
             try:
-                self._build(each, seed)
+                self._build(setup, seed)
                 return
             except UserError as error:
                 refusals.append(error)
@@ -48,10 +53,10 @@ class Harness:
 
     def _build(self, settings: Settings, seed: int) -> None:
         train = settings.config.train.model_copy(update={"seed": seed})
-        self.settings = replace(
-            settings, config=settings.config.model_copy(update={"train": train})
-        )
-        dataset, backbone = stand_ins.dataset(), build_backbone(settings)
+        config = settings.config.model_copy(update={"train": train})
+        self.settings = replace(settings, config=config)
+        dataset = stand_ins.dataset()
+        backbone = build_backbone(settings)
         self.words = look_up_words(settings, dataset, backbone)
         self.model = assemble(self.settings, dataset, backbone, self.words)
         key = part_key(self.subject.choice(settings))
@@ -70,15 +75,23 @@ class Harness:
         return self
 
     def step(self, epoch: int, batch: int = BATCH, dropout: bool = True) -> dict[str, Tensor]:
-        """Train a one-step epoch and return its loss terms, leaving the gradients in place."""
+        """Train an epoch of one step and return its loss terms, leaving the gradients in place.
+
+        Args:
+            epoch: The epoch's index, which also seeds the step.
+            batch: The number of photos in the step.
+            dropout: Whether the model is in train mode.
+        """
         if epoch == 0:
             self._show_training_photos()
         parts = self.model.train(dropout).all_parts()
         self.model.zero_grad()
-        for part in parts if epoch == 0 else ():
-            part.on_train_start()
-        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
-            seed(epoch)
+        if epoch == 0:
+            for part in parts:
+                part.on_train_start()
+        random.seed(epoch)
+        np.random.seed(epoch)
+        torch.default_generator.manual_seed(epoch)
         progress = Progress(epoch=epoch, epochs=max(EPOCHS, epoch + 1), fraction=0.0)
         progress = replace(progress, phase=min(epoch, 1), phases=2)
         for part in parts:
@@ -109,7 +122,8 @@ class Harness:
     @torch.no_grad()
     def embedded(self, ids: Tensor | None = None) -> tuple[Embeddings, Candidates]:
         """Return the embeddings of the photos `ids`, and every pair as a candidate."""
-        context, model = self.model.context, self.model.eval()
+        model = self.model.eval()
+        context = model.context
         sides = (torch.arange(len(names)) for names in (context.attributes, context.objects))
         inputs = self.inputs(torch.arange(BATCH) if ids is None else ids)
         with self._autocast():
@@ -155,7 +169,8 @@ class Harness:
         )
 
     def _partners(self, ids: Tensor, chosen: Tensor | None, level: int | None) -> Partners | None:
-        if not (found := listed_partners(chosen)):
+        found = listed_partners(chosen)
+        if not found:
             return None
         rows, slots, partner_ids = found
         return Partners(

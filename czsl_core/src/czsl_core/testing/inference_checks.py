@@ -16,7 +16,8 @@ from czsl_core.testing.subject import Subject
 
 def feasibility(subject: Subject) -> None:
     harness = Harness(subject)
-    first, second = _ratings(harness), _ratings(harness)
+    first = _ratings(harness)
+    second = _ratings(harness)
     expect(len(first.unique()) > 1, "Every pair gets the same feasibility, so none is filtered.")
     expect(close(first, second), "The feasibilities differ each time. Draw nothing at random.")
 
@@ -34,12 +35,14 @@ def adapted_shapes(subject: Subject) -> None:
 
 def fresh_streams(subject: Subject) -> None:
     harness = Harness(subject)
-    adaptation, plain = _adaptation(harness), harness.scores()
-    first, second = _stream(harness, adaptation), _stream(harness, adaptation)
-    expect(not torch.equal(first, plain), "It changes no score, so it would have no effect.")
+    adaptation = _adaptation(harness)
+    unadapted = harness.scores()
+    first = _stream(harness, adaptation)
+    second = _stream(harness, adaptation)
+    expect(not torch.equal(first, unadapted), "It changes no score, so it would have no effect.")
     expect(
         torch.equal(first, second),
-        "A second stream of the same photos gives other scores. Keep all state in what `start` "
+        "A second stream of the same photos gives different scores. Keep all state in what `start` "
         "returns, copy the candidates before changing them, and seed what is drawn.",
     )
 
@@ -67,8 +70,10 @@ def _adaptation(harness: Harness) -> Adaptation:
 @torch.no_grad()
 def _stream(harness: Harness, adaptation: Adaptation) -> Tensor:
     """Return the adapted scores [B, C] of a stream whose last batch holds one photo."""
-    (embeddings, candidates), weights = harness.embedded(), harness.model.state()
-    adapt, results = adaptation.start(candidates), []
+    embeddings, candidates = harness.embedded()
+    weights = harness.model.state()
+    adapt = adaptation.start(candidates)
+    results = []
     for rows in slice(0, BATCH - 1), slice(BATCH - 1, BATCH):
         images = embeddings.apply(itemgetter(rows))
         scores = harness.model.score(images, candidates)

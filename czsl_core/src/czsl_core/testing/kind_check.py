@@ -9,7 +9,7 @@ from czsl_core.runs.run import Run
 
 
 class KindCheck(ABC):
-    """What `czsl check` does with one kind. Register it under the name of that kind."""
+    """The check that `czsl check` runs on each entry of a kind. Register it under that kind."""
 
     kind: ClassVar[str] = "check"
 
@@ -17,10 +17,10 @@ class KindCheck(ABC):
     def check(
         self, entry: Entry, overrides: Mapping[str, Any], small_run: Callable[[], Run]
     ) -> str | None:
-        """Return what to change, if what is registered has a fault, and otherwise None.
+        """Return a message that says what to change, or None if the entry has no fault.
 
         Args:
-            entry: What to check.
+            entry: The registered entry to check.
             overrides: The settings that were given to `czsl check`.
-            small_run: Returns a finished run on drawn photos.
+            small_run: A function that returns a small finished run on generated photos.
         """

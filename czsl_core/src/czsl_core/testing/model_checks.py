@@ -14,7 +14,7 @@ from czsl_core.testing.expecting import close, differing, expect
 from czsl_core.testing.harness import BATCH, EPOCHS, Harness
 from czsl_core.testing.subject import Subject
 
-_PATIENCE = 40
+_MAX_STEPS = 40
 """The most steps to wait for a part that acts only occasionally."""
 _ROUNDING = 5e-3
 """The tolerance for features' rounding to float16, which varies with the batch and the device."""
@@ -43,7 +43,8 @@ def batch_of_one(subject: Subject) -> None:
     harness = Harness(subject)
     # A backbone is frozen unless the user says otherwise, and its norms are then in eval mode.
     harness.train(batch=BATCH if subject.kind == "backbone" else 1)
-    together, ends = harness.scores(), torch.tensor([0, BATCH - 1])
+    together = harness.scores()
+    ends = torch.tensor([0, BATCH - 1])
     alone = torch.cat([harness.scores(photo) for photo in ends.split(1)])
     expect(
         close(together[ends], alone, _ROUNDING),
@@ -53,7 +54,8 @@ def batch_of_one(subject: Subject) -> None:
 
 
 def gradients(subject: Subject) -> None:
-    harness, reached = Harness(subject), set()
+    harness = Harness(subject)
+    reached = set()
     own = {name: each for name, each in harness.part.named_parameters() if each.requires_grad}
     submodules = dict(harness.part.named_modules())
     for name, factor in harness.part.rate_factors().items():
@@ -63,7 +65,7 @@ def gradients(subject: Subject) -> None:
             "of a submodule, as `named_modules` has it.",
         )
     known = set(harness.model.parameters())
-    for epoch in range(_PATIENCE):
+    for epoch in range(_MAX_STEPS):
         harness.step(epoch)
         expect(
             known.issuperset(_parameters_behind(harness.loss)),
@@ -85,11 +87,11 @@ def gradients(subject: Subject) -> None:
         acted = harness.watch.gave_tensors or subject.kind == "backbone" or attached
         if epoch >= EPOCHS - 1 and acted and reached == own.keys():
             break
-    expect(acted, f"It gave nothing in {_PATIENCE} steps, so it would have no effect on a run.")
+    expect(acted, f"It returned no tensor in {_MAX_STEPS} steps, so it would not affect a run.")
     expect(
         harness.watch.differentiable or subject.kind not in ("composer", "scorer", "loss"),
         "No gradient passes through its results. Remove .detach(), .item() and torch.no_grad() "
-        "from the way between its inputs and its outputs.",
+        "from the path between its inputs and its outputs.",
     )
     expect(
         reached == own.keys(),
@@ -99,9 +101,11 @@ def gradients(subject: Subject) -> None:
 
 
 def determinism(subject: Subject) -> None:
-    first, second = (_outputs(Harness(subject).train(range(EPOCHS - 1))) for _ in range(2))
+    first = _outputs(Harness(subject).train(range(EPOCHS - 1)))
+    second = _outputs(Harness(subject).train(range(EPOCHS - 1)))
+    found = differing(first, second)
     expect(
-        not (found := differing(first, second)),
+        not found,
         f"Two runs with one seed differ, in {listed(found, 3)}. Draw from torch's own generator, "
         "which the run seeds, and keep nothing in the class or the module.",
     )
@@ -121,23 +125,27 @@ def save_and_load(subject: Subject) -> None:
         harness.scores()  # Validation follows each epoch, and must leave no stale values behind.
     fresh = Harness(subject, seed=1)
     fresh.model.load_state(load(save(harness.model.state())), {})
+    found = differing(_outputs(harness), _outputs(fresh))
     expect(
-        not (found := differing(_outputs(harness), _outputs(fresh))),
-        f"A run that is stored and loaded again differs, in {listed(found, 3)}. Keep all that is "
-        "drawn or that changes, counters too, in a parameter or in self.register_buffer(...).",
+        not found,
+        f"A run that is stored and loaded again differs, in {listed(found, 3)}. Keep every value "
+        "that is random or that changes, such as a counter, in a parameter or in "
+        "self.register_buffer(...).",
     )
 
 
 def modes(subject: Subject) -> None:
     harness = Harness(subject).train()
-    before, first = harness.model.state(), harness.scores()
+    before = harness.model.state()
+    first = harness.scores()
+    found = differing(before, harness.model.state(), 0)
     expect(
-        not (found := differing(before, harness.model.state(), 0)),
+        not found,
         f"Scoring in eval mode changes {listed(found, 3)}. Update state only `if self.training`.",
     )
     expect(
         close(first, harness.scores()),
-        "In eval mode, the same photos get other scores each time. Use nn.Dropout, or pass "
+        "In eval mode, the same photos get different scores each time. Use nn.Dropout, or pass "
         "training=self.training, and add noise only `if self.training`.",
     )
 
@@ -163,7 +171,9 @@ def device(subject: Subject) -> None:
 def gpu(subject: Subject) -> None:
     """Check that the GPU matches the CPU. Dropout is off: no two devices draw the same masks."""
     # By chance, rounding can put a ReLU's input on either side of 0. A true fault shows twice.
-    found = _gpu_differences(subject, BATCH) and _gpu_differences(subject, BATCH - 1)
+    found = _gpu_differences(subject, BATCH)
+    if found:
+        found = _gpu_differences(subject, BATCH - 1)
     expect(
         not found,
         f"On {subject.device} it differs from the CPU, in {listed(found, 3)}. Look for ties in "
@@ -173,7 +183,8 @@ def gpu(subject: Subject) -> None:
 
 def _gpu_differences(subject: Subject, first_batch: int) -> list[str]:
     assert subject.device is not None
-    harnesses, values = [Harness(subject), Harness(subject).to(subject.device)], []
+    harnesses = [Harness(subject), Harness(subject).to(subject.device)]
+    values = []
     for harness in harnesses:
         with DrawnOnCpu(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             harness.step(0, first_batch, dropout=False)
@@ -189,12 +200,15 @@ def _outputs(harness: Harness, dropout: bool = True) -> dict[str, Tensor]:
 
 
 def _parameters_behind(loss: Tensor) -> Iterator[nn.Parameter]:
-    waiting: list[Any] = [loss.grad_fn]
-    met = set()
-    while waiting:
-        if (node := waiting.pop()) is None or node in met:
+    """Yield every parameter in the autograd graph of `loss`."""
+    stack: list[Any] = [loss.grad_fn]
+    visited = set()
+    while stack:
+        node = stack.pop()
+        if node is None or node in visited:
             continue
-        met.add(node)
-        waiting += [earlier for earlier, _ in node.next_functions]
-        if isinstance(weight := getattr(node, "variable", None), nn.Parameter):
+        visited.add(node)
+        stack += [earlier for earlier, _ in node.next_functions]
+        weight = getattr(node, "variable", None)
+        if isinstance(weight, nn.Parameter):
             yield weight

@@ -35,17 +35,18 @@ def registered_check(subject: Subject) -> None:
 def _small_run() -> Run:
     folder = Path(tempfile.mkdtemp(prefix="czsl-check-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    kept, silenced = list(registry().entries), logging.root.manager.disable
+    entries = list(registry().entries)
+    disabled_level = logging.root.manager.disable
     try:
-        logging.disable(max(silenced, logging.INFO))
+        logging.disable(max(disabled_level, logging.INFO))
         return run(
             data=demo.draw(folder / "photos", photos=240, size=32),
             out=folder / "run",
             backbone=TinyCnn,
             labels=PlainLabels,
             epochs=1,
-            overrides={k: v for k, v in BASE.items() if "words" not in k} | _QUICK,
+            overrides={key: value for key, value in BASE.items() if "words" not in key} | _QUICK,
         )
     finally:
-        logging.disable(silenced)
-        registry().entries = kept
+        logging.disable(disabled_level)
+        registry().entries = entries

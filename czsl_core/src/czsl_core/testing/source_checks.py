@@ -44,22 +44,24 @@ def word_shapes(subject: Subject) -> None:
     vectors = _vectors(subject, _NAMES)
     expect(
         len(vectors.unique(dim=0)) > 1,
-        "Every name gets the same vector. Work it out from the name.",
+        "Every name gets the same vector. Compute it from the name.",
     )
 
 
 def word_contract(subject: Subject) -> None:
     rows = [len(_NAMES) - 1, 0, 0, 2]
-    whole, some = _vectors(subject, _NAMES), _vectors(subject, [_NAMES[i] for i in rows], seed=1)
+    whole = _vectors(subject, _NAMES)
+    some = _vectors(subject, [_NAMES[row] for row in rows], seed=1)
     expect(
         close(whole[rows], some, 1e-3),
-        "A name's vector depends on chance, or on other names. Work it out from the name alone.",
+        "A name's vector depends on chance, or on other names. Compute it from the name alone.",
     )
 
 
 @torch.no_grad()
 def _vectors(subject: Subject, names: list[str] | tuple[str, ...], seed: int = 0) -> torch.Tensor:
-    settings, dataset = subject.setups[""], stand_ins.dataset()
+    settings = subject.setups[""]
+    dataset = stand_ins.dataset()
     context = Context(
         attributes=dataset.attributes,
         objects=dataset.objects,
@@ -80,10 +82,12 @@ def recognition(subject: Subject) -> None:
     data_format = subject.entry.load()()
     expect(isinstance(data_format, DataFormat), "Subclass czsl_core.DataFormat.")
     with tempfile.TemporaryDirectory() as folder:
-        (stranger := Path(folder, "stranger.bin")).write_bytes(bytes(range(255, -1, -1)))
-        (empty := Path(folder, "empty")).mkdir()
-        # The core's formats rank below all others, and take what is left in order to explain it.
-        claimed = [path.name for path in (stranger, empty) if data_format.recognises(path)]
+        junk = Path(folder, "junk.bin")
+        junk.write_bytes(bytes(range(255, -1, -1)))
+        empty = Path(folder, "empty")
+        empty.mkdir()
+        claimed = [path.name for path in (junk, empty) if data_format.recognises(path)]
+    # A format with a negative priority is a fallback: it takes any path, to say what is wrong.
     expect(
         not claimed or data_format.priority < 0,
         "It recognises an empty folder or a file of random bytes, and so would take over others' "
@@ -93,7 +97,8 @@ def recognition(subject: Subject) -> None:
 
 def reading(subject: Subject) -> None:
     assert subject.data is not None
-    data_format, settings = subject.entry.load()(), DataSettings(path=subject.data)
+    data_format = subject.entry.load()()
+    settings = DataSettings(path=subject.data)
     expect(data_format.recognises(subject.data), f"`recognises` must be true of {subject.data}.")
     records = data_format.read(subject.data, settings)
     expect_type("The result of `read`", records, Records, "Records")
@@ -122,10 +127,13 @@ def command(subject: Subject) -> None:
 
 
 def splitter(subject: Subject) -> None:
-    expect(isinstance(part := subject.entry.load()(), Splitter), "Subclass czsl_core.Splitter.")
+    part = subject.entry.load()()
+    expect(isinstance(part, Splitter), "Subclass czsl_core.Splitter.")
     dataset = stand_ins.dataset()
-    pool, groups = replace(dataset, splits=0 * dataset.splits), np.arange(len(dataset.images)) // 2
-    splits, again = (list(part.split(pool, groups, DataSettings())) for _ in range(2))
+    pool = replace(dataset, splits=np.zeros_like(dataset.splits))
+    groups = np.arange(len(dataset.images)) // 2
+    splits = list(part.split(pool, groups, DataSettings()))
+    again = list(part.split(pool, groups, DataSettings()))
     expect(
         len(splits) == len(groups) and set(splits) <= set(SPLITS),
         f"`split` must give one of {SPLITS} for each row.",
@@ -148,7 +156,8 @@ def callback(subject: Subject) -> None:
         bool(cls.answer_fields) == (cls.on_predict is not Callback.on_predict),
         "Name in `answer_fields` each field that `on_predict` gives.",
     )
-    for name in (name for name, value in vars(cls).items() if inspect.isfunction(value)):
+    methods = [name for name, value in vars(cls).items() if inspect.isfunction(value)]
+    for name in methods:
         near = get_close_matches(name, vars(Callback), 1, 0.8)
         expect(near in ([], [name]), f"`{name}` is never called. Did you mean `{listed(near)}`?")
 
@@ -189,9 +198,12 @@ def engine(subject: Subject) -> None:
     network = _Pooling(extractor).eval()
     example, other = drawn_pixels(extractor.backbone.preprocessing, 8).chunk(2)
     for precision in part.precisions:
-        [found], [expected] = part.compile(network, example, precision)(other), network(other)
+        compiled = part.compile(network, example, precision)
+        [found] = compiled(other)
+        [expected] = network(other)
+        tolerance = 1e-3 if precision == "fp32" else 0.2
         error = float((found - expected).norm() / expected.norm())
         expect(
-            error < (1e-3 if precision == "fp32" else 0.2),
+            error < tolerance,
             f"In {precision}, its features differ from torch's by {error:.1%} on a new batch.",
         )

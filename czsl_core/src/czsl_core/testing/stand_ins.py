@@ -52,7 +52,8 @@ def dataset() -> Dataset:
 
 def pixels(ids: Tensor, size: tuple[int, int]) -> Tensor:
     """Return uint8 photos [B, *size, 3] of coloured squares, the same for the same id."""
-    shape, generator = (len(dataset().images), 3, 3, 3), torch.Generator().manual_seed(0)
+    shape = (len(dataset().images), 3, 3, 3)
+    generator = torch.Generator().manual_seed(0)
     squares = torch.randint(256, shape, generator=generator, dtype=torch.uint8)
     return F.interpolate(squares[ids], size).permute(0, 2, 3, 1)
 
@@ -89,7 +90,8 @@ class AlignedLabels(PlainLabels):
 
     def _prompt(self) -> Tensor | float:
         """Return one prompt's embedding [1, W] where the text tower is tuned, and otherwise 0."""
-        if (tower := self.context.backbone.text) is None or tower.attached_at is None:
+        tower = self.context.backbone.text
+        if tower is None or tower.attached_at is None:
             return 0.0
         return tower(tower.token_vectors(torch.arange(3, device=self.objects.device))[None])
 
@@ -98,7 +100,8 @@ class EverySample(Augmenter):
     """An augmenter with every form of virtual sample, to exercise `blend`, `grid` and `virtual`."""
 
     def augment(self, step: Step, partners: Partners | None) -> list[VirtualSamples]:
-        own, labels = step.embeddings, step.labels
+        own = step.embeddings
+        labels = step.labels
         share = torch.linspace(0.2, 0.9, len(labels), device=labels.device)
         mixed = VirtualSamples(
             embeddings=own.mix(own.apply(lambda each: each.roll(1, 0)), share),

@@ -26,6 +26,8 @@ BASE = {
     "parts.loss": ["czsl_core/cross-entropy"],
     "words.czsl_core/random.width": 13,
 }
+_STACKING_KINDS = ("tuner", "augmenter", "loss", "score_term", "evaluator")
+"""The kinds of which a run may have several parts."""
 _SETUPS: dict[str, tuple[type, type, tuple[str, ...]]] = {
     "on a transformer": (TinyDual, PlainLabels, PATHS),
     "on a CNN": (TinyCnn, PlainLabels, PATHS),
@@ -37,6 +39,8 @@ _SETUPS: dict[str, tuple[type, type, tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class Subject:
+    """A registered part, and the arguments that `czsl check` was given for it."""
+
     entry: Entry
     overrides: Mapping[str, Any] = field(default_factory=dict)
     backbone: Named | None = None
@@ -57,7 +61,8 @@ class Subject:
     @cached_property
     def setups(self) -> dict[str, Settings]:
         """The settings of each setup that the part accepts, by description. Never empty."""
-        found, refusals = {}, []
+        found = {}
+        refusals = []
         for description, (backbone, labels, paths) in self._distinct_setups():
             try:
                 settings = self._resolve(self.backbone or backbone, labels, paths)
@@ -91,24 +96,33 @@ class Subject:
         if self.kind == "words":
             base |= {"evaluation.feasibility": True}
         entry = self.entry
-        spec = f"{entry.package}/{entry.name}" + (f":{entry.value}" if entry.value else "")
+        spec = f"{entry.package}/{entry.name}"
+        if entry.value:
+            spec += f":{entry.value}"
         flags: dict[str, Any] = {"backbone": backbone, "labels": labels, "augmenter": [EverySample]}
         for kind, name in [*self._required_parts(), (self.kind, spec)]:
-            stacks = kind in ("tuner", "augmenter", "loss", "score_term", "evaluator")
-            flags[kind] = [*flags.get(kind, ()), name] if stacks else name
+            if kind in _STACKING_KINDS:
+                flags.setdefault(kind, []).append(name)
+            else:
+                flags[kind] = name
         if self.kind == "augmenter":
             flags["augmenter"].remove(EverySample)
         # The stand-ins, and a class that is being checked, are registered only for this moment.
-        kept = registry().entries
-        same = entry.kind, entry.name, entry.package
-        registry().entries = [entry, *(e for e in kept if (e.kind, e.name, e.package) != same)]
+        entries = registry().entries
+        identity = (entry.kind, entry.name, entry.package)
+        others = [each for each in entries if (each.kind, each.name, each.package) != identity]
+        registry().entries = [entry, *others]
         try:
             return resolve_layers([Layer(nest(base)), *flag_layers(flags, self.overrides)])
         finally:
-            registry().entries = kept
+            registry().entries = entries
 
     def _required_parts(self) -> Iterator[tuple[str, str]]:
         for kind, name in getattr(self.entry.load(), "requires_parts", ()):
-            own = f"{self.entry.package}/{name}"
-            if not (kind == "backbone" and self.backbone):
-                yield kind, own if registry().named(kind, own) else name
+            if kind == "backbone" and self.backbone:
+                continue
+            in_own_package = f"{self.entry.package}/{name}"
+            if registry().named(kind, in_own_package):
+                yield kind, in_own_package
+            else:
+                yield kind, name

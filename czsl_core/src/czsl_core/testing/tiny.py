@@ -37,7 +37,8 @@ class TinyVit(Backbone):
 
     def __init__(self, options: Backbone.Options, context: BackboneContext) -> None:
         super().__init__(options, context)
-        self.preprocessing, width = Preprocessing(size=context.image_size or 32), 22
+        self.preprocessing = Preprocessing(size=context.image_size or 32)
+        width = 22
         patch = self.preprocessing.size // 4
         self.patches = nn.Conv2d(3, width, patch, patch)
         self.positions = nn.Parameter(0.1 * torch.randn(17, width))
@@ -78,13 +79,16 @@ class TinyDual(TinyVit):
 
 
 class _Text(TextTower):
-    width, temperature, context_length = 15, 0.05, 24
+    width = 15
+    temperature = 0.05
+    context_length = 24
 
     def __init__(self) -> None:
         super().__init__()
         self.table = nn.Embedding(509, 19)
         self.positions = nn.Parameter(torch.randn(self.context_length, 19))
-        self.block, self.projection = _Block(19), nn.Linear(19, self.width)
+        self.block = _Block(19)
+        self.projection = nn.Linear(19, self.width)
 
     @property
     def blocks(self) -> Sequence[nn.Module]:
@@ -103,8 +107,10 @@ class _Text(TextTower):
 class _Attention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query, self.key = nn.Linear(width, width), nn.Linear(width, width, bias=False)
-        self.value, self.output = nn.Linear(width, width), nn.Linear(width, width)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width)
+        self.output = nn.Linear(width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         inputs = self.query(tokens), self.key(tokens), self.value(tokens)
