@@ -113,7 +113,7 @@ def _settings(tables: Mapping[str, Any], run_format: int | None) -> dict[str, An
 
 def run_info(info: dict[str, Any]) -> dict[str, Any]:
     """Complete the content of a run.json. Its "format" stays the one that was stored."""
-    if not is_earlier(info):
+    if "rules" in info:
         return info
     settings = flatten(_settings(nest(info["settings"]), info["format"]))
     rules = StoredRules(settings["tuning.map_version"], settings["data.version"] > 1)
