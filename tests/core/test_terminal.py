@@ -54,6 +54,10 @@ def test_run_lists_each_option_once_under_a_heading():
     assert sorted(shown) == sorted([*declared, "--help"])
 
 
+def test_an_argument_is_not_listed_as_an_option():
+    assert "RUN" not in kit.czsl("evaluate", "--help").stdout.partition("Options:")[2]
+
+
 def test_the_commands_of_plugins_have_headings_too():
     assert "--device" in flags_by_heading("predict")["Loading the run"]
     assert "--resplit" in flags_by_heading("data", "split")["Splitting the data"]

@@ -35,7 +35,7 @@ class _HeadedCommand(click.Command):
         rows: dict[Heading, list[tuple[str, str]]] = {heading: [] for heading in Heading}
         for parameter in self.get_params(ctx):
             row = parameter.get_help_record(ctx)
-            if row is not None:
+            if isinstance(parameter, click.Option) and row is not None:
                 rows[getattr(parameter, "heading", Heading.GENERAL)].append(row)
         for heading in Heading:
             if rows[heading]:

@@ -16,9 +16,9 @@ _WORLD_LEGENDS = {
 }
 _LEGEND = (
     "Seen pairs occur in training, and unseen ones do not. Adding a bias to unseen pairs' scores "
-    "trades seen accuracy for unseen. AUC is the area under that curve, and HM the harmonic mean "
-    "of the two accuracies. At bias is seen/unseen accuracy at the one bias that predictions use; "
-    "Attr. and Obj. are the accuracies of the attribute and of the object there."
+    "trades seen accuracy for unseen. AUC is the area under that curve. Best is the highest value "
+    "on it, and HM the harmonic mean of the two accuracies. At the one bias that predictions use, "
+    "At bias is seen/unseen accuracy, and Attr. and Obj. are attribute and object accuracy."
 )
 _PROTOCOL = ("exact", "calibrated", "interval", "photos", "columns", "calibration")
 """The keys of a row's metrics whose tables are not an evaluator's."""
