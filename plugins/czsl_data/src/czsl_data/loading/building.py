@@ -12,10 +12,10 @@ from czsl_core import SPLITS, Dataset, DataSettings, PairKey, Records, UserError
 from czsl_core.utils import label_key, listed
 from czsl_data.loading.health import divided
 from czsl_data.loading.vocabulary import vocabularies
-from czsl_data.splits.bundles import bundles
-from czsl_data.splits.draft import NEW, TRAIN, Rows
+from czsl_data.splits.components import group_ids
+from czsl_data.splits.draft import ASIDE, NEW, TRAIN, Rows
 from czsl_data.splits.drawing import complete_split, draw_split, extend_split, generator
-from czsl_data.splits.setting_aside import ASIDE, REASON, draw_with_aside, extend_with_aside
+from czsl_data.splits.setting_aside import SET_ASIDE, draw_with_aside, extend_with_aside
 
 
 def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
@@ -114,7 +114,7 @@ def build_dataset(
         splits[order] = given if whole else complete_split(rows_to_split, given, settings)
     rows = [row for row in np.lexsort((*keys, splits)).tolist() if splits[row] != ASIDE]
     aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE).tolist()}
-    left_out = {**records.left_out, REASON: len(aside)}
+    left_out = {**records.left_out, SET_ASIDE: len(aside)}
     others: dict[int, tuple[int, ...]] = {}
     if len(set(records.images)) < len(codes):
         rows, others = _merged(rows, records.images, columns, decode(codes), splits)
@@ -158,7 +158,7 @@ def _names_of(splits: np.ndarray) -> set[str]:
 def _split_by_plugin(pool: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
     """Have the registered `settings.splitter` split records that are all in training."""
     dataset, name = build_dataset(pool, digests, settings), str(settings.splitter)
-    groups = bundles(len(dataset.images), [dataset.images, dataset.digests, dataset.groups])
+    groups = group_ids(len(dataset.images), [dataset.images, dataset.digests, dataset.groups])
     splits = list(get_part("splitter", name)().split(dataset, groups, settings))
     if len(splits) != len(groups) or not set(splits) <= set(SPLITS):
         raise UserError(f"The splitter '{name}' must give train, val or test for each row.")

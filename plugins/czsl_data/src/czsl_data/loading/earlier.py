@@ -78,7 +78,7 @@ def _saved_again(gone: set[str], earlier: Dataset, checked: PhotoChecks) -> set[
     if not (known := {d: earlier.thumbnails[d] for d in gone if d in earlier.thumbnails}):
         return set()
     now = {digest: checked.thumbnails[image] for image, digest in checked.digests.items()}
-    copies = near_copies(known | now, mirrors=True)
+    copies = near_copies(known | now)
     present = {copies[digest] for digest in now}
     return {digest for digest in known if copies[digest] in present}
 

@@ -10,9 +10,14 @@ from czsl_data.loading.building import build_dataset, keep
 from czsl_data.loading.checking import PhotoChecks
 from czsl_data.loading.earlier import trained_pairs
 from czsl_data.loading.health import obstacles
-from czsl_data.splits.copies import near_copies
 from czsl_data.splits.draft import CannotSplit
-from czsl_data.splits.ties import first_splits, group_names, merged, replaced_files, tie
+from czsl_data.splits.groups import (
+    find_groups,
+    first_splits,
+    group_names,
+    merge_names,
+    replaced_files,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -26,17 +31,19 @@ def dataset_of(
     thumbnails = {
         checked.digests[i]: t for i, t in checked.thumbnails.items() if i in checked.digests
     }
-    names = group_names(records, digests, variants=True)
+    names = group_names(records, digests)
     records = replace(records, images=[checked.respelt.get(i, i) for i in records.images])
     before, trained = earlier.splits_by_digest() if earlier else {}, set()
     known_names, known_thumbnails = names, thumbnails
     if earlier:
         files = zip(map(records.root.joinpath, records.images), digests, strict=True)
-        known_names = merged(earlier.group_names, names, replaced_files(earlier, files, thumbnails))
+        known_names = merge_names(
+            earlier.group_names, names, replaced_files(earlier, files, thumbnails)
+        )
         known_thumbnails = {**earlier.thumbnails, **thumbnails}
         names, thumbnails = known_names, known_thumbnails
         trained = trained_pairs(earlier, records)
-    named = tie(names, {})
+    named = find_groups(names)
     if records.splits and not records.listed_pairs:
         records = _with_whole_groups(records, digests, named)
 
@@ -48,7 +55,7 @@ def dataset_of(
         dataset = build_dataset(grouped, digests, settings, kept, trained, may_set_aside, before)
         return replace(dataset, group_names=known_names, thumbnails=known_thumbnails)
 
-    with_copies = tie(names, near_copies(thumbnails, mirrors=True))
+    with_copies = find_groups(names, thumbnails)
     if not named or records.splits or settings.splitter:
         return _keeping_copies(tied, named, with_copies, records)
 

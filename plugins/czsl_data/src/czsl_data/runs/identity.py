@@ -12,8 +12,7 @@ from czsl_core import Dataset, DataSettings, RunFolder, UserError
 from czsl_core.utils import nest, validated
 from czsl_data.loading.checking import check_photos
 from czsl_data.loading.reading import read_records
-from czsl_data.splits.copies import near_copies
-from czsl_data.splits.ties import group_names, splits_in, tie
+from czsl_data.splits.groups import find_groups, group_names, splits_in
 
 THUMBNAILS = "thumbnails.safetensors"
 
@@ -66,6 +65,6 @@ def _identified(dataset: Dataset, settings: DataSettings) -> Dataset:
         names = group_names(records, [digests.get(image, "") for image in records.images])
         names.pop("", None)
         titles = dict(records.titles)
-    ties = tie(names, near_copies(thumbnails, mirrors=True))
+    ties = find_groups(names, thumbnails)
     groups = tuple(ties.get(digest, "") for digest in dataset.digests)
     return replace(dataset, groups=groups, group_names=names, thumbnails=thumbnails, titles=titles)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from czsl_core import Dataset, DataSettings, utils
-from czsl_data.splits.bundles import bundles
+from czsl_data.splits.components import group_ids
 from czsl_data.tables.columns import Columns
 from czsl_data.tables.headers import name_key
 from czsl_data.tables.ids import id_key, is_id, is_sure_id
@@ -52,8 +52,8 @@ def shared_rows(
     else:
         variants, products, used = _by_own_ids(columns, shop, settings, trained)
         _report_unused(columns, settings, used)
-    of_variants = bundles(count, [variants]).tolist()
-    of_products = bundles(count, [variants, products]).tolist()
+    of_variants = group_ids(count, [variants]).tolist()
+    of_products = group_ids(count, [variants, products]).tolist()
     if len(set(of_products)) < count:
         logger.info(
             f"Rows of one product, by {utils.listed(used)}, are answered together. "
