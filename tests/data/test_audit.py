@@ -53,8 +53,11 @@ def noisy(tmp_path_factory):
 def test_changed_labels_come_first_with_their_true_ones(noisy):
     run, changed, _ = noisy
     found = czsl_json("audit", run, *PLUGIN)
-    chances = [each["probability"] for each in found]
-    assert chances == sorted(chances, reverse=True) and 0 <= chances[-1] < 0.5 < chances[10] <= 1
+    probabilities = [each["probability"] for each in found]
+    assert (
+        probabilities == sorted(probabilities, reverse=True)
+        and 0 <= probabilities[-1] < 0.5 < probabilities[10] <= 1
+    )
     assert list(found[0]) == ["image", "given", "suggested", "probability"]
     hits = [changed.get(each["image"]) == each["suggested"]["attribute"] for each in found[:20]]
     assert sum(hits) >= 14 and all(each["given"] != each["suggested"] for each in found)
@@ -78,10 +81,14 @@ def test_the_corrected_sheet_trains_the_next_run(noisy, tmp_path):
     with sheet.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 600 and "'=red" in {row["Tint"] for row in rows}
+    with (run.parent / "labels.csv").open(newline="") as file:
+        own_cells = sorted(row["file"] for row in csv.DictReader(file))
+    assert sorted(row["file"] for row in rows) == own_cells
+    assert all(row["photo file"] == (run.parent / row["file"]).as_posix() for row in rows)
     with sheet.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
-        writer.writerows(r | {"Tint": changed.get(r["file"], r["Tint"])} for r in rows)
+        writer.writerows(r | {"Tint": changed.get(r["photo file"], r["Tint"])} for r in rows)
     assert "is not overwritten" in refused("audit", run, "--csv", sheet)
     czsl(*shlex.split(said.partition("then: czsl")[2]), *PLUGIN, "--out", tmp_path / "next")
     before, now = RunFolder(run).dataset, RunFolder(tmp_path / "next").dataset
@@ -111,13 +118,13 @@ def test_the_rates_and_the_temperature_that_drew_the_labels_are_found():
     labels = pairs[torch.multinomial(logits.softmax(1), 1)[:, 0]]
     labels[:400, 0] = (labels[:400, 0] + torch.randint(1, 6, (400,))) % 6
     differs = labels[:, None] != pairs
-    chances = torch.tensor([1, 1 / 5, 1 / 4, 1 / 20]).repeat(4000, 1)
-    photos = Judged(0.1 * logits, differs[..., 0] + 2 * differs[..., 1], chances)
+    probabilities = torch.tensor([1, 1 / 5, 1 / 4, 1 / 20]).repeat(4000, 1)
+    photos = Judged(0.1 * logits, differs[..., 0] + 2 * differs[..., 1], probabilities)
     noise = fit_noise(photos)
     assert noise.temperature == approx(0.1, rel=0.15)
     assert noise.rates.tolist() == approx([0.9, 0.1, 0, 0], abs=0.02)
     wrong, _ = Noise(0.1, torch.tensor([0.9, 0.1, 0, 0])).verdicts(photos)
-    true, own = logits.softmax(1)[0], photos.slips[0]
+    true, own = logits.softmax(1)[0], photos.mistakes[0]
     slipped = 0.1 / 5 * true[own == 1].sum()
     assert float(wrong[0]) == approx(
         float(slipped / (slipped + 0.9 * true[own == 0].sum())), rel=1e-4

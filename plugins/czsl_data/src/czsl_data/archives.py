@@ -50,17 +50,27 @@ def members_of(sources: Iterable[Path]) -> Iterator[Member]:
     for source in sources:
         try:
             for name, size, opener in _entries(source):
-                parts = tuple(p for p in name.replace("\\", "/").split("/") if p not in ("", "."))
-                inner = parts[len(source.absolute().parts) - 1 :] if source.is_dir() else parts[-1:]
-                if parts and not any(map(is_junk, inner)) and "__MACOSX" not in parts:
+                names = name.replace("\\", "/").split("/")
+                parts = tuple(part for part in names if part not in ("", "."))
+                if parts and not _is_junk_member(source, parts):
                     yield Member(source, parts, size, opener)
         except _DAMAGE as error:
             raise _damaged(source, error) from error
 
 
+def _is_junk_member(source: Path, parts: tuple[str, ...]) -> bool:
+    if "__MACOSX" in parts:
+        return True
+    if source.is_dir():
+        below_source = parts[len(source.absolute().parts) - 1 :]
+        return any(map(is_junk, below_source))
+    return is_junk(parts[-1])
+
+
 def _entries(source: Path) -> Iterator[tuple[str, int, _Opener]]:
     if source.is_dir() or source.suffix == ".t7":  # A .t7 file is itself a zip archive.
-        for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
+        files = sorted(source.rglob("*")) if source.is_dir() else [source]
+        for file in files:
             if file.is_file():
                 yield file.absolute().as_posix(), file.stat().st_size, partial(file.open, "rb")
     elif tarfile.is_tarfile(source):

@@ -21,11 +21,14 @@ class Benchmark:
         return "\n".join([f"{self.title} is built from:", *lines])
 
 
-def _sizes(primitives: tuple[int, int], pairs: tuple[int, ...], *photos: int) -> dict[str, int]:
-    names = ["attributes", "objects", "seen_pairs.train"]
-    names += [f"{kind}_pairs.{split}" for split in ("val", "test") for kind in ("seen", "unseen")]
-    names += ["images.train", "images.val", "images.test"]
-    return dict(zip(names, (*primitives, *pairs, *photos), strict=False))
+def _sizes(labels: tuple[int, int], pairs: tuple[int, ...], *photos: int) -> dict[str, int]:
+    """Name the counts in the order of the papers' tables. Those of photos may be lacking."""
+    names = [
+        *("attributes", "objects", "seen_pairs.train"),
+        *("seen_pairs.val", "unseen_pairs.val", "seen_pairs.test", "unseen_pairs.test"),
+        *("images.train", "images.val", "images.test"),
+    ]
+    return dict(zip(names, (*labels, *pairs, *photos), strict=False))
 
 
 _SPLITS = {

@@ -12,6 +12,15 @@ from czsl_data.benchmarks import BENCHMARKS, find_benchmark
 logger = logging.getLogger(__name__)
 
 
+def _print_counts(counts: dict[str, Any], as_json: bool) -> None:
+    from czsl_data.showing import show_counts
+
+    if as_json:
+        cli.print_json(counts)
+    else:
+        show_counts(counts)
+
+
 @click.group("data")
 def command() -> None:
     """Inspect, split and prepare labelled photos."""
@@ -29,7 +38,11 @@ def inspect(path: Path, as_json: bool, **flags: Any) -> None:
     from czsl_data.inspection import inspect_data
     from czsl_data.showing import show_report
 
-    (cli.print_json if as_json else show_report)(inspect_data(path, **flags))
+    report = inspect_data(path, **flags)
+    if as_json:
+        cli.print_json(report)
+    else:
+        show_report(report)
 
 
 @command.command()
@@ -43,9 +56,8 @@ def split(path: Path, out: Path, as_json: bool, **flags: Any) -> None:
     Data that has a split keeps it, unless --resplit is given.
     """
     from czsl_data.exporting import split_data
-    from czsl_data.showing import show_counts
 
-    (cli.print_json if as_json else show_counts)(split_data(path, out, **flags))
+    _print_counts(split_data(path, out, **flags), as_json)
     logger.info(f"Wrote {out}. Train on it with --data.")
 
 
@@ -64,7 +76,6 @@ def prepare(
     this says where each comes from. Nothing is downloaded.
     """
     from czsl_data.preparing import prepare_benchmark
-    from czsl_data.showing import show_counts
 
     benchmark = find_benchmark(name)
     if not archives:
@@ -78,7 +89,7 @@ def prepare(
         return
     out = out or Path(name)
     result = prepare_benchmark(name, archives, out, allow_other_counts=allow_other_counts)
-    (cli.print_json if as_json else show_counts)(result)
+    _print_counts(result, as_json)
     if result["version"]:
         logger.info(
             f"Wrote {out}. The counts are those of the {result['version']} {benchmark.title}."

@@ -9,7 +9,7 @@ from PIL import Image
 
 from czsl_core import SPLITS, Dataset, UserError, load_dataset, utils
 from czsl_data.flags import data_settings, refuse_idle_seed
-from czsl_data.formats.field_layout import FieldLayout
+from czsl_data.formats.field_layout import METADATA, SPLIT_FOLDER
 from czsl_data.inspection import counts_of
 
 
@@ -36,42 +36,43 @@ def split_data(path: str | Path, out: str | Path, **flags: Any) -> dict[str, Any
 
 
 def _write_field_layout(dataset: Dataset, folder: Path) -> None:
-    """Copy photos under their digests, so that no label or user's path shapes a path."""
     import torch
 
-    layout, suffixes = FieldLayout, Image.registered_extensions()
     attributes = list(map(_one_word, dataset.attributes))
     objects = list(map(_one_word, dataset.objects))
     records = []
     with utils.progress_bar("Copying", len(dataset.images)) as advance:
-        (folder / "images").mkdir()
-        (folder / layout.split_folder).mkdir()
-        for index, (attribute, object_) in enumerate(dataset.labels.tolist()):
-            suffix = dataset.path(index).suffix.lower()
-            digest = dataset.digests[index]
-            # One folder deep, as in MIT-States: the field's feature extractor relies on that.
-            image = f"{digest[:2]}/{digest}{suffix if suffix in suffixes else ''}"
-            (folder / "images" / digest[:2]).mkdir(exist_ok=True)
-            shutil.copyfile(dataset.path(index), folder / "images" / image)
+        for row, (attribute, object_) in enumerate(dataset.labels.tolist()):
             records.append(
                 {
-                    "image": image,
+                    "image": _copy_photo(dataset.path(row), dataset.digests[row], folder),
                     "attr": attributes[attribute],
                     "obj": objects[object_],
-                    "set": SPLITS[dataset.splits[index]],
-                    "source": dataset.images[index],
+                    "set": SPLITS[dataset.splits[row]],
+                    "source": dataset.images[row],
                 }
             )
             advance(1)
-        for split in SPLITS:
-            lines = [f"{attributes[a]} {objects[o]}\n" for a, o in dataset.pairs[split].tolist()]
-            (folder / layout.split_folder / f"{split}_pairs.txt").write_bytes(
-                "".join(lines).encode()
-            )
-        # Through memory: on a full disk torch's own writer raises no OSError.
-        metadata = io.BytesIO()
-        torch.save(records, metadata)
-        (folder / layout.metadata_file).write_bytes(metadata.getvalue())
+    (folder / SPLIT_FOLDER).mkdir()
+    for split in SPLITS:
+        lines = [f"{attributes[a]} {objects[o]}\n" for a, o in dataset.pairs[split].tolist()]
+        (folder / SPLIT_FOLDER / f"{split}_pairs.txt").write_bytes("".join(lines).encode())
+    # Through memory: on a full disk torch's own writer raises no OSError.
+    metadata = io.BytesIO()
+    torch.save(records, metadata)
+    (folder / METADATA).write_bytes(metadata.getvalue())
+
+
+def _copy_photo(photo: Path, digest: str, folder: Path) -> str:
+    """Copy a photo under its digest, so that no label shapes a path. Return its path in images/."""
+    # One folder deep, as in MIT-States: the field's feature extractor relies on that.
+    name = f"{digest[:2]}/{digest}"
+    if photo.suffix.lower() in Image.registered_extensions():
+        name += photo.suffix.lower()
+    copy = folder / "images" / name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(photo, copy)
+    return name
 
 
 def _one_word(label: str) -> str:

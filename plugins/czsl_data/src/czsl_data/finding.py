@@ -33,7 +33,10 @@ def find_photos(paths: Iterable[Path | str]) -> list[Path]:
 
 
 def each_photo(path: Path) -> Iterable[Path]:
-    return filter(is_photo, files_under(path)) if path.is_dir() else [path]
+    """Return a folder's photos as they are found, or else the path itself."""
+    if path.is_dir():
+        return filter(is_photo, files_under(path))
+    return [path]
 
 
 def is_photo(path: Path) -> bool:
@@ -61,7 +64,7 @@ def _suffixes() -> set[str]:
 
 
 def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yield the files at any depth, sorted, but for hidden ones."""
+    """Yield the files at any depth, sorted. Hidden files and a system's own are skipped."""
     real = real_path(folder)
     if real in above:  # A link to a folder that is being searched.
         return

@@ -16,8 +16,9 @@ def data_settings(path: Any, flags: Mapping[str, Any]) -> DataSettings:
     stored = path if isinstance(path, str | os.PathLike) else store(path)
     if stored is None:
         raise UserError(f"Cannot read data of the type {type(path).__name__}.")
+    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return DataSettings(path=Path(stored), **{k: v for k, v in flags.items() if v is not None})
+        return DataSettings(path=Path(stored), **given)
     except ValidationError as error:
         fault = error.errors()[0]
         flag = str(fault["loc"][0]).replace("_", "-")
@@ -25,6 +26,7 @@ def data_settings(path: Any, flags: Mapping[str, Any]) -> DataSettings:
 
 
 def refuse_idle_seed(dataset: Dataset, flags: Mapping[str, Any]) -> None:
+    """Refuse a seed for the split of data that has its own."""
     if flags.get("split_seed") and not dataset.is_drawn:
         raise UserError(
             "--split-seed would have no effect: the data has its own split. Add --resplit."

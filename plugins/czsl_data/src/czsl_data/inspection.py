@@ -48,20 +48,29 @@ def inspect_data(path: str | Path, **flags: Any) -> dict[str, Any]:
 
 def counts_of(dataset: Dataset) -> dict[str, Any]:
     """Return the counts of photos, labels and pairs that the papers' dataset tables list."""
-    seen_pairs = {split: dataset.is_seen(dataset.pairs[split]) for split in SPLITS}
-    seen_photos = dataset.is_seen(dataset.labels)
-    columns = {name: dataset.attribute_columns.count(i) for i, name in enumerate(dataset.columns)}
-
-    photos = dataset.count_photos
-    return {
-        "images": {split: photos(dataset.ids(split)) for split in SPLITS},
+    counts: dict[str, Any] = {
+        "images": {},
         "attributes": len(dataset.attributes),
         "objects": len(dataset.objects),
-        "seen_pairs": {split: int(seen.sum()) for split, seen in seen_pairs.items()},
-        "unseen_pairs": {split: int((~seen).sum()) for split, seen in seen_pairs.items()},
-        "unseen_images": {s: photos(dataset.ids(s)[~seen_photos[dataset.ids(s)]]) for s in SPLITS},
-        **({"columns": columns} if columns else {}),
+        "seen_pairs": {},
+        "unseen_pairs": {},
+        "unseen_images": {},
     }
+    for split in SPLITS:
+        rows = dataset.ids(split)
+        unseen_rows = rows[~dataset.is_seen(dataset.labels[rows])]
+        is_seen = dataset.is_seen(dataset.pairs[split])
+        counts["images"][split] = dataset.count_photos(rows)
+        counts["seen_pairs"][split] = int(is_seen.sum())
+        counts["unseen_pairs"][split] = int((~is_seen).sum())
+        counts["unseen_images"][split] = dataset.count_photos(unseen_rows)
+    if dataset.columns:
+        vocabulary = dataset.vocabulary
+        counts["columns"] = {
+            title: len(vocabulary.attribute_ids(column))
+            for column, title in enumerate(vocabulary.columns)
+        }
+    return counts
 
 
 def _pair_name(dataset: Dataset, attribute: int, object_: int) -> dict[str, str]:
@@ -87,34 +96,37 @@ def _long_tail(dataset: Dataset) -> dict[str, Any] | None:
 
 
 def _copies(dataset: Dataset, sets: list[list[int]]) -> list[list[dict[str, str]]]:
-    """Describe each photo in each set of identical photos."""
-    return [
-        [
-            {
-                "image": dataset.images[i],
-                "split": SPLITS[dataset.splits[i]],
-                **_pair_name(dataset, attribute, dataset.labels[i, 1]),
-            }
-            for i in copies
-            for attribute in (
-                dataset.labels[i, 0],
-                *dataset.other_attributes.get(i, ()) * (len(copies) == 1),
-            )
-        ]
-        for copies in sets
-    ]
+    """Describe each set of identical photos. A set of one is a photo with several attributes."""
+
+    def describe(row: int, attribute: int) -> dict[str, str]:
+        return {
+            "image": dataset.images[row],
+            "split": SPLITS[dataset.splits[row]],
+            **_pair_name(dataset, attribute, dataset.labels[row, 1]),
+        }
+
+    described = []
+    for rows in sets:
+        photos = [describe(row, dataset.labels[row, 0]) for row in rows]
+        if len(rows) == 1:
+            others = dataset.other_attributes.get(rows[0], ())
+            photos += [describe(rows[0], attribute) for attribute in others]
+        described.append(photos)
+    return described
 
 
 def _odd_labels(dataset: Dataset) -> dict[str, Any]:
     alike: list[dict[str, Any]] = []
     lists, empty = [], []
-    for column, (kind, names) in enumerate(
-        (("attribute", dataset.attributes), ("object", dataset.objects))
+    for kind, names, label_ids in (
+        ("attribute", dataset.attributes, dataset.labels[:, 0]),
+        ("object", dataset.objects, dataset.labels[:, 1]),
     ):
-        counts = np.bincount(dataset.labels[:, column], minlength=len(names)).tolist()
+        counts = np.bincount(label_ids, minlength=len(names)).tolist()
         for both in lookalikes(names):
-            ids = sorted(both, key=counts.__getitem__)
-            labels, images = [names[i] for i in ids], [counts[i] for i in ids]
+            rarer, commoner = sorted(both, key=counts.__getitem__)
+            labels = [names[rarer], names[commoner]]
+            images = [counts[rarer], counts[commoner]]
             alike.append({"kind": kind, "labels": labels, "images": images})
         lists += [{"kind": kind, "label": name} for name in list_like(names)]
         empty += [{"kind": kind, "label": name} for name in names if may_mean_none(name)]

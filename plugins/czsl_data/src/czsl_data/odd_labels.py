@@ -34,6 +34,7 @@ def lookalikes(names: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def may_mean_none(name: str) -> bool:
+    """Return whether a label may be a way to say that there is none."""
     return plain_name(name) in ("none", "unknown", "missing", "undefined", "tbd", "nil", "unsorted")
 
 
@@ -80,7 +81,8 @@ def list_like(names: Sequence[str]) -> list[str]:
     are_paths = len(names) > 1 and len({name.partition("/")[0] for name in names}) == 1
 
     def is_list(name: str) -> bool:
-        name = name.replace("/", " ") if are_paths else name  # Categories below one root.
+        if are_paths:  # Categories below one root.
+            name = name.replace("/", " ")
         parts = re.split(r" and | or | ?[&+] ?", plain_name(name))
         marked = re.search(r"\S\s*(?:(?<!\d)[/,]|[/,](?!\d)|[;|、，])\s*\S", name)
         return bool(marked) or (len(parts) > 1 and known.issuperset(parts))

@@ -9,13 +9,12 @@ from typing import Any
 from czsl_core import SPLITS, DataSettings, UserError, utils
 from czsl_data.archives import members_of
 from czsl_data.benchmarks import BENCHMARKS, Benchmark, find_benchmark
-from czsl_data.formats.field_layout import FieldLayout
+from czsl_data.formats.field_layout import METADATA, SPLIT_FOLDER, FieldLayout
 from czsl_data.inspection import counts_of
 from czsl_data.loading.building import build_dataset
 
 logger = logging.getLogger(__name__)
 
-METADATA, SPLIT_FOLDER = FieldLayout.metadata_file, FieldLayout.split_folder
 _SPLIT_FILES = [(METADATA,), *((SPLIT_FOLDER, f"{split}_pairs.txt") for split in SPLITS)]
 
 
@@ -34,7 +33,8 @@ def prepare_benchmark(
         What `czsl data prepare --json` prints: the counts, their `version` and `differences`.
     """
     benchmark = find_benchmark(name)
-    archives = [archives] if isinstance(archives, str | Path) else archives
+    if isinstance(archives, str | Path):
+        archives = [archives]
     sources = [Path(each).expanduser() for each in archives]
     for source in sources:
         if not source.exists():
@@ -46,20 +46,24 @@ def prepare_benchmark(
         except UserError as error:
             raise UserError(str(error).replace(str(folder), f"the archive's {name}")) from error
         counts = counts_of(build_dataset(records, [""] * len(records.images), DataSettings()))
-        compared = {v: _differences(counts, sizes) for v, sizes in benchmark.versions.items()}
-        version = min(compared, key=lambda v: len(compared[v]) / len(benchmark.versions[v]))
-        if compared[version] and not allow_other_counts:
+        version = _nearest_version(benchmark, counts)
+        differences = _differences(counts, benchmark.versions[version])
+        if differences and not allow_other_counts:
             raise UserError(
                 f"These are not the published counts of {benchmark.title}: "
-                f"{'; '.join(compared[version])}. Metrics on this data would not compare with "
+                f"{'; '.join(differences)}. Metrics on this data would not compare with "
                 "the papers'. Check the archives, or build it anyway: --allow-other-counts."
             )
         _copy_photos(benchmark, sources, folder, set(records.images))
-    return {
-        **counts,
-        "version": None if compared[version] else version,
-        "differences": compared[version],
-    }
+    return {**counts, "version": None if differences else version, "differences": differences}
+
+
+def _nearest_version(benchmark: Benchmark, counts: Mapping[str, Any]) -> str:
+    def share_that_differs(version: str) -> float:
+        published = benchmark.versions[version]
+        return len(_differences(counts, published)) / len(published)
+
+    return min(benchmark.versions, key=share_that_differs)
 
 
 def _copy_split(benchmark: Benchmark, sources: Sequence[Path], folder: Path) -> None:
@@ -106,7 +110,8 @@ def _copy_photos(
             raise UserError(f"The metadata names a photo outside images/: {entry['image']!r}.")
         for source in (entry["image"], entry.get("_image", entry["image"])):
             images_by_suffix[_plain_parts(PureWindowsPath(source).parts)].add(image)
-    missing, is_square = set(images), False
+    missing = set(images)
+    is_square = False
     with utils.progress_bar("Copying", len(images)) as advance:
         for member in members_of(sources):
             parts = _plain_parts(member.parts)
@@ -114,7 +119,8 @@ def _copy_photos(
             endings = (images_by_suffix.get(parts[start:]) for start in range(len(parts)))
             targets = next(filter(None, endings), set()) & missing
             if len(targets) > 1:  # Names that differ only in case or underscores are not copies.
-                targets = {t for t in targets if t.endswith(f"/{member.parts[-1]}")} or targets
+                exact = {image for image in targets if image.endswith(f"/{member.parts[-1]}")}
+                targets = exact or targets
             content = member.read() if targets else b""
             for image in targets:
                 (folder / image).parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ def _print(line: str) -> None:
 
 
 def show_counts(counts: Mapping[str, Any]) -> None:
+    """Print the result of `counts_of`."""
     _print(f"{counts['attributes']:,} attributes × {counts['objects']:,} objects")
     columns = {
         "images": "Photos",
@@ -37,6 +38,7 @@ def show_counts(counts: Mapping[str, Any]) -> None:
 
 
 def show_report(report: Mapping[str, Any]) -> None:
+    """Print the result of `inspect_data`."""
     show_counts(report)
     _print("Read as:")
     for what, how in report["reading"].items():
@@ -44,7 +46,8 @@ def show_report(report: Mapping[str, Any]) -> None:
     for column, count in report.get("columns", {}).items():
         _print(f"{column} has {count:,} attributes.")
     _print(_ORIGINS[report["split"]])
-    if tail := report["long_tail"]:
+    tail = report["long_tail"]
+    if tail:
         _print(
             f"Training photos per pair: {tail['fewest']:,} to {tail['most']:,}, median "
             f"{tail['median']:g}. Pairs with under 5: {tail['pairs_under_5']:,}. The commonest "

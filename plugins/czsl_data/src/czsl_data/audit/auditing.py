@@ -20,7 +20,9 @@ from czsl_data.splits.folds import with_training_rows
 
 logger = logging.getLogger(__name__)
 
-_BATCH, _SAMPLE = 128, 2048
+_BATCH = 128
+_NOISE_SAMPLE = 2048
+"""The most photos of a fold that the rates of mistakes are fitted on."""
 
 
 def audit_labels(
@@ -53,7 +55,8 @@ def audit_labels(
     if not 2 <= folds <= 10:
         raise UserError(f"--folds is from 2 to 10, not {folds}.")
     if csv is not None:
-        check_sheet(csv := Path(csv).expanduser())
+        csv = Path(csv).expanduser()
+        check_sheet(csv)
     loaded = load_run(
         run,
         backbone=backbone,
@@ -69,14 +72,9 @@ def audit_labels(
             f"{difference}. To use those, train on them: czsl run --from {loaded.path} --data …"
         )
     dataset, found = run_dataset(folder, settings), read_audit(loaded.path)
-    asked = folds, len(dataset.images), True
-    if (
-        found is None
-        or (found.folds, len(found.wrong), found.whole_groups) != asked
-        or device
-        or precision
-    ):
-        write_audit(loaded.path, found := _judge(loaded, dataset, folds))
+    if found is None or not found.is_for(folds, len(dataset.images)) or device or precision:
+        found = _judge(loaded, dataset, folds)
+        write_audit(loaded.path, found)
     if csv is not None:
         write_sheet(csv, found, dataset, loaded, settings)
     return [
@@ -95,25 +93,28 @@ def _named(dataset: Dataset, pair: list[int]) -> dict[str, str]:
 
 
 def _judge(run: Run, dataset: Dataset, folds: int) -> Audit:
-    rows, fold_of = len(dataset.images), _folds(dataset, folds)
-    wrong, disputed = torch.zeros(rows, dtype=torch.float64), torch.zeros(rows, dtype=torch.bool)
-    pairs, suggested = torch.from_numpy(dataset.labels).unique(dim=0), torch.zeros(rows).long()
+    count = len(dataset.images)
+    fold_of = _folds(dataset, folds)
+    pairs = torch.from_numpy(dataset.labels).unique(dim=0)
+    wrong = torch.zeros(count, dtype=torch.float64)
+    suggested = torch.zeros(count, dtype=torch.long)
+    disputed = torch.zeros(count, dtype=torch.bool)
     for fold in range(folds):
         logger.info(f"Fold {fold + 1} of {folds}.")
         model = _trained_on(run, with_training_rows(dataset, np.flatnonzero(fold_of != fold)))
-        ids = (fold_of == fold).nonzero()[:, 0]
-        sample = [*_judged(model, dataset, ids[:: len(ids) // _SAMPLE + 1], pairs)]
-        columns = zip(*((e.scores, e.slips, e.chances) for e in sample), strict=True)
-        noise = fit_noise(Judged(*map(torch.cat, columns)))
-        for batch, photos in zip(
-            ids.split(_BATCH), _judged(model, dataset, ids, pairs), strict=True
-        ):
+        held_out = (fold_of == fold).nonzero()[:, 0]
+        sample = held_out[:: len(held_out) // _NOISE_SAMPLE + 1]
+        noise = fit_noise(Judged.joined(list(_judged(model, dataset, sample, pairs))))
+        judged = _judged(model, dataset, held_out, pairs)
+        for batch, photos in zip(held_out.split(_BATCH), judged, strict=True):
             wrong[batch], suggested[batch] = noise.verdicts(photos)
-            disputed[batch] = (
-                photos.slips.gather(1, photos.scores.argmax(1, keepdim=True))[:, 0] > 0
-            )
+            disputed[batch] = photos.is_disputed()
     return Audit(
-        folds, wrong.clamp(0, 1).tolist(), pairs[suggested].tolist(), disputed.tolist(), True
+        folds,
+        wrong=wrong.clamp(0, 1).tolist(),
+        suggested=pairs[suggested].tolist(),
+        disputed=disputed.tolist(),
+        whole_groups=True,
     )
 
 
@@ -127,7 +128,8 @@ def _trained_on(run: Run, dataset: Dataset) -> Run:
 
 def _folds(dataset: Dataset, count: int) -> Tensor:
     """Deal each pair's photos out in turn. A photo stays with its copies and its group."""
-    groups, dealt = dataset.groups or [""] * len(dataset.digests), dict[str, int]()
+    groups = dataset.groups or [""] * len(dataset.digests)
+    dealt: dict[str, int] = {}
     keys = [group or digest for group, digest in zip(groups, dataset.digests, strict=True)]
     for row in np.lexsort((dataset.digests, *dataset.labels.T)).tolist():
         dealt.setdefault(keys[row], len(dealt) % count)
@@ -137,19 +139,23 @@ def _folds(dataset: Dataset, count: int) -> Tensor:
 
 
 def _judged(model: Run, dataset: Dataset, ids: Tensor, pairs: Tensor) -> Iterator[Judged]:
-    candidates, batches = model.candidates(pairs), ids.split(_BATCH)
-    columns = torch.tensor(dataset.attribute_columns or [0] * len(dataset.attributes))
+    """Score the rows `ids` against the `pairs`, batch by batch."""
+    candidates = model.candidates(pairs)
+    batches = ids.split(_BATCH)
+    column_of = torch.tensor(dataset.vocabulary.column_of)
     for batch, features in zip(batches, model.cached_features(dataset, batches), strict=True):
         labels = torch.from_numpy(dataset.labels)[batch]
-        differs = labels[:, None] != pairs
-        others = torch.from_numpy(dataset.others_of(batch.numpy()))
-        also_true = (others[:, None] == pairs[:, :1]).any(2) & ~differs[..., 1]
-        foreign = columns[labels[:, :1]] != columns[pairs[:, 0]]
+        columns = column_of[labels[:, 0]]
+        attribute_differs, object_differs = (labels[:, None] != pairs).unbind(2)
+        other_attributes = torch.from_numpy(dataset.others_of(batch.numpy()))
+        is_also_true = (other_attributes[:, None] == pairs[:, :1]).any(2) & ~object_differs
+        is_of_other_column = columns[:, None] != column_of[pairs[:, 0]]
         scores = model.score(model.embed(features), candidates).cpu()
-        attribute = 1 / (columns.bincount()[columns[labels[:, 0]]] - 1).clamp_min(1)
+        # A wrong name is any of the others with equal probability.
+        attribute = 1 / (column_of.bincount()[columns] - 1).clamp_min(1)
         object_ = torch.full_like(attribute, 1 / max(len(dataset.objects) - 1, 1))
         yield Judged(
-            scores.masked_fill(also_true | foreign, -torch.inf),
-            differs[..., 0] + 2 * differs[..., 1],
+            scores.masked_fill(is_also_true | is_of_other_column, -torch.inf),
+            attribute_differs + 2 * object_differs,
             torch.stack([torch.ones_like(attribute), attribute, object_, attribute * object_], 1),
         )

@@ -1,3 +1,5 @@
+"""The command `czsl audit`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,13 @@ def command(run: Path, as_json: bool, **flags: Any) -> None:
         cli.print_json(suspects)
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for title in ("Photo", "Given", "Suggested", "Wrong"):
-        table.add_column(title, overflow="fold", justify="right" if title == "Wrong" else "left")
-    for each in suspects[:_SHOWN]:
-        pairs = (" ".join(each[key].values()) for key in ("given", "suggested"))
-        table.add_row(each["image"], *pairs, f"{each['probability']:.0%}")
+    for title in ("Photo", "Given", "Suggested"):
+        table.add_column(title, overflow="fold")
+    table.add_column("Wrong", overflow="fold", justify="right")
+    for suspect in suspects[:_SHOWN]:
+        given = " ".join(suspect["given"].values())
+        suggested = " ".join(suspect["suggested"].values())
+        table.add_row(suspect["image"], given, suggested, f"{suspect['probability']:.0%}")
     cli.console.print(table)
     likely = sum(each["probability"] > 0.5 for each in suspects)
     cli.echo(

@@ -1,10 +1,11 @@
 """A model of labelling mistakes, which turns a classifier's scores into the odds of one.
 
 A label is right, or has a wrong attribute, a wrong object, or both, at four unknown rates. A wrong
-name is any of the others with equal chance. The rates and the scores' temperature are those
-under which the given labels are likeliest.
+name is any of the others with equal probability. The rates and the scores' temperature are
+those under which the given labels are likeliest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,18 +18,31 @@ class Judged:
 
     scores: Tensor
     """[B, C] -inf for a pair that is no rival of the label."""
-    slips: Tensor
+    mistakes: Tensor
     """[B, C] what the label has wrong if the pair is true: 0 nothing, 1 the attribute, 2 the
     object, 3 both."""
-    chances: Tensor
-    """[B, 4] the chance that a slip of each kind gives just this label."""
+    label_probabilities: Tensor
+    """[B, 4] the probability that a mistake of each kind gives just this label."""
 
-    def evidence(self, temperature: float) -> Tensor:
-        """Return the likelihood [B, 4] of the label under each kind of slip."""
-        probabilities = (self.scores / temperature).softmax(1)
-        return (
-            torch.zeros_like(self.chances).scatter_add_(1, self.slips, probabilities) * self.chances
+    @classmethod
+    def joined(cls, batches: Sequence["Judged"]) -> "Judged":
+        return cls(
+            torch.cat([batch.scores for batch in batches]),
+            torch.cat([batch.mistakes for batch in batches]),
+            torch.cat([batch.label_probabilities for batch in batches]),
         )
+
+    def is_disputed(self) -> Tensor:
+        """Return [B] whether the best pair is another than the label."""
+        best = self.scores.argmax(1, keepdim=True)
+        return self.mistakes.gather(1, best)[:, 0] > 0
+
+    def likelihoods(self, temperature: float) -> Tensor:
+        """Return the likelihood [B, 4] of the label under each kind of mistake."""
+        probabilities = (self.scores / temperature).softmax(1)
+        by_kind = torch.zeros_like(self.label_probabilities)
+        by_kind.scatter_add_(1, self.mistakes, probabilities)
+        return by_kind * self.label_probabilities
 
 
 @dataclass(frozen=True)
@@ -39,20 +53,28 @@ class Noise:
 
     def verdicts(self, photos: Judged) -> tuple[Tensor, Tensor]:
         """Return the probability [B] that each label is wrong, and the likeliest true pair [B]."""
-        priors = (self.rates * photos.chances).log().gather(1, photos.slips)
+        priors = (self.rates * photos.label_probabilities).log().gather(1, photos.mistakes)
         logits = photos.scores.double() / self.temperature + priors
-        rivals = logits.masked_fill(photos.slips == 0, -torch.inf)
+        rivals = logits.masked_fill(photos.mistakes == 0, -torch.inf)
         return (rivals.logsumexp(1) - logits.logsumexp(1)).exp(), rivals.argmax(1)
 
 
 def fit_noise(photos: Judged) -> Noise:
-    def fit(power: float) -> tuple[float, Noise]:
-        evidence = photos.evidence(10**power).double() + 1e-30
+    """Fit the rates for each temperature of a coarse grid, and then of a fine one."""
+
+    def fit(log10_temperature: float) -> tuple[float, Noise]:
+        temperature = 10**log10_temperature
+        likelihoods = photos.likelihoods(temperature).double() + 1e-30
         rates = torch.tensor([0.91, 0.03, 0.03, 0.03], dtype=torch.float64)
         for _ in range(30):  # Expectation-maximisation, with one photo's worth of each kind added.
-            shares = rates * evidence
-            rates = ((shares / shares.sum(1, keepdim=True)).sum(0) + 1) / (len(evidence) + 4)
-        return float((evidence @ rates).log().sum()), Noise(10**power, rates)
+            joint = rates * likelihoods
+            posteriors = joint / joint.sum(1, keepdim=True)
+            rates = (posteriors.sum(0) + 1) / (len(likelihoods) + 4)
+        return float((likelihoods @ rates).log().sum()), Noise(temperature, rates)
 
-    coarse = max((step / 4 for step in range(-16, 17)), key=lambda power: fit(power)[0])
-    return max((fit(coarse + step / 20) for step in range(-4, 5)), key=lambda each: each[0])[1]
+    def log_likelihood(log10_temperature: float) -> float:
+        return fit(log10_temperature)[0]
+
+    coarse = max((step / 4 for step in range(-16, 17)), key=log_likelihood)
+    fine = max((coarse + step / 20 for step in range(-4, 5)), key=log_likelihood)
+    return fit(fine)[1]

@@ -24,10 +24,16 @@ class Audit:
     whole_groups: bool = False
     """Whether copies and groups were kept in one fold, which an earlier czsl did not do."""
 
+    def is_for(self, folds: int, rows: int) -> bool:
+        """Return whether a new audit of so many folds and rows would give the same."""
+        return self.folds == folds and len(self.wrong) == rows and self.whole_groups
+
     def ranked(self) -> list[int]:
+        """Return the rows, the likeliest mistake first."""
         return sorted(range(len(self.wrong)), key=self.wrong.__getitem__, reverse=True)
 
     def suspects(self) -> list[int]:
+        """Return those of `ranked` that a model took for another pair."""
         return [row for row in self.ranked() if self.disputed[row]]
 
 

@@ -17,7 +17,8 @@ class WrongLabels(Section):
     title, order = "Labels that may be wrong", 57
 
     def write(self, evidence: "Evidence", page: "Page") -> None:
-        if (audit := read_audit(evidence.folder.path)) is None:
+        audit = read_audit(evidence.folder.path)
+        if audit is None:
             return
         page.text(
             f"From all splits, each judged by one of {audit.folds} models that did not train on "
@@ -25,9 +26,7 @@ class WrongLabels(Section):
             "label is wrong. Point at a photo for its file."
         )
         for row, photo in evidence.photos(audit.suspects(), _PHOTOS).items():
-            given, suggested = (
-                evidence.name(evidence.labels[row]),
-                evidence.name(audit.suggested[row]),
-            )
+            given = evidence.name(evidence.labels[row])
+            suggested = evidence.name(audit.suggested[row])
             caption = f"{given}\n→ {suggested}\n{audit.wrong[row]:.0%}"
             page.photo(photo, caption, hint=evidence.dataset.images[row])

@@ -4,14 +4,12 @@ import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from czsl_core import SPLITS, Dataset, DataSettings, Run, UserError, utils
 from czsl_data.audit.record import Audit
-from czsl_data.matching import labels_by_column
-from czsl_data.tables.columns import SHEET_MARKS
-from czsl_data.tables.headers import name_key
+from czsl_data.tables.headers import SHEET_FILE, SHEET_MARKS, name_key
 from czsl_data.tables.table import LabelTable, read_tables
 from czsl_data.tables.values import listed_labels, text_of
 
@@ -22,6 +20,7 @@ Cells = dict[str, object]
 
 
 def check_sheet(path: Path) -> None:
+    """Refuse a name that the sheet cannot be written to."""
     if path.suffix.lower() != ".csv":
         raise UserError(f"--csv takes the name of a .csv file, not {path}.")
     utils.check_target(path)
@@ -30,23 +29,46 @@ def check_sheet(path: Path) -> None:
 def write_sheet(
     path: Path, audit: Audit, dataset: Dataset, run: Run, settings: DataSettings
 ) -> None:
-    by_photo = defaultdict(list)
+    """Write the sheet, and say how to train on it.
+
+    A table's own photo cells stay as they are. So that the sheet can be read wherever it is saved,
+    one more column then has each photo's file.
+
+    Args:
+        path: The CSV file.
+        audit: The verdicts.
+        dataset: The run's data, with the photos where they are now.
+        run: The run that was audited.
+        settings: How to read the run's table, whose other columns are copied.
+    """
+    rows_by_photo = defaultdict(list)
     for row in audit.ranked():
-        by_photo[dataset.path(row).as_posix()].append(row)
-    source, records = _source_rows(settings), []
-    for photo, rows in by_photo.items():
-        record = source.get(photo, {}) | _own_cells(dataset, rows, settings, photo in source)
-        record[dataset.titles.get("image") or settings.image_column or "image"] = photo
+        rows_by_photo[dataset.path(row).as_posix()].append(row)
+    source = _source_rows(settings)
+    image_title = _title("image", dataset, settings)
+    records, verdicts = [], []
+    for photo, rows in rows_by_photo.items():
+        record = {image_title: photo} | source.get(photo, {})
+        record |= _label_cells(dataset, rows, settings)
+        if "split" in dataset.titles or settings.split_column:
+            record[_title("split", dataset, settings)] = SPLITS[dataset.splits[rows[0]]]
+        if settings.group_column not in (None, "auto") and photo not in source:
+            title = _title("group", dataset, settings)
+            groups = dict(dataset.group_names.get(dataset.digests[rows[0]], ()))
+            record[title] = groups.get(name_key(title))
+        if record[image_title] != photo or SHEET_FILE in record:
+            record[SHEET_FILE] = photo
         records.append(record)
-    verdict = [*SHEET_MARKS, *["suggested column"] * bool(dataset.columns), "probability"]
-    titles = dict.fromkeys(key for each in [*list(source.values())[:1], *records] for key in each)
-    first = dataset.titles.get("image") or settings.image_column or "image"
-    header = [first, *(title for title in titles if title not in (first, *verdict))]
+        verdicts.append(_verdict(audit, dataset, rows[0]))
+
+    first_source_row = next(iter(source.values()), {})
+    titles = dict.fromkeys(chain([image_title], first_source_row, *records))
+    header = [title for title in titles if title not in verdicts[0]]
     table = [
-        [*map(record.get, header), *_verdict(audit, dataset, rows)]
-        for record, rows in zip(records, by_photo.values(), strict=True)
+        [*map(record.get, header), *verdict.values()]
+        for record, verdict in zip(records, verdicts, strict=True)
     ]
-    text = utils.printable(utils.csv_text([*header, *verdict], table), keep="\n\r\t")
+    text = utils.printable(utils.csv_text([*header, *verdicts[0]], table), keep="\n\r\t")
     utils.write_target(path, "\ufeff" + text)  # The mark tells Excel that this is UTF-8.
     earlier = str(run.job.folder.info["source_run"] or run.path)
     command = utils.shell_words("czsl", "run", "--from", earlier, "--data", path)
@@ -55,74 +77,72 @@ def write_sheet(
 
 def _source_rows(settings: DataSettings) -> dict[str, Cells]:
     """Return the cells of each photo's first row in the run's table, if that is still there."""
-    found: dict[str, Cells] = {}
-    with suppress(UserError, OSError):
-        if settings.path and LabelTable().recognises(settings.path):
-            root, tables = read_tables(settings.path, settings, Counter(), all_cells=True)
-            for columns, entries in tables:
-                for each in entries:
-                    cells = columns.cells[each.index].items()
-                    row: Cells = {
-                        columns.header[place]: _plain(cell)
-                        for place, cell in cells
-                        if place < len(columns.header) and columns.header[place]
-                    }
-                    found.setdefault((root / each.image).as_posix(), row)
-    return found
+    try:
+        if not settings.path or not LabelTable().recognises(settings.path):
+            return {}
+        root, tables = read_tables(settings.path, settings, Counter(), all_cells=True)
+    except (UserError, OSError):
+        return {}
+    rows: dict[str, Cells] = {}
+    for columns, entries in tables:
+        titles = {place: title for place, title in enumerate(columns.header) if title}
+        for entry in entries:
+            cells = columns.cells[entry.index]
+            row = {titles[place]: _plain(cells[place]) for place in cells if place in titles}
+            rows.setdefault((root / entry.image).as_posix(), row)
+    return rows
 
 
 def _plain(cell: object) -> object:
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False, default=lambda _: None)
-    return cell if type(cell) in (int, float) and cell == cell else text_of(cell)
+    is_number = type(cell) in (int, float) and cell == cell  # NaN differs from itself.
+    return cell if is_number else text_of(cell)
 
 
-def _own_cells(
-    dataset: Dataset, rows: Sequence[int], settings: DataSettings, has_source: bool
-) -> Cells:
-    """Return a photo's labels, split and groups as the run has them, under the data's titles."""
+def _title(role: str, dataset: Dataset, settings: DataSettings) -> str:
+    return dataset.titles.get(role) or getattr(settings, f"{role}_column") or role
 
-    def title(role: str) -> str:
-        return dataset.titles.get(role) or getattr(settings, f"{role}_column") or role
 
-    objects = list(dict.fromkeys(dataset.objects[o] for o in dataset.labels[rows, 1]))
-    labels: dict[str, list[str]] = {column: [] for column in labels_by_column(dataset)}
+def _label_cells(dataset: Dataset, rows: Sequence[int], settings: DataSettings) -> Cells:
+    """Return the labels of one photo's rows as the run has them, under the data's titles."""
+    vocabulary = dataset.vocabulary
+    object_ = vocabulary.objects[dataset.labels[rows[0], 1]]
+    by_column: list[list[str]] = [[] for _ in vocabulary.columns]
     for row in rows:
         for attribute in (dataset.labels[row, 0], *dataset.other_attributes.get(row, ())):
-            labels[dataset.attribute_cells[attribute][0]].append(
-                dataset.attribute_cells[attribute][1]
-            )
+            by_column[vocabulary.column_of[attribute]].append(vocabulary.cells[attribute])
     if settings.label_column:
-        words = ((a, objects[0])[:: -1 if settings.object_first else 1] for a in labels[""])
-        cells: Cells = {title("label"): _cell(["___".join(each) for each in words])}
-    else:
-        cells = {
-            (
-                dataset.titles.get(f"attribute:{c}", c) if dataset.columns else title("attribute")
-            ): _cell(names)
-            for c, names in labels.items()
-        }
-        cells[title("object")] = _cell(objects[:1])
-    if "split" in dataset.titles or settings.split_column:
-        cells[title("split")] = SPLITS[dataset.splits[rows[0]]]
-    if settings.group_column not in (None, "auto") and not has_source:
-        names = dict(dataset.group_names.get(dataset.digests[rows[0]], ()))
-        cells[title("group")] = names.get(name_key(title("group")))
+        form = "{object}___{attribute}" if settings.object_first else "{attribute}___{object}"
+        pairs = [form.format(attribute=name, object=object_) for name in by_column[0]]
+        return {_title("label", dataset, settings): _cell(pairs)}
+    titles = [dataset.titles.get(f"attribute:{column}", column) for column in dataset.columns]
+    titles = titles or [_title("attribute", dataset, settings)]
+    cells: Cells = dict(zip(titles, map(_cell, by_column), strict=True))
+    cells[_title("object", dataset, settings)] = _cell([object_])
     return cells
 
 
 def _cell(labels: Sequence[str]) -> str:
     """Return labels as a cell that reads back as just those."""
     labels = list(dict.fromkeys(labels))
-    is_plain = all(
-        listed_labels([each], True) == [[each]] and each[-1] not in "]})" for each in labels
-    )
-    return "; ".join(labels) if is_plain else json.dumps(labels, ensure_ascii=False)
+    if any(map(_looks_like_list, labels)):
+        return json.dumps(labels, ensure_ascii=False)
+    return "; ".join(labels)
 
 
-def _verdict(audit: Audit, dataset: Dataset, rows: Sequence[int]) -> list[object]:
-    """Return the suggestion for a photo's most doubtful label, and the chance that it is wrong."""
-    attribute, object_ = audit.suggested[rows[0]]
-    column, name = dataset.attribute_cells[attribute]
-    cells = [name, dataset.objects[object_], *[column] * bool(dataset.columns)]
-    return [*(each * audit.disputed[rows[0]] for each in cells), round(audit.wrong[rows[0]], 4)]
+def _looks_like_list(label: str) -> bool:
+    return listed_labels([label], commas=True) != [[label]] or label.endswith(("]", "}", ")"))
+
+
+def _verdict(audit: Audit, dataset: Dataset, row: int) -> Cells:
+    """Return the suggestion for a row's label, and the probability that the label is wrong."""
+    vocabulary = dataset.vocabulary
+    attribute, object_ = audit.suggested[row]
+    names = vocabulary.cells[attribute], vocabulary.objects[object_]
+    cells: Cells = dict(zip(SHEET_MARKS, names, strict=True))
+    if dataset.columns:
+        cells["suggested column"] = vocabulary.columns[vocabulary.column_of[attribute]]
+    if not audit.disputed[row]:
+        cells = dict.fromkeys(cells, "")
+    return cells | {"probability": round(audit.wrong[row], 4)}

@@ -44,7 +44,8 @@ class FieldLayout(DataFormat):
         lists = _pair_lists(metadata, {(entry["attr"], entry["obj"]) for entry in entries})
         known = {pair for pairs in lists.values() for pair in pairs}
         meaning = {name: split_named(name) or "" for name in {entry["set"] for entry in entries}}
-        kept, left_out = [], Counter[str]()
+        kept = []
+        left_out: Counter[str] = Counter()
         for number, entry in enumerate(entries, start=1):
             if entry["attr"] == "NA" or entry["set"] == "NA":
                 left_out["marked NA"] += 1
@@ -148,10 +149,12 @@ def _cut(line: str, separator: str | None) -> tuple[str, ...]:
 
 
 def _image_paths(root: Path, entries: Sequence[dict[str, str]]) -> list[str]:
-    key, folder = "image", "images"
-    if not (root / folder).is_dir() and all("_image" in entry for entry in entries):
+    def paths(folder: str, key: str) -> list[str]:
+        return [Path(folder, entry[key].replace("\\", "/")).as_posix() for entry in entries]
+
+    if not (root / "images").is_dir() and all("_image" in entry for entry in entries):
         # UT-Zappos as it comes out of its archive, before it is sorted into a folder per pair.
-        for name in ("_images", "ut-zap50k-images"):
-            if (root / name).is_dir():
-                key, folder = "_image", name
-    return [Path(folder, entry[key].replace("\\", "/")).as_posix() for entry in entries]
+        for folder in ("ut-zap50k-images", "_images"):
+            if (root / folder).is_dir():
+                return paths(folder, "_image")
+    return paths("images", "image")

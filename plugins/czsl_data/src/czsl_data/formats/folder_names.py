@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from czsl_core import UserError, plain_name
 from czsl_core.utils import listed
@@ -10,6 +10,27 @@ from czsl_core.utils import listed
 logger = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
+
+
+_SEPARATORS = {
+    "___": "_{3,}",
+    "+": r"\+",
+    ",": ",",
+    "__": "__",
+    " - ": " - ",
+    "_": "_",
+    " ": " +",
+    "-": "-",
+}
+"""What may stand between the two words, the clearest first, each with its pattern."""
+
+
+def common_separator(names: Collection[str]) -> str | None:
+    """Return the clearest separator that occurs once in every name."""
+    for separator, pattern in _SEPARATORS.items():
+        if all(len(_cuts(name, pattern)) == 1 for name in names):
+            return separator
+    return None
 
 
 def _cuts(name: str, separator: str) -> list[Pair]:
@@ -24,13 +45,15 @@ def cut_names(names: Iterable[str], place: str, object_first: bool = False) -> d
     says in messages where the names are.
     """
     cut = _in_two(sorted(set(names)), place)
-    return {name: (b, a) if object_first else (a, b) for name, (a, b) in cut.items()}
+    if object_first:
+        return {name: (attribute, object_) for name, (object_, attribute) in cut.items()}
+    return cut
 
 
 def _in_two(names: list[str], place: str) -> dict[str, Pair]:
-    for separator in ("_{3,}", r"\+", ",", "__", " - ", "_", " +", "-"):
-        if all(len(_cuts(name, separator)) == 1 for name in names):
-            return {name: _cuts(name, separator)[0] for name in names}
+    separator = common_separator(names)
+    if separator:
+        return {name: _cuts(name, _SEPARATORS[separator])[0] for name in names}
     open_cuts = {
         name: _cuts(name, "_{3,}")
         or _cuts(name, r"\+|,|__| - ")
@@ -38,7 +61,8 @@ def _in_two(names: list[str], place: str) -> dict[str, Pair]:
         or _cuts(name, "-")
         for name in names
     }
-    if single := [f"'{name}'" for name, cuts in open_cuts.items() if not cuts]:
+    single = [f"'{name}'" for name, cuts in open_cuts.items() if not cuts]
+    if single:
         raise UserError(
             f"In {place}, these do not name an attribute and an object: {listed(single)}. "
             "Name each like 'red handbags', or leave it out with --missing NAME."
@@ -48,13 +72,7 @@ def _in_two(names: list[str], place: str) -> dict[str, Pair]:
     while open_cuts:
         found = _best_supported(open_cuts, settled.values())
         if not found:
-            name, cuts = next(iter(open_cuts.items()))
-            choices = " or ".join(f"'{left}+{right}'" for left, right in cuts)
-            raise UserError(
-                f"Cannot tell where the attribute ends in '{name}', in {place}. "
-                f"Rename it {choices}."
-                + (f" The same goes for: {listed(list(open_cuts)[1:])}." * (len(open_cuts) > 1))
-            )
+            raise UserError(_describe_ambiguous(open_cuts, place))
         settled |= found
         open_cuts = {name: cuts for name, cuts in open_cuts.items() if name not in found}
     if inferred:
@@ -65,19 +83,30 @@ def _in_two(names: list[str], place: str) -> dict[str, Pair]:
     return settled
 
 
-def _best_supported(open_cuts: dict[str, list[Pair]], known: Iterable[Pair]) -> dict[str, Pair]:
+def _describe_ambiguous(open_cuts: dict[str, list[Pair]], place: str) -> str:
+    name, *others = open_cuts
+    choices = " or ".join(f"'{left}+{right}'" for left, right in open_cuts[name])
+    message = f"Cannot tell where the attribute ends in '{name}', in {place}. Rename it {choices}."
+    if others:
+        message += f" The same goes for: {listed(others)}."
+    return message
+
+
+def _best_supported(open_cuts: dict[str, list[Pair]], known: Collection[Pair]) -> dict[str, Pair]:
     """Resolve the names in which just one cut has both sides known or, failing that, one side."""
-    attributes, objects = ({plain_name(pair[side]) for pair in known} for side in (0, 1))
+    known_left = {plain_name(left) for left, _ in known}
+    known_right = {plain_name(right) for _, right in known}
+
+    def known_sides(cut: Pair) -> int:
+        return (plain_name(cut[0]) in known_left) + (plain_name(cut[1]) in known_right)
+
     for needed in (2, 1):
-        supported = {
-            name: [
-                (left, right)
-                for left, right in cuts
-                if (plain_name(left) in attributes) + (plain_name(right) in objects) >= needed
-            ]
-            for name, cuts in open_cuts.items()
-        }
-        if found := {name: cuts[0] for name, cuts in supported.items() if len(cuts) == 1}:
+        found = {}
+        for name, cuts in open_cuts.items():
+            supported = [cut for cut in cuts if known_sides(cut) >= needed]
+            if len(supported) == 1:
+                found[name] = supported[0]
+        if found:
             return found
     return {}
 

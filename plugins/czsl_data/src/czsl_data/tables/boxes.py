@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from czsl_core import BadPhoto, UserError, utils
 
 Box = tuple[int, int, int, int]
@@ -41,21 +43,26 @@ def crops(photo: Path, boxes: Sequence[Box]) -> tuple[str, list[str]]:
 
     A photo that cannot be read stands for all its boxes, and is reported with the other bad ones.
     """
-    opened = lru_cache(1)(utils.open_photo)
+    open_once = lru_cache(1)(utils.open_photo)
+    files = []
     try:
-        digest, files = utils.digest_of(photo), []
+        digest = utils.digest_of(photo)
         for box in boxes:
             name = "_".join(map(str, (digest, *box)))
             file = utils.cache_folder() / "unpacked" / digest[:2] / f"{name}.png"
             if not file.is_file():
-                whole, content = opened(photo), io.BytesIO()
-                inside = *(max(edge, 0) for edge in box[:2]), *map(min, box[2:], whole.size)
-                if inside[0] >= inside[2] or inside[1] >= inside[3]:
-                    files.append("")
-                    continue
-                whole.crop(inside).save(content, "PNG", compress_level=1)  # type: ignore[arg-type]
-                utils.write_bytes(file, content.getvalue())
-            files.append(file.as_posix())
+                _save_crop(open_once(photo), box, file)
+            files.append(file.as_posix() if file.is_file() else "")
     except BadPhoto:
         return "", [photo.as_posix()] * len(boxes)
     return digest, files
+
+
+def _save_crop(image: Image.Image, box: Box, file: Path) -> None:
+    """Write the part of a box that lies inside the photo, if any does."""
+    left, top = max(box[0], 0), max(box[1], 0)
+    right, bottom = min(box[2], image.width), min(box[3], image.height)
+    if left < right and top < bottom:
+        content = io.BytesIO()
+        image.crop((left, top, right, bottom)).save(content, "PNG", compress_level=1)
+        utils.write_bytes(file, content.getvalue())

@@ -23,7 +23,8 @@ Dense = Iterator[tuple[int, Sequence[Any]]]
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-ARROW_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+ARROW_SUFFIXES = (*PARQUET_SUFFIXES, ".arrow", ".feather")
 TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES + JSON_SUFFIXES + ARROW_SUFFIXES
 
 
@@ -51,14 +52,10 @@ def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
     """Yield a list of the file's candidate grids. The caller picks the one that has its header."""
     suffix = path.suffix.lower()
     if suffix in WORKBOOK_SUFFIXES:
-        import openpyxl
-
-        with read_errors(path, "an XLSX workbook"), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
-            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-                yield [Grid(_by_place(_sheet_rows, each), each.title) for each in book.worksheets]
+        with open_workbook(path, read_only=True, data_only=True) as book:
+            yield [Grid(_by_place(_sheet_rows, sheet), sheet.title) for sheet in book.worksheets]
     elif suffix in ARROW_SUFFIXES:
-        with read_errors(path, "Parquet" if suffix in (".parquet", ".pq") else "Arrow"):
+        with _read_errors(path, "Parquet" if suffix in PARQUET_SUFFIXES else "Arrow"):
             yield [Grid(_by_place(_arrow_file_rows, path))]
     elif suffix in JSON_SUFFIXES:
         tables = json_tables(path, utils.read_text(path, encoding))
@@ -80,7 +77,18 @@ def _by_place(rows: Callable[..., Dense], *arguments: Any) -> Callable[[], Itera
 
 
 @contextmanager
-def read_errors(path: Path, kind: str) -> Iterator[None]:
+def open_workbook(path: Path, **options: bool) -> Iterator[Any]:
+    """Yield a workbook, loaded with the `options` of `openpyxl.load_workbook`."""
+    import openpyxl
+
+    with _read_errors(path, "an XLSX workbook"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
+        with closing(openpyxl.load_workbook(path, **options)) as book:
+            yield book
+
+
+@contextmanager
+def _read_errors(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (UserError, MemoryError):
@@ -110,25 +118,30 @@ def _cell_value(cell: Any) -> Any:
 def _arrow_file_rows(path: Path) -> Dense:
     from pyarrow import feather, ipc, parquet
 
-    if path.suffix.lower() in (".arrow", ".feather"):
-        with path.open("rb") as source:
-            is_feather = source.read(6).startswith((b"ARROW1", b"FEA1"))
-            source.seek(0)
-            if is_feather:
-                table = feather.read_table(source)
-                yield from arrow_rows(table.schema, table.to_batches(max_chunksize=256))
-            else:  # A stream, as Hugging Face's `save_to_disk` writes it.
-                with ipc.open_stream(source) as stream:
-                    yield from arrow_rows(stream.schema, stream)
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        with parquet.ParquetFile(path) as file:
+            yield from arrow_rows(file.schema_arrow, file.iter_batches(batch_size=256))
         return
-    with parquet.ParquetFile(path) as file:
-        yield from arrow_rows(file.schema_arrow, file.iter_batches(batch_size=256))
+    with path.open("rb") as source:
+        is_feather = source.read(6).startswith((b"ARROW1", b"FEA1"))
+        source.seek(0)
+        if is_feather:
+            table = feather.read_table(source)
+            yield from arrow_rows(table.schema, table.to_batches(max_chunksize=256))
+        else:  # A stream, as Hugging Face's `save_to_disk` writes it.
+            with ipc.open_stream(source) as stream:
+                yield from arrow_rows(stream.schema, stream)
+
+
+def hub_features(schema: Any) -> dict[str, Any]:
+    """Return by title what Hugging Face has stored about the columns of an Arrow table."""
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return about.get("info", {}).get("features", {})
 
 
 def arrow_rows(schema: Any, batches: Iterable[Any]) -> Dense:
     """Yield the header and the rows of Arrow batches, with Hugging Face's class ids as names."""
-    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = about.get("info", {}).get("features", {})
+    features = hub_features(schema)
     yield 0, schema.names
     number = 0
     for batch in batches:
@@ -145,6 +158,7 @@ def _class_name(cell: Any, feature: Any) -> Any:
     if isinstance(cell, list) and feature:
         inner = feature[0] if isinstance(feature, list) else feature.get("feature")
         return [_class_name(each, inner) for each in cell]
-    if type(cell) is int and isinstance(feature, dict) and (names := feature.get("names")):
+    if type(cell) is int and isinstance(feature, dict) and feature.get("names"):
+        names = feature["names"]
         return names[cell] if 0 <= cell < len(names) else None  # -1 is no label.
     return cell

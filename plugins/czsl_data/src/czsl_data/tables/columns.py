@@ -10,6 +10,7 @@ from typing import Any
 from czsl_core import UserError, utils
 from czsl_data.tables.cells import Row, grids
 from czsl_data.tables.headers import (
+    SHEET_FILE,
     SHEET_MARKS,
     Header,
     Place,
@@ -21,6 +22,7 @@ from czsl_data.tables.layouts import PLAIN, Layout, Titles, layout_of, places_of
 from czsl_data.tables.locating import unpacked
 from czsl_data.tables.values import (
     TOO_DEEP,
+    RepeatedKey,
     Unreadable,
     field_of,
     is_too_deep,
@@ -39,6 +41,7 @@ _NOTICED = {
         r"|(?:product|item|article|style|listing)(?:id|code|number|no|nr)"
     ),
     "annotation": re.compile("annotationid"),
+    "file": re.compile(name_key(SHEET_FILE)),
     "truth": re.compile("groundtruth"),
     "boxes": re.compile(r".*(?:bbox|boundingbox)(?:es)?|box|xmin"),
 }
@@ -95,7 +98,9 @@ class Columns:
     def texts(self, titles: Titles) -> list[str]:
         """Return each row's text in the column with one of the titles, or "" without one."""
         places = places_of(self.header, titles)
-        return [self.text(index, places[0]) if places else "" for index in range(len(self.rows))]
+        if not places:
+            return [""] * len(self.rows)
+        return [self.text(index, places[0]) for index in range(len(self.rows))]
 
 
 def read_columns(
@@ -107,16 +112,22 @@ def read_columns(
     encoding: str | None = None,
     all_cells: bool = False,
 ) -> Columns:
-    """Read a table's columns. `wanted` maps each role to a column name, or None for a usual one."""
+    """Read a table's columns.
+
+    Args:
+        path: The file.
+        wanted: The title of each role's column, or None for a usual one.
+        optional: The roles that may be lacking, unless `wanted` has a title for them.
+        sheet: The sheet of a workbook that has several tables.
+        encoding: The encoding of text that is not Unicode.
+        all_cells: Whether to keep the cells of the columns that are not in use.
+    """
     with grids(path, encoding) as candidates:
         header = find_header(path, candidates, wanted, optional, sheet)
         columns = _collect(path, header, all_cells)
     for role, place in columns.places.items():
-        if (
-            place.fields
-            and role.partition(":")[0] not in optional
-            and not any(columns.values[role])
-        ):
+        is_required = role.partition(":")[0] not in optional
+        if place.fields and is_required and not any(columns.values[role]):
             title = columns.titles[role]
             raise UserError(f"{path} has no column '{title}', and no record has that field.")
     return columns
@@ -127,7 +138,8 @@ def _collect(path: Path, header: Header, all_cells: bool) -> Columns:
     last_used = max(place.index for place in places.values())
     places |= _noticed(header.names, {at.index for role, at in places.items() if _is_label(role)})
     titles = {role: header.title(place) for role, place in places.items()}
-    layout, grid = layout_of(header.names), header.grid
+    layout = layout_of(header.names)
+    grid = header.grid
     columns = Columns(path, titles, header.names, places, layout, grid.sheet, grid.delimiter)
     columns.values.update({role: [] for role in places})
     keeps_cells = all_cells or layout is not PLAIN or columns.has_options
@@ -153,8 +165,9 @@ def _collect(path: Path, header: Header, all_cells: bool) -> Columns:
     if all_cells:
         below = ((row, cells) for row, cells in grid.rows() if row > header.row and cells)
         columns.written.extend(below)
-    checked = {r: at.index for r, at in ordinary.items() if _is_label(r) or r == "split"}
-    _refuse_shifted(columns, uneven, checked)
+    if uneven:
+        checked = [role for role in ordinary if _is_label(role) or role == "split"]
+        _check_uneven_rows(columns, uneven, checked)
     return columns
 
 
@@ -163,10 +176,12 @@ def _noticed(names: Sequence[str], labels: set[int]) -> dict[str, Place]:
     keys = list(map(name_key, names))
     found: dict[str, Place] = {}
     for index, key in enumerate(keys):
+        if index in labels:
+            continue
         kinds = [kind for kind, pattern in _NOTICED.items() if pattern.fullmatch(key)]
         if key in ("parent", "parentid") and "sku" in keys:  # Elsewhere it may be a category.
             kinds.append("product")
-        for kind in kinds if index not in labels else ():
+        for kind in kinds:
             found.setdefault(f"{kind}:{key}", Place(index))
     return found
 
@@ -174,30 +189,41 @@ def _noticed(names: Sequence[str], labels: set[int]) -> dict[str, Place]:
 def _value(role: str, cell: Any, title: str, path: Path, row: int) -> Any:
     """Return a cell's text or, where the role may have several values, a list that it holds."""
     if role.partition(":")[0] in _NOTICED:
-        return text_of(cell) if text_of(cell) is not None else str(cell)[:200]
+        text = text_of(cell)
+        return str(cell)[:200] if text is None else text
     if isinstance(cell, Unreadable):
         raise UserError(f"{path}, row {row}: {cell.reason}. That is in the column '{title}'.")
+    if isinstance(cell, RepeatedKey):
+        raise UserError(f"{path}, row {row}: the record has this key twice: '{title}'.")
     if role.startswith("box"):
         return parsed(cell)
-    if role == "image" or _is_label(role):
+    may_list = role == "image" or _is_label(role)
+    if may_list:
         cell = parsed(cell)
-    if (text := text_of(cell)) is not None:
+    text = text_of(cell)
+    if text is not None:
         return text
     items = items_of(_photo_cells(cell) if role == "image" else cell)
-    if items is None or (items[1:] and role != "image" and not _is_label(role)):
-        record = next(iter(cell), None) if isinstance(cell, list) else cell
-        fields = [f"{title}.{key}" for key in record] if isinstance(record, dict) else []
-        advice = f"Name one of its fields: {utils.listed(fields)}" if fields else "It needs text"
-        raise UserError(f"{path}, row {row}: '{title}' holds a list, a record or bytes. {advice}.")
-    return items if role == "image" or _is_label(role) else "".join(items)
+    if items is None or (len(items) > 1 and not may_list):
+        advice = _advice_for_nested(cell, title)
+        raise UserError(f"{path}, row {row}: '{title}' holds a list, a record or bytes. {advice}")
+    return items if may_list else "".join(items)
+
+
+def _advice_for_nested(cell: Any, title: str) -> str:
+    if isinstance(cell, list) and cell:
+        cell = cell[0]
+    if isinstance(cell, dict) and cell:
+        return f"Name one of its fields: {utils.listed(f'{title}.{key}' for key in cell)}."
+    return "It needs text."
 
 
 def _photo_cells(cell: Any) -> Any:
     """Replace the records and the bytes of photos by their paths."""
     if isinstance(cell, list):
         return list(map(_photo_cells, cell))
-    if isinstance(cell, dict) and (keys := [k for k in ("bytes", "path", "src") if k in cell]):
-        cell = next(filter(None, map(cell.get, keys)), None)
+    if isinstance(cell, dict) and cell.keys() & {"bytes", "path", "src"}:
+        cell = cell.get("bytes") or cell.get("path") or cell.get("src")
     return unpacked(cell) if isinstance(cell, bytes) else cell
 
 
@@ -220,32 +246,36 @@ def _body(
                     f"{path}, row {row}: there are {len(cells)} cells, and the header has "
                     f"{width}. {_QUOTE}"
                 )
-            uneven |= {row: cells} if extra or len(cells) < width else {}
+            if extra or len(cells) < width:
+                uneven[row] = cells
         yield row, cells
 
 
-def _refuse_shifted(
-    columns: Columns, uneven: Mapping[int, dict[int, Any]], places: Mapping[str, int]
+def _check_uneven_rows(
+    columns: Columns, uneven: Mapping[int, dict[int, Any]], roles: Sequence[str]
 ) -> None:
     """Accept rows with too many or too few cells, unless a label seems to have moved."""
     overlong = {row for row, cells in uneven.items() if len(cells) > len(columns.header)}
-    for role, place in places.items() if uneven else ():
+    for role in roles:
+        title = columns.titles[role]
         rows = list(zip(columns.rows, map(str, columns.values[role]), strict=True))
-        known = {value for row, value in rows if row not in uneven} - {""}
-        short = {value for row, value in rows if row not in overlong}
+        in_even_rows = {value for row, value in rows if row not in uneven} - {""}
+        in_other_rows = {value for row, value in rows if row not in overlong}
         for row, value in rows:
-            if row in overlong and value and value not in short:
-                problem = f"more cells than the header has, and '{value}' may have shifted into"
-                advice = _QUOTE
-            elif value not in known and row in uneven and uneven[row].get(place - 1) in known:
-                problem = f"fewer cells than the header has, and '{uneven[row][place - 1]}' "
-                problem, advice = f"{problem}may belong in", "Give each row all its delimiters."
-            else:
+            if row not in uneven:
                 continue
-            raise UserError(
-                f"{columns.path}, row {row}: there are {problem} the column "
-                f"'{columns.titles[role]}'. {advice}"
-            )
+            if row in overlong and value and value not in in_other_rows:
+                raise UserError(
+                    f"{columns.path}, row {row}: there are more cells than the header has, and "
+                    f"'{value}' may have shifted into the column '{title}'. {_QUOTE}"
+                )
+            cell_before = uneven[row].get(columns.places[role].index - 1)
+            if value not in in_even_rows and cell_before in in_even_rows:
+                raise UserError(
+                    f"{columns.path}, row {row}: there are fewer cells than the header has, and "
+                    f"'{cell_before}' may belong in the column '{title}'. Give each row all its "
+                    "delimiters."
+                )
     if overlong:
         logger.warning(
             f"{columns.path} has more cells than its header in row "

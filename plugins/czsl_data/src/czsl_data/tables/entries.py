@@ -45,54 +45,70 @@ def entries_of(
     settings: DataSettings,
     left_out: Counter[str],
 ) -> list[Entry]:
-    """Return the photos of a table whose name gives the `split`, and count those `left_out`."""
+    """Return a table's photos.
+
+    Args:
+        columns: The table.
+        split: The split that the table's name or folder gives.
+        locator: Finds the photos' files.
+        settings: How the table was read.
+        left_out: Counts of rows by reason, to which this adds.
+    """
     entries = []
-    for each in _entries(columns, split, locator, settings):
-        if each.index in columns.gaps and not (each.image and _is_labelled(each.labels)):
-            left_out[columns.gaps[each.index]] += 1
+    for entry in _entries(columns, split, locator, settings):
+        is_complete = entry.image and _is_labelled(entry.labels)
+        if entry.index in columns.gaps and not is_complete:
+            left_out[columns.gaps[entry.index]] += 1
         else:
-            entries.append(each)
+            entries.append(entry)
     if columns.roles("annotation") and not columns.is_audit_sheet:
         entries = _agreed(entries, columns, left_out)
-    several = [len(each.labels.get("object", ())) > 1 for each in entries]
-    left_out["with several objects"] += sum(several)
-    entries = [each for each, is_left in zip(entries, several, strict=True) if not is_left]
-    if columns.roles("box") and not columns.is_audit_sheet:
-        return _cropped(entries, locator.root, left_out)
-    if not columns.is_audit_sheet:
-        _notice_boxes(entries, columns)
-    return entries
+    kept = [entry for entry in entries if len(entry.labels.get("object", ())) < 2]
+    left_out["with several objects"] += len(entries) - len(kept)
+    if columns.is_audit_sheet:  # Its boxes are cut out already.
+        return kept
+    if columns.roles("box"):
+        return _cropped(kept, locator.root, left_out)
+    _notice_boxes(kept, columns)
+    return kept
 
 
 def _entries(
     columns: Columns, split: str | None, locator: Locator, settings: DataSettings
 ) -> Iterator[Entry]:
-    path, values = columns.path, columns.values
     labels = {
         role: labels_in(columns, role) for role in columns.roles("attribute", "object", "label")
     }
-    photos, groups = photos_in(columns, locator, split), _groups(columns, settings)
-    splits = values["split"] if not split and any(values.get("split", ())) else None
+    photos = photos_in(columns, locator, split)
+    groups = _groups(columns, settings)
+    has_split_column = not split and any(columns.values.get("split", ()))
     for index, row in enumerate(columns.rows):
-        own = {role: each[index] for role, each in labels.items()}
-        side = split or (splits and split_named(splits[index])) or ""
-        if splits and not side and photos[index] and _is_labelled(own):
-            given = f"'{splits[index]}'" if splits[index] else "empty"
-            raise UserError(
-                f"{path}, row {row}: the split is {given}. "
-                "Write train, val or test, or use --resplit to ignore the column and draw a split."
-            )
-        names = {kind: each[index] for kind, each in groups.items() if each[index]}
-        if photos[index][1:]:
-            names["gallery"] = (locator.root / photos[index][0]).as_posix()
+        row_labels = {role: column[index] for role, column in labels.items()}
+        row_split = split
+        if has_split_column:
+            cell = columns.values["split"][index]
+            row_split = split_named(cell)
+            if not row_split and photos[index] and _is_labelled(row_labels):
+                given = f"'{cell}'" if cell else "empty"
+                raise UserError(
+                    f"{columns.path}, row {row}: the split is {given}. Write train, val or test, "
+                    "or use --resplit to ignore the column and draw a split."
+                )
+        row_groups = {kind: names[index] for kind, names in groups.items() if names[index]}
+        if len(photos[index]) > 1:
+            row_groups["gallery"] = (locator.root / photos[index][0]).as_posix()
         box = box_in(columns, index)
         for image in photos[index] or [""]:
-            yield Entry(index, image, own, side, names, box)
+            yield Entry(index, image, row_labels, row_split or "", row_groups, box)
 
 
 def photos_in(columns: Columns, locator: Locator, split: str | None) -> list[list[str]]:
     """Return the paths of each row's photos."""
-    cells = [as_written(c) if isinstance(c, str) else c for c in columns.values["image"]]
+    cells = columns.values["image"]
+    if columns.is_audit_sheet and columns.roles("file"):
+        files = columns.values[columns.roles("file")[0]]
+        cells = [file or cell for file, cell in zip(files, cells, strict=True)]
+    cells = [as_written(cell) if isinstance(cell, str) else cell for cell in cells]
     if columns.path.suffix.lower() in WORKBOOK_SUFFIXES:
         cells = _with_links(cells, columns, locator)
     _notice_gallery(columns)
@@ -122,11 +138,13 @@ def _with_links(
 
 def _notice_gallery(columns: Columns) -> None:
     """Warn if the user has named a product's gallery, and its variants have other photos."""
-    layout, place = columns.layout, columns.places["image"].index
-    if columns.is_audit_sheet or place not in places_of(columns.header, layout.gallery):
+    layout = columns.layout
+    is_gallery = columns.places["image"].index in places_of(columns.header, layout.gallery)
+    if columns.is_audit_sheet or not is_gallery:
         return
     both = zip(columns.texts(layout.gallery), columns.texts(layout.photo), strict=True)
-    if count := sum(bool(first and own) and first != own for first, own in both):
+    count = sum(1 for gallery, variant in both if gallery and variant and gallery != variant)
+    if count:
         logger.warning(
             f"'{columns.titles['image']}' lists a product's photos in an order of its own, and in "
             f"{count:,} rows the variant has another. Without --image-column, that one is read."
@@ -134,9 +152,12 @@ def _notice_gallery(columns: Columns) -> None:
 
 
 def box_in(columns: Columns, index: int) -> Box | None:
-    if not (cells := [columns.values[role][index] for role in columns.roles("box")]):
+    """Return a row's box, from one column or four."""
+    cells = [columns.values[role][index] for role in columns.roles("box")]
+    if not cells:
         return None
-    return box_of(cells if cells[1:] else cells[0], f"{columns.path}, row {columns.rows[index]}")
+    where = f"{columns.path}, row {columns.rows[index]}"
+    return box_of(cells if len(cells) > 1 else cells[0], where)
 
 
 def _is_labelled(labels: dict[str, list[str]]) -> bool:
@@ -146,43 +167,48 @@ def _is_labelled(labels: dict[str, list[str]]) -> bool:
 
 def _groups(columns: Columns, settings: DataSettings) -> dict[str, list[str]]:
     """Return each row's group, by the kind of group."""
-    values, found = columns.values, {}
-    if "group" in values:
-        found = dict.fromkeys(("", name_key(columns.titles["group"])), values["group"])
+    cells = {}
+    if "group" in columns.values:
+        cells = dict.fromkeys(("", name_key(columns.titles["group"])), columns.values["group"])
     elif settings.group_column:
-        found = {
-            name_key(columns.titles[role]): values[role]
-            for role in columns.roles("product", "shop")
-        }
-    blank = {n for each in found.values() for n in {*each} if not is_id(n, settings)}
-    return {
-        kind: ["" if n in blank else as_written(n) for n in each] for kind, each in found.items()
-    }
+        for role in columns.roles("product", "shop"):
+            cells[name_key(columns.titles[role])] = columns.values[role]
+    groups = {}
+    for kind, texts in cells.items():
+        names = {text: as_written(text) for text in set(texts) if is_id(text, settings)}
+        groups[kind] = [names.get(text, "") for text in texts]
+    return groups
 
 
 def _agreed(entries: list[Entry], columns: Columns, left_out: Counter[str]) -> list[Entry]:
     """Return one entry for each photo's annotations: the ground truth, or what they all say."""
-    truth = [columns.values[role] for role in columns.roles("truth")]
+    truth_columns = [columns.values[role] for role in columns.roles("truth")]
+
+    def is_truth(entry: Entry) -> bool:
+        return any(cells[entry.index].lower() in ("true", "1") for cells in truth_columns)
+
     by_photo = defaultdict(list)
-    for each in entries:
-        by_photo[each.image or each.index, each.box].append(each)
+    for entry in entries:
+        by_photo[entry.image or entry.index, entry.box].append(entry)
     kept = []
-    for found in by_photo.values():
-        marked = [e for e in found if any(t[e.index].lower() in ("true", "1") for t in truth)]
-        answers = {
-            role: {
-                frozenset(map(utils.label_key, e.labels[role])): e.labels[role]
-                for e in marked or found
-                if e.labels[role]
-            }
-            for role in found[0].labels
-        }
-        if any(len(each) > 1 for each in answers.values()):
+    for annotations in by_photo.values():
+        labels = _common_labels(list(filter(is_truth, annotations)) or annotations)
+        if labels is None:
             left_out["on which the annotations disagree"] += 1
-            continue
-        labels = {role: next(iter(each.values()), []) for role, each in answers.items()}
-        kept.append(replace(found[0], labels=labels))
+        else:
+            kept.append(replace(annotations[0], labels=labels))
     return kept
+
+
+def _common_labels(annotations: list[Entry]) -> dict[str, list[str]] | None:
+    """Return by role the labels that the annotations give, or None if two give different ones."""
+    labels = {}
+    for role in annotations[0].labels:
+        given = [entry.labels[role] for entry in annotations if entry.labels[role]]
+        if len({frozenset(map(utils.label_key, each)) for each in given}) > 1:
+            return None
+        labels[role] = given[-1] if given else []
+    return labels
 
 
 def _cropped(entries: list[Entry], root: Path, left_out: Counter[str]) -> list[Entry]:
@@ -207,19 +233,19 @@ def _cropped(entries: list[Entry], root: Path, left_out: Counter[str]) -> list[E
 
 def _notice_boxes(entries: list[Entry], columns: Columns) -> None:
     """Refuse labels that are of different parts of one photo, and otherwise name the flag."""
-    for role in (role for role in columns.roles("boxes") if any(columns.values[role])):
-        advice = f"If it holds x, y, width and height, give --box-column '{columns.titles[role]}'."
-        first: dict[str, Entry] = {}
-        for each in (each for each in entries if each.image):
-            other = first.setdefault(each.image, each)
-            if (
-                other.labels != each.labels
-                and len({columns.values[role][e.index] for e in (other, each)}) > 1
-            ):
+    for role in columns.roles("boxes"):
+        title = columns.titles[role]
+        boxes = columns.values[role]
+        if not any(boxes):
+            continue
+        advice = f"If it holds x, y, width and height, give --box-column '{title}'."
+        first_entries: dict[str, Entry] = {}
+        for entry in entries:
+            first = first_entries.setdefault(entry.image, entry)
+            differs = first.labels != entry.labels and boxes[first.index] != boxes[entry.index]
+            if entry.image and differs:
                 raise UserError(
-                    f"{columns.path} labels several boxes of {each.image}, by the column "
-                    f"'{columns.titles[role]}'. {advice}"
+                    f"{columns.path} labels several boxes of {entry.image}, by the column "
+                    f"'{title}'. {advice}"
                 )
-        logger.warning(
-            f"Whole photos are read, and not the column '{columns.titles[role]}'. {advice}"
-        )
+        logger.warning(f"Whole photos are read, and not the column '{title}'. {advice}")

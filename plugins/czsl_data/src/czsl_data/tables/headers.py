@@ -34,6 +34,8 @@ _HEADER_WITHIN = 50
 USUAL_ATTRIBUTES = _USUAL["attribute"][1].split()
 SHEET_MARKS = ("suggested attribute", "suggested object")
 """The columns by which the sheet of `czsl audit` is known."""
+SHEET_FILE = "photo file"
+"""The column of that sheet which says where the photo is, if the table's own cell does not."""
 
 
 class NoHeader(UserError):
@@ -77,8 +79,10 @@ def option_places(names: Sequence[str]) -> list[int]:
     """Return the columns that hold the values of a shop's options."""
     if set(SHEET_MARKS) <= set(names):  # The sheet has its labels in columns of their own.
         return []
-    numbered = places_of(names, OPTION_VALUE) if places_of(names, OPTION_NAME) else []
-    return numbered + places_of(names, layout_of(names).packed_options)
+    packed = places_of(names, layout_of(names).packed_options)
+    if places_of(names, OPTION_NAME):
+        return places_of(names, OPTION_VALUE) + packed
+    return packed
 
 
 def find_header(
@@ -88,19 +92,35 @@ def find_header(
     optional: Sequence[str],
     sheet: str | None,
 ) -> Header:
-    """Return the header that has one column for each role. Raise `UserError` if none has."""
+    """Return the header that has one column for each role. Raise `UserError` if none has.
+
+    Args:
+        path: The file, for messages.
+        grids: The ways to read it.
+        wanted: The title of each role's column, or None for a usual one.
+        optional: The roles that may be lacking, unless `wanted` has a title for them.
+        sheet: The sheet to look on. By default, the only one that has such a header.
+    """
     needed = [role for role, name in wanted.items() if name or role not in optional]
     headers = [_best_header(grid, wanted, needed) for grid in _on_sheet(path, grids, sheet)]
-    if not (complete := [header for header in headers if not header.lacks]):
-        whole = [header for header in headers if not header.grid.refusal]
-        nearest = min(whole, key=Header.rank)
+    complete = [header for header in headers if not header.lacks]
+    if not complete:
+        nearest = min((header for header in headers if not header.grid.refusal), key=Header.rank)
         raise NoHeader(f"{_explain(path, nearest, wanted)} {nearest.grid.note}".strip())
-    if len(sheets := [f"'{each.grid.sheet}'" for each in complete if each.grid.sheet]) > 1:
+    sheets = [f"'{header.grid.sheet}'" for header in complete if header.grid.sheet]
+    if len(sheets) > 1:
         raise UserError(
             f"{path} has a table on several sheets: {utils.listed(sheets)}. Choose with --sheet."
         )
-    if (header := complete[0]).grid.refusal:
+    header = complete[0]
+    if header.grid.refusal:
         raise NoHeader(f"{path}: {header.grid.refusal}.")
+    _check_places(path, header, wanted)
+    return header
+
+
+def _check_places(path: Path, header: Header, wanted: Mapping[str, str | None]) -> None:
+    """Refuse a role with two columns and a column with two roles. Report a second choice."""
     for role, places in header.places.items():
         names = [f"'{header.title(place)}'" for place in places]
         if len(places) > 1:
@@ -114,7 +134,6 @@ def find_header(
     used = [places[0] for role, places in header.places.items() if role != "group"]
     if len(set(used)) < len(used):
         raise UserError(f"{path}: one column is named for two purposes. Check the column flags.")
-    return header
 
 
 def _on_sheet(path: Path, candidates: list[Grid], sheet: str | None) -> list[Grid]:
@@ -141,6 +160,7 @@ def _best_header(grid: Grid, requested: Mapping[str, str | None], needed: list[s
 
 
 def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, list[Place]]:
+    """Return the columns that each role may be in. A role with none is left out."""
     exact, by_key = defaultdict(list), defaultdict(list)
     for index, name in enumerate(names):
         exact[name].append(index)
@@ -150,7 +170,8 @@ def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, 
         steps = column.split(".")
         for count in range(len(steps), 0, -1):
             title = ".".join(steps[:count])
-            if found := exact.get(title) or by_key.get(name_key(title)):
+            found = exact.get(title) or by_key.get(name_key(title))
+            if found:
                 return [Place(index, tuple(steps[count:])) for index in found]
         return []
 
@@ -158,18 +179,26 @@ def _places(names: list[str], requested: Mapping[str, str | None]) -> dict[str, 
     taken = {place.index for role, found in places.items() if role != "group" for place in found}
     layout = layout_of(names)
     of_layout = {"image": layout.photo + layout.gallery, "object": layout.object}
-    for role in (role for role, column in requested.items() if not column):
+
+    def usual(role: str) -> list[Place]:
         tiers = [
             sorted({index for key in tier.split() for index in by_key.get(key, ())})
             for tier in _USUAL.get(role, ())
         ]
         tiers.insert(1, places_of(names, of_layout.get(role, ()))[:1])
         for tier in tiers:
-            places[role] = places.get(role) or [Place(i) for i in tier if i not in taken]
-    options = option_places(names) if "image" in requested else []
-    for role, column in requested.items() if options else ():
-        if not places[role] and (role.startswith("attribute") or (role == "object" and column)):
-            places[role] = [Place(max(options), option=column or "")]
+            free = [Place(index) for index in tier if index not in taken]
+            if free:
+                return free
+        return []
+
+    places |= {role: usual(role) for role, column in requested.items() if not column}
+    options = option_places(names)
+    if options and "image" in requested:
+        for role, column in requested.items():
+            may_be_option = role.startswith("attribute") or (role == "object" and column)
+            if may_be_option and not places[role]:
+                places[role] = [Place(max(options), option=column or "")]
     return {role: found for role, found in places.items() if found}
 
 
@@ -179,12 +208,15 @@ def _explain(path: Path, header: Header, requested: Mapping[str, str | None]) ->
         example = ",".join(requested[role] or role for role in header.lacks)
         return f"{path} is empty. It needs a header, such as {example}, and rows."
     for role in header.lacks:
-        if column := requested[role]:
+        column = requested[role]
+        if column:
             return f"{path} has no column '{column}'. {utils.did_you_mean(column, names)}"
-    return (
+    flags = " and ".join(f"--{role}-column" for role in header.lacks)
+    message = (
         f"{path} has no column for the {' or the '.join(header.lacks)}. "
-        f"Its header seems to be: {utils.listed((name[:40] for name in names), limit=20)}. Use "
-        + " and ".join(f"--{role}-column" for role in header.lacks)
-        + f", or a header with {', '.join(header.lacks)}."
-        + " If one column holds both words, use --label-column." * ("attribute" in header.lacks)
+        f"Its header seems to be: {utils.listed((name[:40] for name in names), limit=20)}. "
+        f"Use {flags}, or a header with {', '.join(header.lacks)}."
     )
+    if "attribute" in header.lacks:
+        message += " If one column holds both words, use --label-column."
+    return message

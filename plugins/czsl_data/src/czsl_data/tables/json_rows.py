@@ -2,55 +2,54 @@
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError, utils
 from czsl_data.formats.folder_names import split_named
-from czsl_data.tables.values import BadRow, Unreadable
+from czsl_data.tables.values import BadRow, RepeatedKey
 
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class JsonTable:
-    """One way to read the file as records, each with its number."""
+    """Records, each with its number."""
 
     records: list[tuple[int, Any]]
     name: str | None = None
+    """The key that holds them, if the file may have others. It counts as a sheet's name."""
     note: str = ""
     """Why it may lack a column that the file seems to have."""
 
     def rows(self, path: Path) -> Iterator[tuple[int, dict[int, Any]]]:
         """Yield the header as row 0, and then the cells of each record by their place in it."""
-        if all(isinstance(each, list) for _, each in self.records):
+        if all(isinstance(record, list) for _, record in self.records):
             yield from ((number, dict(enumerate(cells))) for number, cells in self.records)
             return
-        flat = []
+        flat, others = [], []
         for number, record in self.records:
-            flat += (
-                [(number, each) for each in _annotations(record)] if type(record) is dict else []
-            )
+            if isinstance(record, dict):
+                flat += [(number, each) for each in _annotations(record)]
+            else:
+                others.append(number)
         keys = dict.fromkeys(key for _, record in flat for key in record)
         places = {key: place for place, key in enumerate(keys)}
         yield 0, dict(enumerate(keys))
-        for number, record in self.records:
-            if not isinstance(record, dict):
-                raise BadRow(f"{path}, row {number}: each must be one JSON object.")
+        if others:
+            raise BadRow(f"{path}, row {others[0]}: each must be one JSON object.")
         for number, record in flat:
             yield number, {places[key]: cell for key, cell in record.items()}
 
 
-class _Repeated(Unreadable):
-    reason = "the record has this key twice"
-
-
 def _record(pairs: list[tuple[str, Any]]) -> Record:
-    if len(record := dict(pairs)) < len(pairs):
-        record |= {key: _Repeated("twice") for key, value in pairs if value != record[key]}
+    """Build a JSON object, and mark each key that it has with two values."""
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        record |= {key: RepeatedKey(record[key]) for key, value in pairs if value != record[key]}
     return record
 
 
@@ -71,64 +70,81 @@ _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, object_pairs_h
 
 
 def json_tables(path: Path, text: str) -> list[JsonTable]:
-    if path.suffix.lower() == ".json":
-        try:
-            return _tables(path, _decode(path, text, 0))
-        except UserError:  # Many a .json file has a record to a line.
-            first, _, rest = text.strip().partition("\n")
-            if not (rest and first.rstrip().endswith("}")):
-                raise
-    lines = enumerate(text.split("\n"), start=1)
-    return [JsonTable([(n, _decode(path, line, n - 1)) for n, line in lines if line.strip()])]
+    """Return the tables of a file. Many a .json file has a record to a line, as .jsonl has."""
+    first_line, _, rest = text.strip().partition("\n")
+    has_record_per_line = first_line.rstrip().endswith("}") and rest.lstrip().startswith("{")
+    if path.suffix.lower() == ".json" and not has_record_per_line:
+        return _tables(path, _decode(path, text, first_row=1))
+    records = [
+        (number, _decode(path, line, first_row=number))
+        for number, line in enumerate(text.split("\n"), start=1)
+        if line.strip()
+    ]
+    return [JsonTable(records)]
 
 
-def _decode(path: Path, text: str, lines_before: int) -> Any:
+def _decode(path: Path, text: str, first_row: int) -> Any:
     try:
         return _DECODER.decode(text)
-    except (ValueError, RecursionError) as error:
-        row, problem = lines_before + getattr(error, "lineno", 1), getattr(error, "msg", error)
-        raise UserError(f"{path}, row {row}: this is not JSON ({problem}).") from error
+    except json.JSONDecodeError as error:
+        row = first_row + error.lineno - 1
+        raise UserError(f"{path}, row {row}: this is not JSON ({error.msg}).") from error
+    except RecursionError as error:
+        raise UserError(f"{path}, row {first_row}: the JSON is nested too deeply.") from error
 
 
-def _tables(path: Path, whole: Any) -> list[JsonTable]:
-    """Return a list's records, or those that an object may hold in any of the usual layouts."""
-
-    def table(records: Any, name: str | None = None, note: str = "") -> JsonTable:
-        return JsonTable(list(enumerate(records, start=1)), name, note)
-
-    if not isinstance(whole, dict):
-        return [table(whole if isinstance(whole, list) else [whole])]
-    if repeated := [key for key, value in whole.items() if isinstance(value, _Repeated)]:
+def _tables(path: Path, document: Any) -> list[JsonTable]:
+    """Return a document's records, its lists of records, or its columns."""
+    if isinstance(document, list):
+        return [_table(document)]
+    if not isinstance(document, dict):
+        raise UserError(f"{path} holds a single value, and no table.")
+    repeated = [key for key, value in document.items() if isinstance(value, RepeatedKey)]
+    if repeated:
         raise UserError(f"{path} has the key '{repeated[0]}' twice, with different values.")
-    lists = {key: each for key, each in whole.items() if isinstance(each, list) and each}
-    if {"columns", "data"} <= lists.keys() and all(type(row) is list for row in lists["data"]):
-        names = [each.get("name") if type(each) is dict else each for each in lists["columns"]]
-        return [JsonTable([(0, names), *enumerate(lists["data"], start=1)])]
-    nested = {key: each for key, each in lists.items() if any(type(r) is dict for r in each)}
-    if nested and all(map(split_named, nested)):
-        rows = ((key, record) for key, each in nested.items() for record in each)
-        return [table(r | {"split": key} if type(r) is dict else r for key, r in rows)]
-    found = [table(each, key) for key, each in nested.items()]
-    by_length: dict[int, Record] = defaultdict(dict)
-    for key, each in lists.items():
-        by_length[len(each)][key] = each
-    lengths = utils.listed(f"'{key}' has {len(each):,}" for key, each in lists.items())
-    note = f"Only lists of one length are columns, and {lengths}." * (len(by_length) > 1)
-    for length, columns in sorted(by_length.items(), reverse=True):
-        if len(columns) > 1:
-            found.append(
-                table(({k: columns[k][i] for k in columns} for i in range(length)), note=note)
-            )
-    if records := {key: each for key, each in whole.items() if type(each) is dict}:
-        by_row: dict[str, Record] = defaultdict(dict)  # As pandas writes a frame by default.
-        for name, column in records.items():
-            for row, cell in column.items():
-                by_row[row][name] = cell
-        found.append(table({"filename": name, **each} for name, each in records.items()))
-        found.append(table(by_row.values()))
-    if len(lists) < 2 or "annotations" in lists:  # With more, it is columns that do not fit.
-        return [*found, table([whole])]
-    return found or [table([], note=note)]
+    if all(isinstance(column, dict) for column in document.values()):
+        return [_from_indexed_columns(document)]
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    if {"columns", "data"} <= lists.keys() and isinstance(lists["data"][0], list):
+        return [JsonTable(list(enumerate([lists["columns"], *lists["data"]])))]  # pandas' "split".
+    record_lists = {key: value for key, value in lists.items() if isinstance(value[0], dict)}
+    if record_lists and all(map(split_named, record_lists)):
+        return [_table(_with_splits(record_lists))]
+    tables = [_table(records, key) for key, records in record_lists.items()]
+    if len(lists) > 1:
+        return [*tables, _from_columns(lists)]
+    return tables or [_table([document])]
+
+
+def _table(records: Iterable[Any], name: str | None = None, note: str = "") -> JsonTable:
+    return JsonTable(list(enumerate(records, start=1)), name, note)
+
+
+def _with_splits(records_by_split: dict[str, list[Any]]) -> Iterator[Any]:
+    for split, records in records_by_split.items():
+        for record in records:
+            yield record | {"split": split} if isinstance(record, dict) else record
+
+
+def _from_indexed_columns(columns: dict[str, Record]) -> JsonTable:
+    """Read columns that map a row's index to its cell, as pandas writes a frame by default."""
+    records: dict[str, Record] = defaultdict(dict)
+    for title, column in columns.items():
+        for index, cell in column.items():
+            records[index][title] = cell
+    return _table(records.values())
+
+
+def _from_columns(lists: dict[str, list[Any]]) -> JsonTable:
+    """Read the lists of the commonest length as columns. Another may name the classes."""
+    [(length, _)] = Counter(map(len, lists.values())).most_common(1)
+    columns = {key: cells for key, cells in lists.items() if len(cells) == length}
+    note = ""
+    if len(columns) < len(lists):
+        lengths = utils.listed(f"'{key}' has {len(cells):,}" for key, cells in lists.items())
+        note = f"Only lists of one length are columns, and {lengths}."
+    records = [{key: cells[row] for key, cells in columns.items()} for row in range(length)]
+    return _table(records, note=note)
 
 
 def _annotations(task: Record) -> list[Record]:
@@ -137,13 +153,19 @@ def _annotations(task: Record) -> list[Record]:
         return [task]
     records = []
     for number, annotation in enumerate(task["annotations"]):
-        if not isinstance(annotation, dict) or annotation.get("was_cancelled"):
-            continue
-        answers: dict[str, list[Any]] = defaultdict(list)
-        for result in results if isinstance(results := annotation.get("result"), list) else ():
-            value = result.get("value") if isinstance(result, dict) else None
-            if isinstance(value, dict) and {"choices", "taxonomy"} & value.keys():
-                answers[str(result.get("from_name"))].append(value)
-        about = {"annotation_id": number, "ground_truth": annotation.get("ground_truth")}
-        records.append(task["data"] | answers | about)
+        if isinstance(annotation, dict) and not annotation.get("was_cancelled"):
+            about = {"annotation_id": number, "ground_truth": annotation.get("ground_truth")}
+            records.append(task["data"] | _choices(annotation.get("result")) | about)
     return records or [task["data"]]
+
+
+def _choices(results: Any) -> dict[str, list[Record]]:
+    """Return what an annotation has chosen, by the name of the control."""
+    if not isinstance(results, list):
+        return {}
+    choices = defaultdict(list)
+    for result in results:
+        value = result.get("value") if isinstance(result, dict) else None
+        if isinstance(value, dict) and {"choices", "taxonomy"} & value.keys():
+            choices[str(result.get("from_name"))].append(value)
+    return choices

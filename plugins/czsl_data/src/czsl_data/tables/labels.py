@@ -25,20 +25,20 @@ def labels_in(columns: Columns, role: str) -> list[list[str]]:
 def _objects(columns: Columns, has_commas: bool) -> list[list[str]]:
     cells = columns.values["object"]
     for row, cell in zip(columns.rows, cells, strict=True):
-        if isinstance(cell, list) and cell[1:]:
+        if isinstance(cell, list) and len(cell) > 1:
             raise UserError(
                 f"{columns.path}, row {row}: a photo has one object, and this has "
                 f"{utils.listed(cell)}."
             )
-    cut = list(map(_deepest, listed_labels(cells, commas=True)))
+    cut_at_commas = list(map(_deepest, listed_labels(cells, commas=True)))
     if has_commas:
-        return cut
+        return cut_at_commas
+    objects = list(map(_deepest, listed_labels(cells, commas=None, rarely=True)))
     # In any table, a list of one category and those above it is that category.
-    careful = listed_labels(cells, commas=None, rarely=True)
-    return [
-        every if len(every) == 1 and _LEVEL.search(every[0]) else _deepest(own)
-        for every, own in zip(cut, careful, strict=True)
-    ]
+    for row, categories in enumerate(cut_at_commas):
+        if len(categories) == 1 and _LEVEL.search(categories[0]):
+            objects[row] = categories
+    return objects
 
 
 def _deepest(categories: list[str]) -> list[str]:

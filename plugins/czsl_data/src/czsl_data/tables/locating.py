@@ -4,8 +4,7 @@ import hashlib
 import io
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -44,23 +43,30 @@ class Locator:
         """Return the photos that a cell lists. A file's own name may hold a separator."""
         if isinstance(cell, list):
             return cell
-        if not (_SEPARATOR.search(cell) or _BEFORE_URL.search(cell)) or self.has(cell, table):
-            return [cell] if cell else []
-        items = []
-        for text in _BEFORE_URL.split(cell):
-            pieces = _SEPARATOR.split(text)
-            are_ids = self._index is not None and any(map(self._index.has, pieces[::2]))
-            are_ids = are_ids and not any(map(has_photo_suffix, pieces[::2]))
-            item: list[str] = []
-            for piece, separator in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
-                item.append(piece)
-                if are_ids or has_photo_suffix(piece) or not piece:
-                    items.append("".join(item))
-                    item = []
-                else:
-                    item.append(separator)
-            items.append("".join(item))
+        if not cell:
+            return []
+        has_separator = _SEPARATOR.search(cell) or _BEFORE_URL.search(cell)
+        if not has_separator or self.has(cell, table):
+            return [cell]
+        items = [item for text in _BEFORE_URL.split(cell) for item in self._cut(text)]
         return list(dict.fromkeys(filter(None, items)))
+
+    def _cut(self, text: str) -> Iterator[str]:
+        """Cut a text at each separator that follows a photo's suffix, or at all between ids."""
+        parts = _SEPARATOR.split(text)
+        pieces = parts[::2]
+        separators = [*parts[1::2], ""]
+        has_id = self._index is not None and any(map(self._index.has, pieces))
+        are_ids = has_id and not any(map(has_photo_suffix, pieces))
+        item: list[str] = []
+        for piece, separator in zip(pieces, separators, strict=True):
+            item.append(piece)
+            if are_ids or has_photo_suffix(piece) or not piece:
+                yield "".join(item)
+                item = []
+            else:
+                item.append(separator)
+        yield "".join(item)
 
     def find(self, cells: Iterable[str], table: Path, split: str | None) -> dict[str, str]:
         """Return the path for each of a table's cells. A photo that is not found keeps its text."""
@@ -77,13 +83,11 @@ class Locator:
             return {cell: each.path for cell, each in references.items()}
         # One folder serves the whole table, so a missing photo gets no namesake from another.
         bases = [table.parent.relative_to(self.root), Path(), Path(table.stem), Path(split or "")]
-        hits = Counter(
-            {
-                base: sum(_exists(self.root / base / r.path) for r in references.values())
-                for base in bases
-            }
-        )
-        [(base, _)] = hits.most_common(1)
+
+        def count_found(base: Path) -> int:
+            return sum(_exists(self.root / base / each.path) for each in references.values())
+
+        base = max(bases, key=count_found)
         return {cell: (base / each.path).as_posix() for cell, each in references.items()}
 
     def has(self, cell: str, table: Path) -> bool:

@@ -20,39 +20,42 @@ from czsl_data.tables.locating import unpacked
 def store(data: Any) -> Path | None:
     """Write a table to the cache as JSON Lines, with its photos as files, if `data` is one."""
     if isinstance(data, Mapping) and data and all(map(_is_table, data.values())):
-        if unknown := [str(name) for name in data if not split_named(str(name))]:
+        unknown = [str(name) for name in data if not split_named(str(name))]
+        if unknown:
             raise UserError(f"A split is train, validation or test, not {utils.listed(unknown)}.")
-        rows = [row | {"split": name} for name, each in data.items() for row in _rows(each)]
+        rows = [row | {"split": name} for name, table in data.items() for row in _rows(table)]
     elif _is_table(data):
         rows = list(_rows(data))
     else:
         return None
-    lines = (
-        json.dumps({str(key): _plain(v) for key, v in row.items()}, default=str) for row in rows
-    )
     try:
-        text = "\n".join(lines)
+        text = "\n".join(map(_json_line, rows))
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"A cell of the table cannot be read: {utils.first_line(error)}") from error
-    path = (
-        utils.cache_folder() / "tables" / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.jsonl"
-    )
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    path = utils.cache_folder() / "tables" / f"{digest[:32]}.jsonl"
     utils.write_text(path, text)
     return path
 
 
+def _json_line(row: dict[str, Any]) -> str:
+    return json.dumps({str(title): _plain(cell) for title, cell in row.items()}, default=str)
+
+
 def _is_table(data: Any) -> bool:
-    marks = ("iloc", "columns"), ("with_format", "features", "num_rows")
-    return any(all(hasattr(data, name) for name in names) for names in marks)
+    is_frame = hasattr(data, "iloc") and hasattr(data, "columns")
+    is_hub_dataset = all(hasattr(data, name) for name in ("with_format", "features", "num_rows"))
+    return is_frame or is_hub_dataset
 
 
 def _rows(table: Any) -> Iterable[dict[str, Any]]:
     if hasattr(table, "iloc"):
-        table = table.reset_index() if any(table.index.names) else table
+        if any(table.index.names):
+            table = table.reset_index()
         return table.astype(object).where(table.notna(), None).to_dict("records")
     batches = table.with_format("arrow").iter(batch_size=256)
-    header, *rows = arrow_rows(table.features.arrow_schema, batches)
-    return [dict(zip(header[1], cells, strict=True)) for _, cells in rows]
+    (_, titles), *rows = arrow_rows(table.features.arrow_schema, batches)
+    return [dict(zip(titles, cells, strict=True)) for _, cells in rows]
 
 
 def _plain(cell: Any) -> Any:
@@ -60,7 +63,8 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, np.ndarray) and cell.ndim > 1 and cell.dtype == np.uint8:
         cell = Image.fromarray(cell)
     if isinstance(cell, Image.Image):
-        image, file = cell if cell.mode != "CMYK" else cell.convert("RGB"), io.BytesIO()
+        image = cell.convert("RGB") if cell.mode == "CMYK" else cell
+        file = io.BytesIO()
         image.save(file, "PNG", compress_level=1, exif=cell.getexif())
         cell = file.getvalue()
     if isinstance(cell, dict) and {"bytes", "path"} & cell.keys():

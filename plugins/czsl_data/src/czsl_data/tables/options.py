@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from czsl_core import UserError, utils
 from czsl_data.tables.columns import Columns
 from czsl_data.tables.headers import USUAL_ATTRIBUTES, NoHeader, name_key
-from czsl_data.tables.layouts import OPTION_NAME, OPTION_VALUE, places_of
+from czsl_data.tables.layouts import OPTION_NAME, OPTION_VALUE, Titles, places_of
 from czsl_data.tables.products import Product
 from czsl_data.tables.values import key_values
 
@@ -27,6 +27,8 @@ class Option:
     value: str
     place: int
     """The column that holds the value."""
+    is_named_here: bool = True
+    """False if only its product's row names it."""
 
 
 Options = dict[str, Option]
@@ -53,7 +55,9 @@ def option_titles(names: Mapping[str, str]) -> dict[str, str]:
 
 def option_names(titles: Mapping[str, str]) -> dict[str, str]:
     """Return by role the names of the options that a dataset with these titles was read from."""
-    return {k.removeprefix(_STORED): name for k, name in titles.items() if k.startswith(_STORED)}
+    return {
+        key.removeprefix(_STORED): name for key, name in titles.items() if key.startswith(_STORED)
+    }
 
 
 def options_of(columns: Columns, products: Sequence[Product]) -> list[Options]:
@@ -64,14 +68,15 @@ def options_of(columns: Columns, products: Sequence[Product]) -> list[Options]:
     for product in products:
         for row in product.rows:
             named_by = row if product.own_row is None else product.own_row
-            own = []
+            options = []
             for name_at, value_at in slots:
-                name = columns.text(row, name_at) or columns.text(named_by, name_at)
-                own.append(Option(name, columns.text(row, value_at), value_at))
+                name_here = columns.text(row, name_at)
+                name = name_here or columns.text(named_by, name_at)
+                options.append(Option(name, columns.text(row, value_at), value_at, bool(name_here)))
             for place in packed:
                 pairs = key_values(columns.text(row, place)).items()
-                own += [Option(name, value, place) for name, value in pairs]
-            for option in own:
+                options += [Option(name, value, place) for name, value in pairs]
+            for option in options:
                 key = option_key(option.name)
                 # Shopify gives a product without options this one.
                 is_real = option.value != "Default Title" and (key or option.value)
@@ -82,10 +87,12 @@ def options_of(columns: Columns, products: Sequence[Product]) -> list[Options]:
 
 def _slots(header: Sequence[str]) -> list[tuple[int, int]]:
     """Return the places of each numbered option's name and value."""
-    names, values = (
-        {re.sub(r"\D", "", header[place]): place for place in places_of(header, titles)}
-        for titles in (OPTION_NAME, OPTION_VALUE)
-    )
+
+    def by_number(titles: Titles) -> dict[str, int]:
+        return {re.sub(r"\D", "", header[place]): place for place in places_of(header, titles)}
+
+    names = by_number(OPTION_NAME)
+    values = by_number(OPTION_VALUE)
     return [(place, values[number]) for number, place in names.items() if number in values]
 
 
@@ -116,7 +123,8 @@ def chosen_options(
             chosen[role] = _named(columns, place.option, names, role.partition(":")[0] in optional)
         elif place.index in numbered and not place.fields:
             known = names.get(option_key(earlier.get(role, "")))
-            if name := known or _at_place(columns.titles[role], place.index, options, names):
+            name = known or _at_place(columns.titles[role], place.index, options, names)
+            if name:
                 chosen[role] = name
             elif not any(option.place == place.index for own in options for option in own.values()):
                 chosen[role] = None

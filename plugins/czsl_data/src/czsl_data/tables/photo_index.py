@@ -52,21 +52,26 @@ class Reference:
             return cls(text)
         is_url = bool(_URL.match(text)) and not text.lower().startswith("file:")
         if "?d=" in text:  # Label Studio's local files.
-            text, is_url = unquote(text.partition("?d=")[2]), False
+            text = unquote(text.partition("?d=")[2])
+            is_url = False
         elif _URL.match(text):
             text = unquote(re.sub(r"^[^/]*//[^/]*|[?#].*", "", text))
-        return cls(text, is_url, True, unquote(found[1]) if (found := _UPLOAD.search(text)) else "")
+        upload = _UPLOAD.search(text)
+        return cls(text, is_url, is_foreign=True, upload=unquote(upload[1]) if upload else "")
 
     def split(self) -> tuple[Folders, str]:
+        """Return the path's folders and the file's name, as `plain_file_name` spells them."""
         *folders, name = utils.plain_file_name(self.path).split("/")
-        folders = [] if self.upload else folders[-_MOST_FOLDERS:]
-        return tuple(each for each in folders if each not in ("", ".", "..")), name
+        if self.upload:
+            return (), name
+        return tuple(each for each in folders[-_MOST_FOLDERS:] if each not in ("", ".", "..")), name
 
     def keys(self) -> Iterator[NameKey]:
         """Yield the spellings to look the name up by, from the strictest."""
         name = self.split()[1]
         stem = _SUFFIX.sub("", name)
-        yield from (("name", name), ("stem", stem))
+        yield "name", name
+        yield "stem", stem
         if self.upload:
             yield "upload", _as_uploaded(_SUFFIX.sub("", self.upload))
         elif stem == name:
@@ -91,13 +96,16 @@ class PhotoIndex:
 
     def find(self, references: Mapping[str, Reference], split: str | None) -> dict[str, str]:
         """Return the path for each cell. A namesake in another folder is not taken for a photo."""
-        paths = {cell: each.path.lstrip("/" * each.is_url) for cell, each in references.items()}
-        matches = {
-            cell: match
-            for cell, each in references.items()
-            if each.is_url or not (os.path.isabs(each.path) and os.path.isfile(each.path))  # noqa: PTH113, PTH117
-            if (match := self._match(each))
-        }
+        paths, matches = {}, {}
+        for cell, reference in references.items():
+            paths[cell] = reference.path
+            if reference.is_url:
+                paths[cell] = reference.path.lstrip("/")
+            elif os.path.isabs(reference.path) and os.path.isfile(reference.path):  # noqa: PTH113, PTH117
+                continue
+            match = self._match(reference)
+            if match:
+                matches[cell] = match
         # Where the table's folders are found here, they tell photos apart.
         above = {
             references[cell].split()[0][: -match.rank[1]]
@@ -125,20 +133,25 @@ class PhotoIndex:
         return paths
 
     def _match(self, reference: Reference) -> _Match | None:
-        folders, fallback = reference.split()[0], None
+        """Return the files whose name fits most strictly, and then those in the most folders."""
+        folders, _ = reference.split()
+        fallback = None
         for tier, key in enumerate(reference.keys()):
             for count in range(len(folders), -1, -1):
                 last = folders[len(folders) - count :]
-                # Where more folders agree with another file, one in fewer is only a namesake.
-                outdone = fallback and fallback.rank[1] > count and not count
-                if (whole := self._files.get((key, last, True))) and not outdone:
-                    # A bare id does not say that its photo lies in no folder.
-                    files = whole if folders or not tier else self._files[key, last, False]
-                    return _Match(files, (-tier, count), True)
-                if files := self._files.get((key, last, False), []):
-                    if count == len(folders):
-                        return _Match(files, (-tier, count), True)
-                    fallback = fallback or _Match(files, (-tier, count), False)
+                rank = -tier, count
+                in_just_those = self._files.get((key, last, True), [])
+                ending_in_those = self._files.get((key, last, False), [])
+                # Where folders agree with another file, one in no folder is only a namesake.
+                is_namesake = count == 0 and fallback is not None and fallback.rank[1] > 0
+                # A bare id does not say that its photo lies in no folder.
+                is_bare_id = not folders and tier > 0
+                if in_just_those and not is_namesake and not is_bare_id:
+                    return _Match(in_just_those, rank, fits=True)
+                if ending_in_those and count == len(folders):
+                    return _Match(ending_in_those, rank, fits=True)
+                if ending_in_those and fallback is None:
+                    fallback = _Match(ending_in_those, rank, fits=False)
         return fallback
 
     def _only(self, files: list[str], reference: Reference, split: str | None) -> str:
@@ -158,7 +171,8 @@ class PhotoIndex:
         index = defaultdict(list)
         for path in find_photos([self.root]):
             file = path.relative_to(self.root).as_posix()
-            (folders, name), stem = Reference(file).split(), utils.plain_file_name(path.stem)
+            folders, name = Reference(file).split()
+            stem = utils.plain_file_name(path.stem)
             keys = (
                 ("name", name),
                 ("stem", stem),
@@ -185,6 +199,8 @@ def _as_id(stem: str) -> str:
 
 def _same_photo(first: Reference, second: Reference) -> bool:
     """Return whether two cells may be spellings of one path."""
-    (ours, name), (theirs, other) = first.split(), second.split()
+    folders, name = first.split()
+    other_folders, other = second.split()
     names_fit = name == other or name == _SUFFIX.sub("", other) or other == _SUFFIX.sub("", name)
-    return names_fit and all(a == b for a, b in zip(ours[::-1], theirs[::-1], strict=False))
+    from_the_end = zip(reversed(folders), reversed(other_folders), strict=False)
+    return names_fit and all(a == b for a, b in from_the_end)

@@ -66,14 +66,14 @@ def _by_shared_id(columns: Columns, settings: DataSettings) -> list[Product]:
 def _by_reference(columns: Columns, settings: DataSettings) -> list[Product]:
     layout = columns.layout
     skus = _ids(columns, layout.variant, settings)
-    numbers = [
-        number and f"id:{id_key(number)}" for number in _ids(columns, layout.number, settings)
-    ]
+    numbers = _ids(columns, layout.number, settings)
+    numbers = [f"id:{id_key(number)}" if number else "" for number in numbers]
     references = _references(columns, skus, settings)
     owners = defaultdict(list)
-    for row in (row for row, reference in enumerate(references) if not reference):
-        for name in filter(None, (skus[row], numbers[row])):
-            owners[id_key(name)].append(row)
+    for row, reference in enumerate(references):
+        for name in (skus[row], numbers[row]):
+            if name and not reference:
+                owners[id_key(name)].append(row)
     variants_of, orphans = defaultdict(list), defaultdict(list)
     for row, reference in enumerate(references):
         found = owners.get(id_key(reference), [])
@@ -91,7 +91,8 @@ def _by_reference(columns: Columns, settings: DataSettings) -> list[Product]:
     for row, kind in enumerate(columns.texts(layout.kind)):
         if references[row]:
             continue
-        name, variants = skus[row] or numbers[row], variants_of[row]
+        name = skus[row] or numbers[row]
+        variants = variants_of[row]
         if variants or kind.lower() in ("variable", "configurable"):
             products.append(Product(name, [row, *variants], variants, row))
         else:

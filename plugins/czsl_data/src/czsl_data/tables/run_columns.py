@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from czsl_core import Dataset, DataSettings, UserError, utils
-from czsl_data.matching import labels_by_column
 from czsl_data.tables.columns import Columns, read_columns
 from czsl_data.tables.headers import NoHeader, name_key
 from czsl_data.tables.labels import labels_in
@@ -24,13 +23,22 @@ Wanted = dict[str, str | None]
 def columns_for_run(
     path: Path, settings: DataSettings, trained: Dataset, given: Collection[str]
 ) -> tuple[Columns, Shop]:
-    """Read a table by the titles of a run's own, but for those that the user has `given`."""
+    """Read a table by the titles of a run's own.
+
+    Args:
+        path: The table.
+        settings: How to read it.
+        trained: The run's data.
+        given: The names of the settings that the user gave for this table. Their columns must
+            be there.
+    """
     named = {name.partition("_")[0] for name in given if name.endswith(("_column", "_columns"))}
     optional = [kind for kind in ("attribute", "object") if kind not in named]
 
     def read(wanted: Wanted) -> tuple[Columns, Shop]:
-        how = {"sheet": settings.sheet, "encoding": settings.encoding}
-        columns = read_columns(path, wanted, optional, **how, all_cells=True)
+        columns = read_columns(
+            path, wanted, optional, sheet=settings.sheet, encoding=settings.encoding, all_cells=True
+        )
         return columns, Shop(columns, settings)
 
     image = settings.image_column or trained.titles.get("image")
@@ -43,8 +51,9 @@ def columns_for_run(
         columns, shop = read({"image": image})
     if not columns.rows:
         raise UserError(f"{path} has a header, and no rows.")
-    if columns.places["image"].index in places_of(columns.header, columns.layout.gallery):
-        image = image and settings.image_column  # This table may have its variants' own photos.
+    is_gallery = columns.places["image"].index in places_of(columns.header, columns.layout.gallery)
+    if is_gallery and not settings.image_column:
+        image = None  # This table may have its variants' own photos.
 
     wanted = {"image": image} | _wanted(columns, shop, settings, trained, named)
     columns, shop = read(wanted)
@@ -53,8 +62,10 @@ def columns_for_run(
         refuse_product_kinds(columns)
     columns = _without_strange_columns(columns, wanted, trained, named)
     _report_loose_rows(columns, shop)
-    count = len(columns.roles("attribute", "label"))
-    return shop.completed(columns, count >= max(len(trained.columns), 1)), shop
+    has_every_attribute = len(columns.roles("attribute", "label")) >= len(
+        trained.vocabulary.columns
+    )
+    return shop.completed(columns, has_every_attribute), shop
 
 
 def _report_loose_rows(columns: Columns, shop: Shop) -> None:
@@ -105,9 +116,10 @@ def _without_strange_columns(
     columns: Columns, wanted: Wanted, trained: Dataset, named: Collection[str]
 ) -> Columns:
     """Drop each column that was found by a usual name or by number, and holds something else."""
-    attributes = set[str]().union(*labels_by_column(trained).values())
-    objects = set(map(utils.label_key, trained.objects))
-    earlier, titles = option_names(trained.titles), dict(columns.titles)
+    attributes = set(map(utils.label_key, trained.vocabulary.cells))
+    objects = set(map(utils.label_key, trained.vocabulary.objects))
+    earlier = option_names(trained.titles)
+    titles = dict(columns.titles)
     for role in columns.roles("attribute", "object"):
         option = columns.option_names.get(role)
         is_numbered = option is not None and columns.places[role].option is None

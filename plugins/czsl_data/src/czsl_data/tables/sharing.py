@@ -9,6 +9,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from czsl_core import Dataset, DataSettings, utils
 from czsl_data.splits.components import group_ids
@@ -69,21 +70,27 @@ def _by_group(
         ids = [id_key(text) if is_id(text, settings) else "" for text in columns.values["group"]]
         return ids, ids
     # The column was named to keep a split honest, so its groups may be wider than a variant.
-    title, none = columns.titles["group"], [""] * len(columns.rows)
+    title = columns.titles["group"]
     ids = _sure(columns.values["group"], settings)
-    one_attribute, one_object = _agreement(trained, title)
-    are_variants = one_attribute and not _OF_PRODUCTS.search(name_key(title))
-    return _undisputed(ids, columns) if are_variants else none, ids if one_object else none
+    agreement = _agreement(trained, title)
+    variants = products = [""] * len(columns.rows)
+    if agreement.labels and not _OF_PRODUCTS.search(name_key(title)):
+        variants = _undisputed(ids, columns)
+    if agreement.object:
+        products = ids
+    return variants, products
 
 
 def _by_own_ids(
     columns: Columns, shop: Shop, settings: DataSettings, trained: Dataset
 ) -> tuple[Ids, Ids, list[str]]:
     """Return each row's variant and product, and the titles of the columns that say so."""
-    layout, used = columns.layout, []
-    variants, products = [""] * len(columns.rows), [""] * len(columns.rows)
+    layout = columns.layout
+    used = []
+    variants = [""] * len(columns.rows)
+    products = [""] * len(columns.rows)
     product_title = columns.titles.get("shop") or _title(columns, layout.product)
-    if product_title and _agreement(trained, product_title)[1]:
+    if product_title and _agreement(trained, product_title).object:
         used.append(product_title)
         if layout.product:
             products = _sure(columns.texts(layout.product), settings)
@@ -94,7 +101,9 @@ def _by_own_ids(
                 if layout.gallery and len(product.variants) == 1:  # Its photos show just that one.
                     variants[row] = products[row]
     variant_title = _title(columns, layout.variant)
-    if variant_title and not layout.one_row_per_variant and _agreement(trained, variant_title)[0]:
+    if layout.one_row_per_variant or not variant_title:
+        return variants, products, used
+    if _agreement(trained, variant_title).labels:
         variants = _undisputed(_sure(columns.texts(layout.variant), settings), columns)
         if _has_repeats(variants):
             used.append(variant_title)
@@ -124,28 +133,36 @@ def _undisputed(ids: Ids, columns: Columns) -> Ids:
     if layout.children:  # Magento has a row for each language, with the name in it.
         others.difference_update(places_of(columns.header, _NAMES))
     others.discard(columns.places["image"].index)
-    said = defaultdict(set)
-    for row, own in enumerate(ids):
-        for place in others if own else ():
-            said[own, place].add(id_key(columns.text(row, place)))
-    disputed = {own for (own, _), texts in said.items() if len(texts - {""}) > 1}
-    return ["" if own in disputed else own for own in ids]
+    cells = defaultdict(set)
+    for row, name in enumerate(ids):
+        if name:
+            for place in others:
+                cells[name, place].add(id_key(columns.text(row, place)))
+    disputed = {name for (name, _), texts in cells.items() if len(texts - {""}) > 1}
+    return ["" if name in disputed else name for name in ids]
 
 
-def _agreement(trained: Dataset, title: str) -> tuple[bool, bool]:
-    """Return whether the photos of a column's groups had the same labels, and the same object."""
-    kind, labels = name_key(title), defaultdict(list)
-    for digest, pair in zip(trained.digests, trained.labels.tolist(), strict=True):
-        column = trained.attribute_cells[pair[0]][0]
-        for own, name in trained.group_names.get(digest, ()):
-            if own == kind:
-                labels[name, column].append(pair)
-    shared = [pairs for pairs in labels.values() if pairs[1:]]
-    attribute, object_ = (
-        sum(len({pair[side] for pair in pairs}) == 1 for pairs in shared) >= _AGREEING * len(shared)
-        for side in (0, 1)
-    )
-    return attribute and object_, object_
+class _Agreement(NamedTuple):
+    """What the photos of one group nearly always had in common."""
+
+    labels: bool
+    object: bool
+
+
+def _agreement(trained: Dataset, title: str) -> _Agreement:
+    """Return what the groups of the column `title` agreed on in a run's data."""
+    wanted_kind = name_key(title)
+    column_of = trained.vocabulary.column_of
+    pairs_by_group = defaultdict(list)
+    for digest, (attribute, object_) in zip(trained.digests, trained.labels.tolist(), strict=True):
+        for kind, name in trained.group_names.get(digest, ()):
+            if kind == wanted_kind:
+                pairs_by_group[name, column_of[attribute]].append((attribute, object_))
+    groups = [pairs for pairs in pairs_by_group.values() if len(pairs) > 1]
+    one_attribute = sum(len({attribute for attribute, _ in pairs}) == 1 for pairs in groups)
+    one_object = sum(len({object_ for _, object_ in pairs}) == 1 for pairs in groups)
+    enough = _AGREEING * len(groups)
+    return _Agreement(min(one_attribute, one_object) >= enough, one_object >= enough)
 
 
 def _report_unused(columns: Columns, settings: DataSettings, used: Sequence[str]) -> None:

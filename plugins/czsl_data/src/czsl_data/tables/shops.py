@@ -32,7 +32,8 @@ class Shop:
     """A table's products and options. A table of no known layout has no rows that go together."""
 
     def __init__(self, columns: Columns, settings: DataSettings) -> None:
-        self._columns, self._settings = columns, settings
+        self._columns = columns
+        self._settings = settings
         self.is_known = columns.layout is not PLAIN and not columns.is_audit_sheet
         self.products: list[Product] = []
         if self.is_known:
@@ -48,17 +49,20 @@ class Shop:
         columns = self._columns
         if not columns.has_options:
             return columns
-        titles, values, names = dict(columns.titles), dict(columns.values), {}
+        titles = dict(columns.titles)
+        values = dict(columns.values)
+        names = {}
         for role, name in chosen_options(columns, self.options, optional, earlier or {}).items():
             is_by_name = columns.places[role].option is not None
             if name is None and is_by_name:
                 del titles[role], values[role]
                 continue
             key = option_key(name or titles[role])
-            values[role] = [own[key].value if key in own else "" for own in self.options]
+            values[role] = [each[key].value if key in each else "" for each in self.options]
             if name:
                 names[role] = name
-                titles[role] = name if is_by_name else titles[role]
+            if name and is_by_name:
+                titles[role] = name
         return replace(columns, titles=titles, values=values, option_names=names)
 
     def completed(self, columns: Columns, has_every_attribute: bool = True) -> Columns:
@@ -73,11 +77,13 @@ class Shop:
         completion = _Completion(columns, self.options, self._settings, self.products)
         for product in self.products:
             completion.complete(product, has_every_attribute)
-        titles, values = dict(columns.titles), completion.values
+        titles = dict(columns.titles)
+        values = completion.values
         layout = columns.layout
-        for place in places_of(columns.header, layout.product + layout.parent + layout.children):
+        id_places = places_of(columns.header, layout.product + layout.parent + layout.children)
+        if id_places:
             names = {row: product.name for product in self.products for row in product.rows}
-            titles.setdefault("shop", columns.header[place])
+            titles.setdefault("shop", columns.header[id_places[0]])
             values["shop"] = [names[row] for row in range(len(columns.rows))]
         return replace(columns, titles=titles, values=values, gaps=completion.gaps)
 
@@ -92,17 +98,18 @@ class _Completion:
         settings: DataSettings,
         products: Sequence[Product],
     ) -> None:
-        self.columns, self.options, self.settings = columns, options, settings
+        self.columns = columns
+        self.options = options
+        self.settings = settings
         self.values = {role: list(cells) for role, cells in columns.values.items()}
         self.gaps: dict[int, str] = {}
         self.labels = {
             role: [self._keys(own) for own in labels_in(columns, role)]
             for role in columns.roles("attribute", "label")
         }
-        has_gallery = bool(places_of(columns.header, columns.layout.gallery))
-        self.gallery = (
-            columns.texts(columns.layout.gallery) if has_gallery else columns.values["image"]
-        )
+        self.gallery = columns.values["image"]
+        if places_of(columns.header, columns.layout.gallery):
+            self.gallery = columns.texts(columns.layout.gallery)
         later = [row for each in products for row in each.variants if row != each.own_row]
         self.of_variants = {
             role
@@ -129,18 +136,24 @@ class _Completion:
 
     def _hand_down(self, product: Product, source: int, role: str) -> dict[str, Labels]:
         """Give the variants their product's attribute. Return it instead if it lists theirs."""
-        labels, cells = self.labels[role], self.values[role]
-        own, is_variant = labels[source], source in product.variants
-        if not own or (is_variant and role in self.of_variants):
+        labels = self.labels[role]
+        cells = self.values[role]
+        given = labels[source]
+        is_variant = source in product.variants
+        if not given or (is_variant and role in self.of_variants):
             return {}
-        if len(own) > 1 and product.variants != [source]:
-            labels[source], cells[source] = frozenset(), ""
+        if len(given) > 1 and product.variants != [source]:
+            labels[source] = frozenset()
+            cells[source] = ""
             self.gaps[source] = "of products that list their variants' attributes"
-            return {} if is_variant else {role: own}
-        is_disputed = any(labels[row] and labels[row] != own for row in product.variants)
-        if not (is_disputed or (is_variant and self._may_vary(product, source, role))):
-            for row in (row for row in product.rows if not cells[row]):
-                labels[row], cells[row] = own, cells[source]
+            return {} if is_variant else {role: given}
+        is_disputed = any(labels[row] and labels[row] != given for row in product.variants)
+        if is_disputed or (is_variant and self._may_vary(product, source, role)):
+            return {}
+        for row in product.rows:
+            if not cells[row]:
+                labels[row] = given
+                cells[row] = cells[source]
         return {}
 
     def _may_vary(self, product: Product, source: int, role: str) -> bool:
@@ -153,18 +166,20 @@ class _Completion:
     def _visible_options(self, row: int) -> Hashable:
         """Return a variant's options but for sizes, or its row if they do not describe it."""
         options = self.options[row]
-        visible = {(k, label_key(each.value)) for k, each in options.items() if not is_size(k)}
-        is_described = any(each.value for each in options.values()) and all(v for _, v in visible)
-        return (
-            frozenset(visible) if is_described and self.columns.layout.one_row_per_variant else row
-        )
+        visible = {key: label_key(each.value) for key, each in options.items() if not is_size(key)}
+        is_described = any(each.value for each in options.values()) and all(visible.values())
+        if is_described and self.columns.layout.one_row_per_variant:
+            return frozenset(visible.items())
+        return row
 
     def _look(self, row: int, is_listed: bool, has_every_attribute: bool) -> Hashable:
         """Return a key that two variants share only if one photo can show both."""
         labels = tuple(each[row] for each in self.labels.values())
         if has_every_attribute and all(labels):
             return labels
-        return labels, row if is_listed else self._visible_options(row)
+        if is_listed:
+            return labels, row
+        return labels, self._visible_options(row)
 
     def _share_photos(
         self, product: Product, listed: Mapping[str, Labels], has_every_attribute: bool
@@ -196,12 +211,17 @@ class _Completion:
     def _product_photo(self, product: Product) -> Any:
         if product.own_row is None:
             return ""
-        rows = [product.own_row, *(product.rows if self.columns.layout.gallery else ())]
+        rows = [product.own_row]
+        if self.columns.layout.gallery:
+            rows += product.rows
         return next((self.gallery[row] for row in rows if self.gallery[row]), "")
 
     def _explain_gaps(self, product: Product) -> None:
-        variants, has_photo = set(product.variants), bool(self._product_photo(product))
-        for row in (row for row in product.rows if row not in self.gaps):
+        variants = set(product.variants)
+        has_photo = bool(self._product_photo(product))
+        for row in product.rows:
+            if row in self.gaps:
+                continue
             lacks = [role for role, labels in self.labels.items() if not labels[row]]
             options = [self.columns.option_names.get(role) for role in lacks]
             if row not in variants and row != product.own_row:
@@ -216,5 +236,5 @@ class _Completion:
 
 def _may_show(photo: Any, other: Any) -> bool:
     """Return whether a product's cell of photos may hold another variant's."""
-    ours, theirs = str(photo), str(other)
-    return count_photo_suffixes(ours) > 1 or ours.partition("?")[0] in theirs
+    text = str(photo)
+    return count_photo_suffixes(text) > 1 or text.partition("?")[0] in str(other)

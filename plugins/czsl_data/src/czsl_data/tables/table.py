@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,9 @@ from czsl_data.tables.table_files import chosen_tables, tables_in
 
 logger = logging.getLogger(__name__)
 
+Table = tuple[Columns, list[Entry]]
+"""A table's columns, and its photos."""
+
 _NAMED_ROLES = ("image", "attribute", "object", "label", "split", "group", "box")
 
 
@@ -31,7 +34,9 @@ class LabelTable(DataFormat):
     priority = -2
 
     def recognises(self, path: Path) -> bool:
-        return bool(tables_in(path)) if path.is_dir() else path.suffix.lower() in TABLE_SUFFIXES
+        if path.is_dir():
+            return bool(tables_in(path))
+        return path.suffix.lower() in TABLE_SUFFIXES
 
     def store(self, data: object) -> Path | None:
         return store(data)
@@ -42,44 +47,52 @@ class LabelTable(DataFormat):
         """Read the tables. `earlier` has the titles of the data of a run that these are for."""
         left_out: Counter[str] = Counter()
         root, tables = read_tables(path, settings, left_out, earlier=earlier)
-        options = {role: name for c, _ in tables for role, name in c.option_names.items()}
-        titles = {r: c.titles[r] for c, _ in tables for r in c.roles(*_NAMED_ROLES)}
+        titles: dict[str, str] = {}
+        options: dict[str, str] = {}
+        records: list[_Record] = []
+        for columns, entries in tables:
+            titles |= {role: columns.titles[role] for role in columns.roles(*_NAMED_ROLES)}
+            options |= columns.option_names
+            records += chain.from_iterable(map(_records, entries))
         is_sheet = any(columns.is_audit_sheet for columns, _ in tables)
         if is_sheet:  # Its columns hold what the run read.
             options = option_names(earlier or {})
-        files = (c.path.relative_to(path if path.is_dir() else path.parent) for c, _ in tables)
-        reading = {"tables": utils.listed(map(str, files))}
-        if layouts := {c.layout.name for c, _ in tables if not c.is_audit_sheet} - {""}:
-            reading["layout"] = utils.listed(sorted(layouts))
+        if settings.label_column:
+            records = _cut_labels(records, path, settings)
+
+        reading = _describe_files(path, tables)
         reading |= {role: f"the column '{title}'" for role, title in titles.items()}
         reading |= {role: f"the option '{name}'" for role, name in options.items()}
-        found = [record for _, entries in tables for each in entries for record in _records(each)]
-        if settings.label_column:
-            found = _cut_labels(found, path, settings)
-        images, attributes, objects, splits, groups, names = (
-            zip(*found, strict=True) if found else [()] * 6
-        )
-        implied = not any(splits) and _splits_in_paths(images)
-        if implied or (any(splits) and "split" not in reading):
-            reading["split"] = "the photos' folders" if implied else "the tables' names or folders"
+        images = [record.image for record in records]
+        splits = [record.split for record in records]
+        implied_splits = None
+        if any(splits):
+            reading.setdefault("split", "the tables' names or folders")
+        else:
+            implied_splits = _splits_in_paths(images)
+        if implied_splits:
+            reading["split"] = "the photos' folders"
+            splits = implied_splits
         if settings.image_folder:
             reading["photos"] = f"found by name in {settings.image_folder}"
-        kinds = {
-            kind: [each.get(kind, "") for each in groups] for kind in {k for g in groups for k in g}
-        }
-        if shared := _shared_ids(tables):
-            reading["groups"] = f"a value of {' or '.join(shared)}"
+        shared_ids = _shared_ids(tables)
+        if shared_ids:
+            reading["groups"] = f"a value of {' or '.join(shared_ids)}"
+
+        kinds = {kind for record in records for kind in record.groups}
+        groups = {kind: [record.groups.get(kind, "") for record in records] for kind in kinds}
+        attribute_columns = [record.column for record in records]
         return Records(
             root,
             images,
-            attributes,
-            objects,
-            splits=implied or (splits if any(splits) else None),
-            groups=kinds.pop("", None),
-            group_columns=kinds,
-            columns=names if any(names) else None,
+            [record.attribute for record in records],
+            [record.object for record in records],
+            splits=splits if any(splits) else None,
+            groups=groups.pop("", None),
+            group_columns=groups,
+            columns=attribute_columns if any(attribute_columns) else None,
             left_out=dict(+left_out),
-            implied_split=bool(implied),
+            implied_split=bool(implied_splits),
             reading=reading,
             titles=titles | option_titles(options),
             whole=is_sheet,
@@ -93,7 +106,22 @@ class LabelTable(DataFormat):
                 raise UserError(f"{path} needs a header with 'attribute' and 'object'.") from error
             return None
         rows = zip(columns.rows, columns.values["attribute"], columns.values["object"], strict=True)
-        return [(row, _text(a), _text(o)) for row, a, o in rows if a or o]
+        return [
+            (row, _text(attribute), _text(object_))
+            for row, attribute, object_ in rows
+            if attribute or object_
+        ]
+
+
+def _describe_files(path: Path, tables: Sequence[Table]) -> dict[str, str]:
+    """Return the tables' names and layouts, for `Records.reading`."""
+    folder = path if path.is_dir() else path.parent
+    names = [str(columns.path.relative_to(folder)) for columns, _ in tables]
+    reading = {"tables": utils.listed(names)}
+    layouts = {columns.layout.name for columns, _ in tables if not columns.is_audit_sheet} - {""}
+    if layouts:
+        reading["layout"] = utils.listed(sorted(layouts))
+    return reading
 
 
 def _text(cell: str | list[str]) -> str:
@@ -106,55 +134,78 @@ def read_tables(
     left_out: Counter[str],
     all_cells: bool = False,
     earlier: Mapping[str, str] | None = None,
-) -> tuple[Path, list[tuple[Columns, list[Entry]]]]:
-    """Return the folder that paths are relative to, and each table at `path` with its photos."""
-    tables, found, unlabelled = chosen_tables(path), [], []
+) -> tuple[Path, list[Table]]:
+    """Return the folder that paths are relative to, and each table at `path` with its photos.
+
+    Args:
+        path: A table, or a folder of tables.
+        settings: How to read them.
+        left_out: Counts of rows by reason, to which this adds.
+        all_cells: Whether to keep the cells of the columns that are not in use.
+        earlier: The titles of the data of a run that these tables are for.
+    """
+    files = chosen_tables(path)
     locator = Locator(path if path.is_dir() else path.parent, settings.image_folder)
-    for table, split in tables:
-        split = None if settings.split_column and not settings.resplit else split
-        if settings.encoding and table.suffix.lower() in WORKBOOK_SUFFIXES + ARROW_SUFFIXES:
-            raise UserError(f"--encoding is for text, and {table} is none. Leave the flag out.")
+    tables, unlabelled = [], []
+    for file, split in files:
+        if settings.split_column and not settings.resplit:
+            split = None
+        if settings.encoding and file.suffix.lower() in WORKBOOK_SUFFIXES + ARROW_SUFFIXES:
+            raise UserError(f"--encoding is for text, and {file} is none. Leave the flag out.")
         try:
-            columns = _labelled_columns(table, settings, all_cells, option_names(earlier or {}))
+            columns = _labelled_columns(file, settings, all_cells, option_names(earlier or {}))
         except NoHeader:
-            if split != "test" or len(tables) == 1:
+            if split != "test" or len(files) == 1:
                 raise
-            unlabelled.append(table.name)  # As a competition's test table is.
+            unlabelled.append(file.name)  # As a competition's test table is.
             continue
-        found.append((columns, entries_of(columns, split, locator, settings, left_out)))
+        tables.append((columns, entries_of(columns, split, locator, settings, left_out)))
     if unlabelled:
         logger.warning(f"Left out, as it lacks the labels' columns: {utils.listed(unlabelled)}.")
-    return locator.root, found
+    return locator.root, tables
 
 
 def _labelled_columns(
     path: Path, settings: DataSettings, all_cells: bool, earlier: Mapping[str, str]
 ) -> Columns:
     """Read one table. `earlier` has by role the options that a run was trained on."""
-    how = {"sheet": settings.sheet, "encoding": settings.encoding}
-    columns = read_columns(path, wanted_columns(settings), ("split",), **how, all_cells=all_cells)
+    columns = read_columns(
+        path,
+        wanted_columns(settings),
+        optional=["split"],
+        sheet=settings.sheet,
+        encoding=settings.encoding,
+        all_cells=all_cells,
+    )
     shop = Shop(columns, settings)
     columns = shop.with_options((), earlier)
+    _refuse_other_options(columns, earlier)
+    refuse_product_kinds(columns)
+    _refuse_unlinked_variations(columns)
+    return shop.completed(columns)
+
+
+def _refuse_other_options(columns: Columns, earlier: Mapping[str, str]) -> None:
+    """Refuse a column such as "Option1 Value" that holds another option than it did for a run."""
     for role, name in columns.option_names.items():
         is_numbered = columns.places[role].option is None
         if is_numbered and option_key(earlier.get(role, name)) != option_key(name):
             raise UserError(
-                f"The run was trained on the option '{earlier[role]}', which {path} lacks. "
+                f"The run was trained on the option '{earlier[role]}', which {columns.path} lacks. "
                 f"'{columns.titles[role]}' is '{name}' there. To use that, name it as the column."
             )
-    refuse_product_kinds(columns)
+
+
+def _refuse_unlinked_variations(columns: Columns) -> None:
     objects = columns.values.get("object") or columns.values.get("label")
-    if (
-        objects
-        and columns.has_unlinked_variations
-        and not all(objects[i] for i in columns.variations)
-    ):
+    if not objects or not columns.has_unlinked_variations:
+        return
+    if not all(objects[row] for row in columns.variations):
         raise UserError(
-            f"{path} has WooCommerce's variations, and no column that czsl knows to name their "
-            "products. Export it in English, or give these columns their English titles: ID, Type, "
-            "SKU, Parent, and each 'Attribute 1 name' and 'Attribute 1 value(s)'."
+            f"{columns.path} has WooCommerce's variations, and no column that czsl knows to name "
+            "their products. Export it in English, or give these columns their English titles: ID, "
+            "Type, SKU, Parent, and each 'Attribute 1 name' and 'Attribute 1 value(s)'."
         )
-    return shop.completed(columns)
 
 
 def refuse_product_kinds(columns: Columns) -> None:
@@ -195,33 +246,38 @@ def wanted_columns(settings: DataSettings) -> dict[str, str | None]:
         wanted["group"] = settings.group_column
     if settings.box_column:
         sides = [name.strip() for name in settings.box_column.split(",")]
-        four = {f"box:{index}": name for index, name in enumerate(sides)}
-        wanted |= four if len(sides) == 4 else {"box": settings.box_column}
-    return wanted if settings.resplit else wanted | {"split": settings.split_column}
+        if len(sides) == 4:
+            wanted |= {f"box:{index}": name for index, name in enumerate(sides)}
+        else:
+            wanted["box"] = settings.box_column
+    if not settings.resplit:
+        wanted["split"] = settings.split_column
+    return wanted
 
 
 def _records(entry: Entry) -> Iterator[_Record]:
     """Yield a record for each attribute. A label column's text stands as both words."""
     for role, labels in entry.labels.items():
-        for text in (labels or [""]) if role != "object" else ():
+        if role == "object":
+            continue
+        column = role.partition(":")[2]
+        for text in labels or [""]:
             object_ = "".join(entry.labels.get("object", [text]))
-            yield _Record(
-                entry.image, text, object_, entry.split, entry.groups, role.partition(":")[2]
-            )
+            yield _Record(entry.image, text, object_, entry.split, entry.groups, column)
 
 
-def _shared_ids(tables: Sequence[tuple[Columns, list[Entry]]]) -> list[str]:
+def _shared_ids(tables: Sequence[Table]) -> list[str]:
     """Return the titles of the product ids that were found unasked, and that photos share."""
-    photos, titles = defaultdict(set), dict[str, str]()
+    titles: dict[str, str] = {}
+    photos = defaultdict(set)
     for columns, entries in tables:
         if "group" not in columns.titles:
-            titles |= {
-                name_key(columns.titles[r]): columns.titles[r]
-                for r in columns.roles("product", "shop")
-            }
-        for each in entries:
-            for kind in each.groups.keys() & titles.keys() if each.image else ():
-                photos[kind, each.groups[kind]].add(each.image)
+            for role in columns.roles("product", "shop"):
+                titles[name_key(columns.titles[role])] = columns.titles[role]
+        for entry in entries:
+            for kind, name in entry.groups.items():
+                if entry.image and kind in titles:
+                    photos[kind, name].add(entry.image)
     return sorted({f"'{titles[kind]}'" for (kind, _), images in photos.items() if len(images) > 1})
 
 
@@ -229,19 +285,28 @@ def _cut_labels(records: list[_Record], path: Path, settings: DataSettings) -> l
     labels = {each.attribute for each in records if not settings.is_missing(each.attribute)}
     place = f"the column '{settings.label_column}' of {path}"
     pairs = cut_names(labels, place, settings.object_first)
-    return [
-        each._replace(attribute=attribute, object=object_)
-        for each in records
-        for attribute, object_ in [pairs.get(each.attribute, ("", ""))]
-    ]
+    cut = []
+    for record in records:
+        attribute, object_ = pairs.get(record.attribute, ("", ""))
+        cut.append(record._replace(attribute=attribute, object=object_))
+    return cut
 
 
 def _splits_in_paths(images: Sequence[str]) -> list[str] | None:
     """Return the splits if each path's first folder, below any that all share, names one."""
     folders = {image.rpartition("/")[0] for image in images if image}
-    levels = zip(*(folder.split("/") for folder in folders), strict=False)
-    depth = sum(takewhile(bool, (len(set(names)) == 1 for names in levels)))
-    splits = {f: split_named("".join(f.split("/")[depth : depth + 1])) for f in folders}
-    if None in splits.values() or "train" not in splits.values():
+    depth = 0
+    for names in zip(*(folder.split("/") for folder in folders), strict=False):
+        if len(set(names)) > 1:
+            break
+        depth += 1
+    splits = {}
+    for folder in folders:
+        below = folder.split("/")[depth:]
+        split = split_named(below[0]) if below else None
+        if split is None:
+            return None
+        splits[folder] = split
+    if "train" not in splits.values():
         return None
-    return [splits.get(image.rpartition("/")[0]) or "" for image in images]
+    return [splits.get(image.rpartition("/")[0], "") for image in images]

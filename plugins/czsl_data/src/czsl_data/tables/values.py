@@ -3,8 +3,9 @@
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from czsl_core import UserError, plain_name, utils
@@ -22,6 +23,7 @@ _AS_TEXT = re.compile("^'(?=[-=+@＝＋－＠])")
 """The mark that keeps a spreadsheet from taking a label for a formula, as czsl's own CSVs have."""
 _KEY = re.compile(r"(?:^|,) ?([\w-]+)=")
 _DEEPEST = 100
+_PARSE_ERRORS = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 TOO_DEEP = f"a cell has lists or records nested more than {_DEEPEST} deep"
 
@@ -37,6 +39,10 @@ class Unreadable(str):
         "a quotation mark is not closed, or text follows it. Put the whole cell in quotes, and "
         'write a quote inside it as ""'
     )
+
+
+class RepeatedKey(str):
+    """The last value of a key that a JSON record has twice. It is an error in a column in use."""
 
 
 def text_of(cell: Any) -> str | None:
@@ -59,29 +65,41 @@ def is_too_deep(cell: Any) -> bool:
     """Return whether a cell is nested too deeply to be walked by recursion."""
     level = [cell]
     for _ in range(_DEEPEST + 1):
-        nested = (each for each in level if isinstance(each, list | tuple | dict))
-        level = [x for each in nested for x in (each.values() if isinstance(each, dict) else each)]
-        if not level:
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                below.extend(item.values())
+            elif isinstance(item, list | tuple):
+                below.extend(item)
+        if not below:
             return False
+        level = below
     return True
 
 
 def key_values(text: str) -> dict[str, str]:
     """Return the record that Magento spells `color=Red,size=S`. It is empty for other text."""
     before, *pieces = _KEY.split(text)
-    pairs = zip(pieces[::2], pieces[1::2], strict=True)
-    return {} if before else {key: value.strip(' "') for key, value in pairs}
+    if before:
+        return {}
+    return {key: value.strip(' "') for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
 
 
 def parsed(cell: Any) -> Any:
     """Return the list or the record that a text spells, or else the cell itself."""
-    if not isinstance(cell, str) or not (text := cell.strip()).endswith(("]", "}", ")")):
+    if not isinstance(cell, str):
         return cell
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if _PRINTED_LIST.fullmatch(text):
-            return [ast.literal_eval(each) for each in re.findall(_QUOTED, text.split("dtype=")[0])]
-    for parse in (json.loads, ast.literal_eval) if text.startswith(("[", "{")) else ():
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    text = cell.strip()
+    if not text.endswith(("]", "}", ")")):
+        return cell
+    if _PRINTED_LIST.fullmatch(text):
+        items = re.findall(_QUOTED, text.partition("dtype=")[0])
+        with suppress(*_PARSE_ERRORS):
+            return list(map(ast.literal_eval, items))
+    if not text.startswith(("[", "{")):
+        return cell
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(*_PARSE_ERRORS):
             value = parse(text)
             return cell if is_too_deep(value) else value
     if re.fullmatch(r"\[[^][]*\]|\{[^{}]*\}", text):
@@ -93,30 +111,51 @@ def field_of(cell: Any, path: Sequence[str]) -> Any:
     """Follow keys into a record. A list is followed item by item, unless the key is a number."""
     if not path:
         return cell
-    cell, key = parsed(cell), path[0]
+    key, *rest = path
+    cell = parsed(cell)
     if isinstance(cell, str):
         cell = key_values(cell)
     if isinstance(cell, dict):
-        keys = [key] if key in cell else [k for k in cell if plain_name(str(k)) == plain_name(key)]
-        return field_of(cell[keys[0]], path[1:]) if keys else None
-    if isinstance(cell, list) and key.isdecimal():
-        return field_of(cell[int(key)], path[1:]) if int(key) < len(cell) else None
-    if isinstance(cell, list):
-        return [found for each in cell if (found := field_of(each, path)) is not None] or None
-    return None
+        if key in cell:
+            return field_of(cell[key], rest)
+        alike = [other for other in cell if plain_name(str(other)) == plain_name(key)]
+        return field_of(cell[alike[0]], rest) if alike else None
+    if not isinstance(cell, list):
+        return None
+    if key.isdecimal():
+        return field_of(cell[int(key)], rest) if int(key) < len(cell) else None
+    fields = [field_of(item, path) for item in cell]
+    return [field for field in fields if field is not None] or None
 
 
 def items_of(cell: Any) -> list[str] | None:
     """Return the texts in a list, or in Label Studio's choices. None if it holds anything else."""
-    if isinstance(cell, dict) and "taxonomy" in cell:  # Each path ends in the label.
-        paths = cell["taxonomy"] if isinstance(cell["taxonomy"], list) else [None]
-        return items_of([path[-1:] if isinstance(path, list) else path for path in paths])
     if isinstance(cell, dict):
-        return items_of(cell["choices"]) if "choices" in cell else None
-    if not isinstance(cell, list | tuple | set):
-        return None if (text := text_of(cell)) is None else [text] * bool(text)
-    found = [items_of(each) for each in (sorted(cell, key=str) if type(cell) is set else cell)]
-    return None if None in found else list(dict.fromkeys(t for each in found for t in each or ()))
+        return _chosen_items(cell)
+    if isinstance(cell, set):
+        cell = sorted(cell, key=str)
+    if not isinstance(cell, list | tuple):
+        text = text_of(cell)
+        if text is None:
+            return None
+        return [text] if text else []
+    texts = []
+    for item in cell:
+        inner = items_of(item)
+        if inner is None:
+            return None
+        texts += inner
+    return list(dict.fromkeys(texts))
+
+
+def _chosen_items(value: dict[str, Any]) -> list[str] | None:
+    if "taxonomy" in value:
+        paths = value["taxonomy"]
+        if not isinstance(paths, list):
+            return []
+        # Each path ends in the label.
+        return items_of([path[-1:] if isinstance(path, list) else path for path in paths])
+    return items_of(value["choices"]) if "choices" in value else None
 
 
 def listed_labels(
@@ -124,26 +163,34 @@ def listed_labels(
 ) -> list[list[str]]:
     """Return the labels of each cell of a column, where a text may list several.
 
-    Semicolons and bars separate labels. So do `commas` or, if that is None, those between items of
-    which one stands alone in another cell. If lists come `rarely`, every item must.
+    Semicolons and bars separate labels.
+
+    Args:
+        cells: Texts, or lists of labels, which are kept as they are.
+        commas: Whether commas separate labels too. If None, they do between items of which one
+            stands alone in another cell.
+        rarely: Take a text for a list only if every item stands alone in another cell.
     """
-    texts = {cell: _stripped(_ITEM.findall(cell)) for cell in cells if isinstance(cell, str)}
-    alone = {plain_name(item) for items in texts.values() for item in items if not rarely}
-    alone |= set(map(plain_name, texts))
+    items = {cell: _stripped(_ITEM.findall(cell)) for cell in cells if isinstance(cell, str)}
+    alone = set(map(plain_name, items))
+    if not rarely:
+        alone.update(map(plain_name, chain.from_iterable(items.values())))
 
     def cut(item: str) -> list[str]:
         pieces = _stripped(_COMMA.split(item))
         if commas:
             return [piece.replace("\\,", ",") for piece in pieces]
-        return pieces if commas is None and alone & set(map(plain_name, pieces)) else [item]
+        if commas is None and not alone.isdisjoint(map(plain_name, pieces)):
+            return pieces
+        return [item]
 
-    labels = {
-        text: _stripped([p for each in items for p in cut(each)]) for text, items in texts.items()
-    }
-    for text, found in labels.items() if rarely else ():
-        labels[text] = found if alone >= set(map(plain_name, found)) else [text]
+    labels = {}
+    for text in items:
+        labels[text] = _stripped(chain.from_iterable(map(cut, items[text])))
+        if rarely and not alone.issuperset(map(plain_name, labels[text])):
+            labels[text] = [text]
     return [labels[cell] if isinstance(cell, str) else cell for cell in cells]
 
 
-def _stripped(items: Sequence[str]) -> list[str]:
+def _stripped(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, items))))
