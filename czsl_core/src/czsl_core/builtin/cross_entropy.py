@@ -12,7 +12,9 @@ from czsl_core.parts.step import Step
 
 
 def _without(logits: Tensor, excluded: Tensor | None) -> Tensor:
-    return logits if excluded is None else logits.masked_fill(excluded, -torch.inf)
+    if excluded is None:
+        return logits
+    return logits.masked_fill(excluded, -torch.inf)
 
 
 class CrossEntropy(Loss):
@@ -27,13 +29,12 @@ class CrossEntropy(Loss):
         return self.context.paths[term].loss
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        return {
-            path: self._cross_entropy(
-                _without(step.logits(path), step.excluded(path)), step.targets(path)
-            )
-            for path, weights in self.context.paths.items()
-            if weights.loss
-        }
+        terms = {}
+        for path, weights in self.context.paths.items():
+            if weights.loss:
+                logits = _without(step.logits(path), step.excluded(path))
+                terms[path] = self._cross_entropy(logits, step.targets(path))
+        return terms
 
     def virtual(self, step: Step, samples: VirtualSamples) -> dict[str, Tensor]:
         blended = None
@@ -58,38 +59,46 @@ class CrossEntropy(Loss):
         else:
             labels = step.label_embeddings(path)
             targets = [step.targets(path, each) for each in label_sets]
-        own = self.context.paths[path].temperature
-        sharpness = own / (samples.temperature or own)
+        temperature = self.context.paths[path].temperature
+        sharpness = temperature / (samples.temperature or temperature)
         logits = sharpness * step.compare(path, samples.embeddings, labels)
         masks = [step.excluded(path, each, samples.candidates) for each in label_sets]
         if masks[0] is not None and masks[-1] is not None:
             logits = _without(logits, masks[0] & masks[-1])
         if blended is not None:
-            # The blend of a label with itself is that label: it takes that column, not a new one.
-            blend_logits = sharpness * step.compare(
-                path, samples.embeddings, blended[path][:, None]
-            )
-            same = targets[0] == targets[1]
-            if not samples.parents_are_wrong:
-                columns = torch.arange(len(labels), device=logits.device)
-                parents = (columns == targets[0][:, None]) ^ (columns == targets[1][:, None])
-                logits = _without(logits, parents)
-            logits = torch.cat([logits, blend_logits.masked_fill(same[:, None], -torch.inf)], 1)
-            return self._cross_entropy(logits, torch.where(same, targets[0], len(labels)))
+            blend_labels = blended[path][:, None]
+            blend_logits = sharpness * step.compare(path, samples.embeddings, blend_labels)
+            return self._blend_term(logits, blend_logits, targets, samples.parents_are_wrong)
         first = self._cross_entropy(logits, targets[0])
         if samples.share is None or len(targets) == 1:
             return first
         return samples.share * first + (1 - samples.share) * self._cross_entropy(logits, targets[1])
 
+    def _blend_term(
+        self, logits: Tensor, blend_logits: Tensor, targets: list[Tensor], parents_are_wrong: bool
+    ) -> Tensor:
+        """Classify each sample as its blended label [V, 1], against the other classes [V, C]."""
+        first, second = targets
+        classes = logits.shape[1]
+        # The blend of a label with itself is that label: it takes that column, not a new one.
+        same = first == second
+        if not parents_are_wrong:
+            columns = torch.arange(classes, device=logits.device)
+            parents = (columns == first[:, None]) ^ (columns == second[:, None])
+            logits = _without(logits, parents)
+        logits = torch.cat([logits, _without(blend_logits, same[:, None])], 1)
+        return self._cross_entropy(logits, torch.where(same, first, classes))
+
     def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        log_p = logits.log_softmax(1)
-        loss, smoothing = F.nll_loss(log_p, targets, reduction="none"), self.options.label_smoothing
+        log_probs = logits.log_softmax(1)
+        loss = F.nll_loss(log_probs, targets, reduction="none")
+        smoothing = self.options.label_smoothing
         if not smoothing:
             return loss
         # torch's own smoothing would give weight to the columns that are masked out.
         present = ~logits.isneginf()
-        spread = -log_p.where(present, 0).sum(1) / present.sum(1)
-        return (1 - smoothing) * loss + smoothing * spread
+        uniform_loss = -log_probs.where(present, 0).sum(1) / present.sum(1)
+        return (1 - smoothing) * loss + smoothing * uniform_loss
 
     def _positions(self, pairs: Tensor, among: Tensor) -> Tensor:
         objects = len(self.context.objects)

@@ -18,8 +18,8 @@ class _HeadPerPath(PrimitiveEncoder):
     class Options(PrimitiveEncoder.Options):
         paths: tuple[Literal["direct", "attribute", "object"], ...] = Field(
             ("direct", "attribute", "object"),
-            description="The paths that get weight 1 by default. A head for another path is built "
-            "only if something reads it.",
+            description="The paths that this encoder adds to the run, with score and loss weights "
+            "of 1 by default. A head for another path is built only if the run uses that path.",
         )
 
     def __init__(self, options: Options, context: Context) -> None:
@@ -66,8 +66,10 @@ class Identity(_HeadPerPath):
     """The backbone's projected feature [B, P] on every path; a linear map where P is not W."""
 
     def head(self) -> nn.Module:
-        widths = self.context.backbone.projected_width, self.context.width
-        return nn.Identity() if widths[0] == widths[1] else nn.Linear(*widths)
+        projected_width = self.context.backbone.projected_width
+        if projected_width == self.context.width:
+            return nn.Identity()
+        return nn.Linear(projected_width, self.context.width)
 
     def source(self, features: Features) -> Tensor:
         return self.context.backbone.project(features.pooled)

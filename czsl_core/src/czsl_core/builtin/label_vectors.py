@@ -18,7 +18,8 @@ class LabelVectors(LabelEncoder):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        self.width, scale = options.width, options.width**-0.5
+        self.width = options.width
+        scale = options.width**-0.5
         self.attributes = nn.Parameter(scale * torch.randn(len(context.attributes), self.width))
         self.objects = nn.Parameter(scale * torch.randn(len(context.objects), self.width))
 

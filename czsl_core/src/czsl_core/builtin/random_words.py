@@ -17,6 +17,8 @@ class RandomWords(WordSource):
         width: int = Field(300, ge=1, le=16384, description="The dimension of each word vector.")
 
     def vectors(self, names: Sequence[str]) -> Tensor:
-        generators = (torch.Generator().manual_seed(zlib.crc32(name.encode())) for name in names)
-        vectors = torch.stack([torch.randn(self.options.width, generator=g) for g in generators])
-        return torch.nn.functional.normalize(vectors)
+        vectors = []
+        for name in names:
+            generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+            vectors.append(torch.randn(self.options.width, generator=generator))
+        return torch.nn.functional.normalize(torch.stack(vectors))

@@ -26,7 +26,8 @@ class Similarity(Scorer):
         )
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
-        queries, labels = self._scaled(images[path]), self._scaled(labels)
+        queries = self._scaled(images[path])
+        labels = self._scaled(labels)
         if self.options.measure != "distance":
             if labels.dim() == 3:
                 return (labels @ queries[:, :, None])[..., 0]
@@ -41,8 +42,11 @@ class Similarity(Scorer):
         labels = candidates.labels
         if labels.pair is not None:
             labels.pair.div_(labels.pair.norm(dim=1, keepdim=True).clamp_min(1e-12))
-        attribute, object_ = self._scaled(labels.attribute), self._scaled(labels.object)
-        scaled = LabelEmbeddings(attribute=attribute, object=object_, pair=labels.pair)
+        scaled = LabelEmbeddings(
+            attribute=self._scaled(labels.attribute),
+            object=self._scaled(labels.object),
+            pair=labels.pair,
+        )
         return replace(candidates, labels=scaled)
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
@@ -55,19 +59,13 @@ class Similarity(Scorer):
             if weights.score
         }
         pair_queries = [queries.pop(path) for path in PAIR_PATHS if path in queries]
-        query = torch.stack(pair_queries).sum(0) if pair_queries else None
         # Candidates come first, [C, B]: their primitives' scores are then whole rows to gather.
+        if not pair_queries:
+            return _primitive_scores(queries, candidates).T
+        pair_query = torch.stack(pair_queries).sum(0)
         if not queries:
-            assert query is not None
-            return (labels["direct"] @ query.T).T
-        table = torch.cat([labels[path] @ each.T for path, each in queries.items()])
-        first_object = len(labels.attribute) if "attribute" in queries else 0
-        rows = [
-            candidates.pairs[:, 1] + first_object if path == "object" else candidates.pairs[:, 0]
-            for path in queries
-        ]
-        scores = sum_rows(table, torch.stack(rows, 1))
-        return (scores if query is None else scores.addmm_(labels["direct"], query.T)).T
+            return (labels["direct"] @ pair_query.T).T
+        return _primitive_scores(queries, candidates).addmm_(labels["direct"], pair_query.T).T
 
     @property
     def _is_linear(self) -> bool:
@@ -75,4 +73,19 @@ class Similarity(Scorer):
         return self.options.measure != "distance" and type(self).compare is Similarity.compare
 
     def _scaled(self, vectors: Tensor) -> Tensor:
-        return F.normalize(vectors, dim=-1) if self.options.measure == "cosine" else vectors
+        if self.options.measure == "cosine":
+            return F.normalize(vectors, dim=-1)
+        return vectors
+
+
+def _primitive_scores(queries: dict[str, Tensor], candidates: Candidates) -> Tensor:
+    """Return [C, B] the summed scores of queries [B, W] on the attribute and object paths."""
+    tables = []
+    rows = []
+    first_row = 0
+    for path, ids in zip(("attribute", "object"), candidates.pairs.unbind(1), strict=True):
+        if path in queries:
+            tables.append(candidates.labels[path] @ queries[path].T)
+            rows.append(ids + first_row)
+            first_row += candidates.labels[path].shape[0]
+    return sum_rows(torch.cat(tables), torch.stack(rows, 1))

@@ -18,7 +18,7 @@ from czsl_core.parts.adaptation import Adaptation
 from czsl_core.parts.backbone import Backbone, BackboneContext
 from czsl_core.parts.context import Context, PathWeights
 from czsl_core.parts.evaluator import Evaluator
-from czsl_core.parts.records import PATHS, WordVectors
+from czsl_core.parts.records import PATHS, Needs, WordVectors
 from czsl_core.plugins.hooks import PART_KINDS, TRANSFORMER
 from czsl_core.settings.settings import Choice, Settings
 
@@ -30,36 +30,47 @@ _ASK_FOR_FILTER = {"evaluation.feasibility", "evaluation.threshold", "parts.filt
 
 def part_key(choice: Choice) -> str:
     """Return the prefix of a part's stored tensors, unchanged if another package claims NAME."""
-    return "backbone" if choice.kind == "backbone" else f"{choice.kind}/{choice.entry.name}"
+    if choice.kind == "backbone":
+        return "backbone"
+    return f"{choice.kind}/{choice.entry.name}"
 
 
 def build_backbone(settings: Settings) -> Backbone:
-    choice, tuning = settings.of_kind("backbone")[0], settings.config.tuning
+    choice = settings.of_kind("backbone")[0]
+    tuning = settings.config.tuning
     seed_generators(0)  # What a backbone draws is no part of the run: it is not stored or trained.
-    width, height, resize = tuning.image_size, None, tuning.resize
-    if isinstance(width, str):
-        width, height = map(int, width.split("x"))
-        height, resize = None if height == width else height, resize or "squash"
-    exact = "tuning.image_size" in settings.explicit
-    context = BackboneContext(image_size=width, image_height=height, exact_size=exact)
+    context = _backbone_context(settings)
     backbone: Backbone = choice.cls(choice.options, context).eval()
-    if height and backbone.preprocessing.height is None:
-        backbone.preprocessing = replace(backbone.preprocessing, height=height)
+    if context.image_height and backbone.preprocessing.height is None:
+        backbone.preprocessing = replace(backbone.preprocessing, height=context.image_height)
         if not _is_convolutional(backbone):
             raise UserError(
                 f"The backbone '{choice.name}' cannot take photos of {tuning.image_size}. Give a "
-                f"square's side, as in --image-size {width}."
+                f"square's side, as in --image-size {context.image_size}."
             )
-    if resize:
+    resize = tuning.resize
+    if resize is None and isinstance(tuning.image_size, str):
+        resize = "squash"
+    if resize == "squash":
+        backbone.preprocessing = replace(backbone.preprocessing, resize=resize, crop_fraction=1.0)
+    elif resize == "crop":
         backbone.preprocessing = replace(backbone.preprocessing, resize=resize)
-        if resize == "squash":
-            backbone.preprocessing = replace(backbone.preprocessing, crop_fraction=1.0)
-    for part in (each for each in settings.choices if TRANSFORMER in each.cls.requires):
-        if _is_convolutional(backbone):
-            raise UserError(
-                f"The {part.kind} '{part.name}' needs a plain transformer, as a ViT is."
-            )
+    for_transformers = [each for each in settings.choices if TRANSFORMER in each.cls.requires]
+    if for_transformers and _is_convolutional(backbone):
+        part = for_transformers[0]
+        raise UserError(f"The {part.kind} '{part.name}' needs a plain transformer, as a ViT is.")
     return backbone
+
+
+def _backbone_context(settings: Settings) -> BackboneContext:
+    size = settings.config.tuning.image_size
+    is_exact = "tuning.image_size" in settings.explicit
+    if not isinstance(size, str):
+        return BackboneContext(image_size=size, exact_size=is_exact)
+    width, height = map(int, size.split("x"))
+    if height == width:
+        return BackboneContext(image_size=width, exact_size=is_exact)
+    return BackboneContext(image_size=width, image_height=height, exact_size=is_exact)
 
 
 @torch.no_grad()
@@ -77,23 +88,24 @@ def _is_convolutional(backbone: Backbone) -> bool:
 
 def look_up_words(settings: Settings, dataset: Dataset, backbone: Backbone) -> WordVectors | None:
     """Return the names' vectors. If only a recipe's filter needs them, they may be missing."""
-    for choice in settings.of_kind("words"):
-        context = _context(settings, dataset, backbone, math.nan)
-        try:
-            with torch.no_grad():
-                source = choice.cls(choice.options, context)
-                vectors = source.vectors([*context.attributes, *context.objects]).float().cpu()
-        except DownloadError as error:
-            if settings.of_kind("labels")[0].cls.uses_words or settings.explicit & _ASK_FOR_FILTER:
-                raise
-            logger.warning(
-                "Scoring every world but the filtered one, whose word vectors are missing. "
-                f"`czsl evaluate RUN --words …` adds it later. {error}"
-            )
-            return None
-        attributes, objects = vectors.split([len(context.attributes), len(context.objects)])
-        return WordVectors(attributes=attributes.clone(), objects=objects.clone())
-    return None
+    choice = _only_choice(settings, "words")
+    if choice is None:
+        return None
+    context = _context(settings, dataset, backbone, math.nan)
+    try:
+        with torch.no_grad():
+            source = choice.cls(choice.options, context)
+            vectors = source.vectors([*context.attributes, *context.objects]).float().cpu()
+    except DownloadError as error:
+        if settings.of_kind("labels")[0].cls.uses_words or settings.explicit & _ASK_FOR_FILTER:
+            raise
+        logger.warning(
+            "Scoring every world but the filtered one, whose word vectors are missing. "
+            f"`czsl evaluate RUN --words …` adds it later. {error}"
+        )
+        return None
+    attributes, objects = vectors.split([len(context.attributes), len(context.objects)])
+    return WordVectors(attributes=attributes.clone(), objects=objects.clone())
 
 
 def assemble(
@@ -102,10 +114,18 @@ def assemble(
     backbone: Backbone,
     words: WordVectors | None,
 ) -> Model:
-    """Build a model on the CPU."""
+    """Build an untrained model on the CPU.
+
+    Args:
+        settings: The run's settings, which name its parts.
+        dataset: The data whose labels the parts are built for.
+        backbone: From `build_backbone`. Tuning and attached modules change it in place.
+        words: The labels' word vectors, if the run has any.
+    """
     seed_generators(settings.config.train.seed)
     choice = settings.of_kind("labels")[0]
-    words = words if choice.cls.uses_words else None
+    if not choice.cls.uses_words:
+        words = None
     label_context = replace(_context(settings, dataset, backbone, math.nan), words=words)
     labels = _build(choice, label_context, dataset)
     by_kind = {"labels": labels}
@@ -117,53 +137,84 @@ def assemble(
         aligned=labels.aligned,
     )
     parts = {part_key(choice): labels}
-    for choice in (each for kind in _AFTER_LABELS for each in settings.of_kind(kind)):
-        if part_key(choice) in parts:
-            raise UserError(f"One run cannot hold two {choice.kind}s named '{choice.entry.name}'.")
-        parts[part_key(choice)] = _build(choice, context, dataset)
-        if choice.kind in ("encoder", "composer", "scorer"):
-            by_kind[choice.kind] = parts[part_key(choice)]
+    for kind in _AFTER_LABELS:
+        for choice in settings.of_kind(kind):
+            key = part_key(choice)
+            if key in parts:
+                raise UserError(f"One run cannot hold two {kind}s named '{choice.entry.name}'.")
+            parts[key] = _build(choice, context, dataset)
+            if kind in ("encoder", "composer", "scorer"):
+                by_kind[kind] = parts[key]
     encoder_first = sorted(parts.values(), key=lambda part: part.kind != "encoder")
     needs = [part.needs() for part in encoder_first]
     if settings.rules.map_version == 1:
-        finest = max((n.grid for n in needs if n.depths), key=lambda g: g or math.inf, default=None)
-        needs = [replace(each, grid=finest) for each in needs]
+        needs = _on_finest_grid(needs)
     extractor = FeatureExtractor(backbone, needs, settings.config, settings.rules)
     return Model(extractor, parts, context).eval()
+
+
+def _on_finest_grid(needs: list[Needs]) -> list[Needs]:
+    grids = [each.grid for each in needs if each.depths]
+    finest = max(grids, key=lambda grid: grid or math.inf, default=None)
+    return [replace(each, grid=finest) for each in needs]
 
 
 def assemble_fresh(
     other: Model, settings: Settings, dataset: Dataset, words: WordVectors | None
 ) -> Model:
-    """Build an untrained model of the same settings, on `other`'s backbone if that is frozen."""
+    """Build an untrained model like another one.
+
+    Args:
+        other: The model whose backbone is shared, if that is frozen and has nothing attached.
+        settings: The settings that `other` was built with.
+        dataset: The data whose labels the parts are built for.
+        words: The labels' word vectors, if the run has any.
+    """
     extractor = other.extractor
-    frozen = extractor.frozen_depth == extractor.finished and not settings.config.runtime.compile
-    frozen &= all(tower.attached_at is None for tower in extractor.backbone._towers)
-    backbone = extractor.backbone if frozen else build_backbone(settings)
-    return assemble(settings, dataset, backbone, words)
+    is_frozen = extractor.frozen_depth == extractor.finished
+    has_attachments = any(tower.attached_at is not None for tower in extractor.backbone._towers)
+    if is_frozen and not has_attachments and not settings.config.runtime.compile:
+        return assemble(settings, dataset, extractor.backbone, words)
+    return assemble(settings, dataset, build_backbone(settings), words)
 
 
 def build_evaluators(settings: Settings, dataset: Dataset, model: Model) -> dict[str, Evaluator]:
-    return {c.name: _build(c, model.context, dataset) for c in settings.of_kind("evaluator")}
+    choices = settings.of_kind("evaluator")
+    return {choice.name: _build(choice, model.context, dataset) for choice in choices}
 
 
 def build_adaptation(settings: Settings, dataset: Dataset, model: Model) -> Adaptation | None:
-    for choice in settings.of_kind("adaptation"):
-        return _build(choice, model.context, dataset).to(model.seen_pairs.device).eval()
-    return None
+    choice = _only_choice(settings, "adaptation")
+    if choice is None:
+        return None
+    return _build(choice, model.context, dataset).to(model.seen_pairs.device).eval()
 
 
 @torch.no_grad()
 def rate_feasibility(
     settings: Settings, dataset: Dataset, model: Model, words: WordVectors | None
 ) -> Tensor | None:
-    """Return the filter's ratings [A, O] on the CPU, or None without a filter or its words."""
-    for choice in settings.of_kind("filter"):
-        if choice.cls.uses_words and words is None:
-            return None
-        context = replace(model.eval().context, words=words if choice.cls.uses_words else None)
-        return _build(choice, context, dataset).feasibility().cpu()
-    return None
+    """Return the filter's ratings [A, O] on the CPU, or None without a filter or its words.
+
+    Args:
+        settings: The settings that name the filter.
+        dataset: The data that the model was trained on.
+        model: The trained model.
+        words: The labels' word vectors, for a filter that uses them.
+    """
+    choice = _only_choice(settings, "filter")
+    if choice is None:
+        return None
+    if not choice.cls.uses_words:
+        words = None
+    elif words is None:
+        return None
+    context = replace(model.eval().context, words=words)
+    return _build(choice, context, dataset).feasibility().cpu()
+
+
+def _only_choice(settings: Settings, kind: str) -> Choice | None:
+    return next(iter(settings.of_kind(kind)), None)
 
 
 def _build(choice: Choice, context: Context, dataset: Dataset) -> Any:
@@ -178,6 +229,7 @@ def _context(
 ) -> Context:
     paths = {name: getattr(settings.config.paths, name) for name in PATHS}
     others = torch.from_numpy(dataset.others_of(dataset.ids("train")))
+    column_of = torch.tensor(dataset.vocabulary.column_of)
     return Context(
         attributes=tuple(map(plain_name, dataset.attributes)),
         objects=tuple(map(plain_name, dataset.objects)),
@@ -185,7 +237,7 @@ def _context(
         object_labels=dataset.objects,
         train_labels=torch.tensor(dataset.labels[dataset.ids("train")]),
         seen_pairs=torch.tensor(dataset.pairs["train"]),
-        attribute_columns=torch.tensor(dataset.attribute_columns) if dataset.columns else None,
+        attribute_columns=column_of if column_of.any() else None,
         other_attributes=others if others.numel() else None,
         backbone=backbone,
         embeddings=settings.embeddings,

@@ -22,6 +22,8 @@ from czsl_core.settings.schema import RunConfig
 
 _SLICE_VALUES = 5 * 2**18
 """On a CPU, the most values in the state of the photos that pass the blocks together."""
+_CROP_CORNERS = ((0, 0), (2, 2), (0, 2), (2, 0), (1, 1))
+"""The top left corner of each crop, in eighths of the photo's sides."""
 _TODAY = StoredRules()
 
 
@@ -32,6 +34,16 @@ def as_stored(tensor: Tensor) -> Tensor:
 
 
 class FeatureExtractor(nn.Module):
+    """Runs a backbone, and collects what the parts need of it.
+
+    Args:
+        backbone: The backbone. It is frozen, given LoRA or unfrozen as `config.tuning` says.
+        needs: What each part reads. If one depth is asked for on several grids, the first is the
+            default.
+        config: The run's settings.
+        rules: Those of the stored run whose weights are to be loaded.
+    """
+
     def __init__(
         self,
         backbone: Backbone,
@@ -39,7 +51,6 @@ class FeatureExtractor(nn.Module):
         config: RunConfig,
         rules: StoredRules = _TODAY,
     ) -> None:
-        """Wrap a backbone. If `needs` ask for one depth on several grids, the first is default."""
         super().__init__()
         self.backbone = backbone
         self.finished = len(backbone.blocks) + 1
@@ -67,8 +78,9 @@ class FeatureExtractor(nn.Module):
         statistics = torch.tensor([backbone.preprocessing.mean, backbone.preprocessing.std])
         self.pixel_statistics = nn.Buffer(statistics, persistent=False)
         self.identity = f"{backbone.digest} {backbone.architecture()} {backbone.preprocessing}"
-        self.identity += " sRGB" * self.true_colour
         """A key for all that decides the frozen output, read before LoRA changes the modules."""
+        if self.true_colour:
+            self.identity += " sRGB"
         tuned_from, self._tuned = tune(backbone, config.tuning)
         self.stored_names = stored_names(backbone, config.tuning)
         attached = self.finished if backbone.attached_at is None else backbone.attached_at
@@ -120,11 +132,12 @@ class FeatureExtractor(nn.Module):
         size = self._slice_size(inputs, depth)
         if size is None or size >= len(inputs.state):
             return self._advance(inputs, depth)
-        slices = [
-            self._advance(inputs.apply(itemgetter(slice(start, start + size))), depth).tensors
-            for start in range(0, len(inputs.state), size)
-        ]
-        return Activations(depth, {k: torch.cat([each[k] for each in slices]) for k in slices[0]})
+        slices = []
+        for start in range(0, len(inputs.state), size):
+            photos = inputs.apply(itemgetter(slice(start, start + size)))
+            slices.append(self._advance(photos, depth).tensors)
+        joined = {key: torch.cat([each[key] for each in slices]) for key in slices[0]}
+        return Activations(depth, joined)
 
     def _slice_size(self, inputs: Activations, depth: int) -> int | None:
         """Return how many photos to pass at a time, or None for all.
@@ -144,24 +157,32 @@ class FeatureExtractor(nn.Module):
         for reached in range(inputs.depth + 1, depth + 1):
             state = tensors.pop("state")
             if self.views:
-                key = self._views_key(reached - 1)
-                views = tensors.pop(key) if reached else _ten_crops(state, self.views)
+                if reached == 0:
+                    views = _ten_crops(state, self.views)
+                else:
+                    views = tensors.pop(self._views_key(reached - 1))
                 tensors[self._views_key(reached)] = self._advance_views(reached, views)
             if reached == self.finished:
                 tensors["pooled"], tokens = self.backbone.finish(state)
-                tensors |= {"tokens": tokens} if self.tokens else {}
+                if self.tokens:
+                    tensors["tokens"] = tokens
             else:
-                tensors["state"] = state = self._run(reached, state)
-                tensors |= {f"state{reached}": state} if reached in self.states else {}
-                if reached in self.moments:
-                    tensors[f"moments{reached}"] = _moments(self.backbone._own_map(state, reached))
-                for grid in self.grids.get(reached, ()):
-                    tensors[_map_key(reached, grid)] = _pooled(
-                        self.backbone._own_map(state, reached), grid
-                    )
+                tensors["state"] = self._run(reached, state)
+                tensors.update(self._collect(reached, tensors["state"]))
             if reached == self.frozen_depth:
                 tensors = {key: as_stored(each).float() for key, each in tensors.items()}
         return Activations(max(depth, inputs.depth), tensors)
+
+    def _collect(self, depth: int, state: Tensor) -> dict[str, Tensor]:
+        """Return what the parts read of the state at `depth`."""
+        collected = {}
+        if depth in self.states:
+            collected[f"state{depth}"] = state
+        if depth in self.moments:
+            collected[f"moments{depth}"] = _moments(self.backbone._own_map(state, depth))
+        for grid in self.grids.get(depth, ()):
+            collected[_map_key(depth, grid)] = _pooled(self.backbone._own_map(state, depth), grid)
+        return collected
 
     def features(self, inputs: Activations, needs: Needs | None = None) -> Features:
         """Finish the backbone's pass. The maps that `needs` names are pooled to its grid."""
@@ -192,7 +213,10 @@ class FeatureExtractor(nn.Module):
     def _advance_views(self, depth: int, views: Tensor) -> Tensor:
         """Take the views' states [B, views, ...] one step on, to `depth`."""
         flat = views.flatten(0, 1)
-        flat = self.backbone.finish(flat)[0] if depth == self.finished else self._run(depth, flat)
+        if depth == self.finished:
+            flat, _ = self.backbone.finish(flat)
+        else:
+            flat = self._run(depth, flat)
         return flat.unflatten(0, views.shape[:2])
 
     def _run(self, depth: int, state: Tensor) -> Tensor:
@@ -209,13 +233,16 @@ def _map_key(depth: int, grid: int | None) -> str:
 
 def _ten_crops(pixels: Tensor, count: int) -> Tensor:
     """Return `count` crops [B, count, 3, H, W] of 3/4 of each side, enlarged to the whole."""
-    height, width = size = pixels.shape[2:]
+    height, width = pixels.shape[2:]
     crops = []
     for index in range(count):
-        row, column = ((0, 0), (2, 2), (0, 2), (2, 0), (1, 1))[index % 5]
-        top, left = row * height // 8, column * width // 8
+        row, column = _CROP_CORNERS[index % len(_CROP_CORNERS)]
+        top = row * height // 8
+        left = column * width // 8
         crop = pixels[..., top : top + height * 3 // 4, left : left + width * 3 // 4]
-        crops.append(F.interpolate(crop.flip(3) if index % 2 else crop, size, mode="bilinear"))
+        if index % 2:
+            crop = crop.flip(3)
+        crops.append(F.interpolate(crop, (height, width), mode="bilinear"))
     return torch.stack(crops, 1)
 
 

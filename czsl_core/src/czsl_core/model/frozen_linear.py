@@ -28,7 +28,8 @@ class FrozenLinear:
         self._copied_from: tuple[object, ...] = ()
 
     def __call__(self, input: Tensor) -> Tensor:
-        weight, bias = self.layer.weight, self.layer.bias
+        weight = self.layer.weight
+        bias = self.layer.bias
         learns = weight.requires_grad or (bias is not None and bias.requires_grad)
         if learns or torch.compiler.is_compiling() or weight.is_inference():
             return F.linear(input, weight, bias)
@@ -47,17 +48,20 @@ class FrozenLinear:
         return F.linear(input, weight, bias)
 
     def _copy(self, dtype: torch.dtype, is_packed: bool) -> Weights:
-        weight, bias = self.layer.weight, self.layer.bias
+        weight = self.layer.weight
+        bias = self.layer.bias
         tensors = [weight] if bias is None else [weight, bias]
         source = (weight.device, *((id(each), each._version) for each in tensors))
         if source != self._copied_from:
-            self._copies, self._copied_from = {}, source
+            self._copies = {}
+            self._copied_from = source
         if (dtype, is_packed) not in self._copies:
             with torch.inference_mode(False):  # A later backward pass may need the copy.
                 matrix = weight.to(dtype)
                 if is_packed:
                     matrix = torch.ops.mkldnn._reorder_linear_weight(matrix, _ROWS_WORTH_PACKING)
-                self._copies[dtype, is_packed] = matrix, None if bias is None else bias.to(dtype)
+                converted_bias = None if bias is None else bias.to(dtype)
+                self._copies[dtype, is_packed] = matrix, converted_bias
         return self._copies[dtype, is_packed]
 
     def __getstate__(self) -> dict[str, object]:

@@ -28,25 +28,36 @@ from czsl_core.plugins.registry import registry
 _PAIRS_AT_ONCE = 8192
 
 ZERO_SHOT = "zero-shot"
-"""The score term `zero-shot/NAME` replaces all others: the cosine between the backbone's own image
-embedding and the untrained label encoder NAME."""
+"""The prefix of the score term `zero-shot/NAME`. Given a weight, that term replaces all others.
+
+The score is then the cosine between the backbone's own image embedding and the embedding that the
+untrained label encoder NAME gives a pair.
+"""
 
 
 class Model(nn.Module):
-    """A run's backbone and parts, as one module."""
+    """A run's backbone and parts, as one module.
+
+    `encode` turns the backbone's features into embeddings, `candidates` embeds pairs of labels,
+    and `score` compares the two.
+    """
 
     seen_pairs: Tensor
+    """[S, 2] the attribute and object ids of the training pairs."""
     seen_index: Tensor
     """[A, O] a pair's row in `seen_pairs`, or -1."""
     attribute_columns: Tensor | None
+    """`Context.attribute_columns`, on the model's device."""
     other_attributes: Tensor | None
+    """`Context.other_attributes`, on the model's device."""
 
     def __init__(
         self, extractor: FeatureExtractor, parts: Mapping[str, Part], context: Context
     ) -> None:
         """Combine the parts. Their keys, KIND/NAME, are also the prefixes of stored tensors."""
         super().__init__()
-        self.extractor, self.context = extractor, context
+        self.extractor = extractor
+        self.context = context
         self.parts = nn.ModuleDict(parts)
         self.zero_shot: LabelEncoder | None = None
         """The label encoder of the `ZERO_SHOT` term, if the score has it."""
@@ -67,29 +78,35 @@ class Model(nn.Module):
 
     def of_kind(self, kind: str) -> dict[str, Any]:
         """Return the parts of one kind, by name."""
-        keys = ((key, *key.split("/", 1)) for key in self.parts)
-        return {name: self.parts[key] for key, part_kind, name in keys if part_kind == kind}
+        prefix = f"{kind}/"
+        parts = self.parts.items()
+        return {key.removeprefix(prefix): part for key, part in parts if key.startswith(prefix)}
 
     def _only(self, kind: str) -> Any:
         return next(iter(self.of_kind(kind).values()), None)
 
     def all_parts(self) -> list[Part]:
+        """Return every part except the backbone."""
         return [part for part in self.parts.values() if isinstance(part, Part)]
 
     @property
     def labels(self) -> LabelEncoder:
+        """The label encoder."""
         return self._only("labels")
 
     @property
     def composer(self) -> Composer | None:
+        """The composer, if the run has one."""
         return self._only("composer")
 
     @property
     def scorer(self) -> Scorer:
+        """The scorer."""
         return self._only("scorer")
 
     @property
     def debiaser(self) -> Debiaser | None:
+        """The debiaser, if the run has one."""
         return self._only("debiaser")
 
     def seen_pairs_from_host(self) -> Tensor:
@@ -99,13 +116,14 @@ class Model(nn.Module):
         return self._sent_pairs
 
     def score_weights(self) -> dict[str, float]:
-        """Return the weight of each term of the score, by its path or its part's KIND/NAME."""
+        """Return the weights of the score's terms that are not 0, by path or by KIND/NAME."""
         weights = {path: each.score for path, each in self.context.paths.items()}
-        weights |= {k: getattr(p, "added_score_weight", 0) for k, p in self._score_terms.items()}
+        for key, part in self._score_terms.items():
+            weights[key] = getattr(part, "added_score_weight", 0)
         return {term: weight for term, weight in weights.items() if weight}
 
     def set_score_weights(self, weights: Mapping[str, float]) -> None:
-        """Change the weights of the terms that `weights` names."""
+        """Change the weights of some of the score's terms, named as in `score_weights`."""
         paths = cast(dict[str, PathWeights], self.context.paths)  # The parts share this one dict.
         for term, weight in weights.items():
             if term in paths:
@@ -125,9 +143,11 @@ class Model(nn.Module):
         return cls(cls.Options(), self.context).to(self.seen_pairs.device).eval()
 
     def features(self, inputs: Activations) -> Features:
+        """Run the rest of the backbone on a batch."""
         return self.extractor.features(inputs)
 
     def encode(self, features: Features) -> Embeddings:
+        """Run the encoder and the composer, and return the embeddings [B, W] on each path."""
         embeddings = self._only("encoder")(features)
         added: dict[str, Any] = {path: head(features.pooled) for path, head in self.heads.items()}
         needs = self.scorer.needs()
@@ -147,28 +167,39 @@ class Model(nn.Module):
         return embeddings.apply(_in_float32)
 
     def embed(self, inputs: Activations) -> Embeddings:
+        """Run the rest of the backbone, and then `encode`."""
         return self.encode(self.features(inputs))
 
     def embed_with_pooled(self, inputs: Activations) -> Embeddings:
-        """Embed photos, and pass their global features on in `extras`."""
-        embeddings = self.encode(features := self.features(inputs))
+        """Return what `embed` does, with the photos' global features as `extras["pooled"]`."""
+        features = self.features(inputs)
+        embeddings = self.encode(features)
         return replace(embeddings, extras={**embeddings.extras, "pooled": features.pooled.float()})
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
+        """Return logits [B, C]: `Scorer.compare` in float32, divided by the path's temperature."""
         with torch.autocast(labels.device.type, enabled=False):
             scores = self.scorer.compare(path, images.apply(_in_float32), labels.float())
         return scores / self.context.paths[path].temperature
 
     @torch.no_grad()
+    def embed_pairs(self, pairs: Tensor) -> Tensor:
+        """Return the label embeddings [C, W] of pairs [C, 2], encoded a batch at a time."""
+        pairs = pairs.to(self.seen_pairs.device)
+        encoder = self.labels if self.zero_shot is None else self.zero_shot
+        table = torch.empty(len(pairs), encoder.width, device=pairs.device)
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            rows = slice(start, start + _PAIRS_AT_ONCE)
+            table[rows] = encoder.pairs(pairs[rows])
+        return table
+
+    @torch.no_grad()
     def candidates(self, pairs: Tensor) -> Candidates:
         """Encode each of the pairs [C, 2] once, ready for `score`."""
-        pairs, table = pairs.to(self.seen_pairs.device), None
-        encoder = self.labels if self.zero_shot is None else self.zero_shot
+        pairs = pairs.to(self.seen_pairs.device)
+        table = None
         if self.context.paths["direct"].score or self.context.paths["composed"].score:
-            table = torch.empty(len(pairs), encoder.width, device=pairs.device)
-            for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-                rows = slice(start, start + _PAIRS_AT_ONCE)
-                table[rows] = encoder.pairs(pairs[rows])
+            table = self.embed_pairs(pairs)
         attributes, objects = self.labels.primitives()
         labels = LabelEmbeddings(attribute=attributes.float(), object=objects.float(), pair=table)
         if self.zero_shot is not None:
@@ -178,7 +209,10 @@ class Model(nn.Module):
             return self.scorer.prepare(Candidates(pairs=pairs, labels=labels))
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
-        """Score in full float32: 16 bits or TF32 would tie and reorder close candidates."""
+        """Return the scores [B, C] of photos for candidates, without the bias on unseen pairs.
+
+        They are computed in full float32, since 16 bits or TF32 would tie close candidates.
+        """
         device = candidates.pairs.device
         with torch.autocast(device.type, enabled=False), matmul_precision("highest"):
             if self.zero_shot is not None:
@@ -195,21 +229,32 @@ class Model(nn.Module):
 
     def state(self) -> dict[str, Tensor]:
         """Return a CPU copy of all weights and buffers, except those of the frozen backbone."""
-        renamed = {f"backbone/{k}": f"backbone/{n}" for k, n in self.extractor.stored_names.items()}
-        state = {f"{p}/{key}": t for p, tensors in self._states() for key, t in tensors.items()}
-        return {renamed.get(k, k): t.to("cpu", copy=True).contiguous() for k, t in state.items()}
+        state = {}
+        for prefix, tensors in self._states():
+            names = self.extractor.stored_names if prefix == "backbone" else {}
+            for key, tensor in tensors.items():
+                state[f"{prefix}/{names.get(key, key)}"] = tensor.to("cpu", copy=True).contiguous()
+        return state
 
     def load_state(self, state: Mapping[str, Tensor], versions: Mapping[str, int]) -> None:
-        """Load what `state` returned, migrating each part from its stored version in `versions`."""
-        state = migration.weights(state, self.parts)
+        """Load what `state` returned.
+
+        Args:
+            state: The tensors by name.
+            versions: By KIND/NAME, the `state_version` that each part had when they were stored.
+                A part that is left out is taken to have the same as now.
+        """
+        by_prefix: dict[str, dict[str, Tensor]] = {}
+        for name, tensor in migration.weights(state, self.parts).items():
+            prefix, _, key = name.rpartition("/")
+            by_prefix.setdefault(prefix, {})[key] = tensor
+        modules = {"backbone": self.extractor.backbone, "heads": self.heads, **self.parts}
         for prefix, current in self._states():
-            stored = {
-                k.rpartition("/")[2]: t for k, t in state.items() if k.rpartition("/")[0] == prefix
-            }
-            modules = {"backbone": self.extractor.backbone, "heads": self.heads, **self.parts}
-            module, version = modules[prefix], versions.get(prefix)
-            if isinstance(module, Part) and version not in (None, module.state_version):
-                stored = module.migrate_state(stored, version or 0)
+            stored = by_prefix.get(prefix, {})
+            module = modules[prefix]
+            version = versions.get(prefix)
+            if isinstance(module, Part) and version is not None and version != module.state_version:
+                stored = module.migrate_state(stored, version)
             if prefix == "backbone":
                 stored = under_module_names(stored, self.extractor.stored_names)
             mismatched = sorted(stored.keys() ^ current.keys())

@@ -26,7 +26,9 @@ def last_frozen_depth(backbone: Backbone, tuning: Tuning) -> int:
         )
     if tuning.mode == "lora":
         return max(count - (tuning.blocks or 2), 0)
-    return PIXELS if tuning.blocks is None else count - tuning.blocks
+    if tuning.blocks is None:
+        return PIXELS
+    return count - tuning.blocks
 
 
 def tune(backbone: Backbone, tuning: Tuning) -> tuple[int, list[nn.Module]]:
@@ -48,7 +50,9 @@ def _unfreeze_above(backbone: Backbone, depth: int) -> None:
     with torch.enable_grad():
         state = backbone.stem(torch.zeros(1, 3, *backbone.preprocessing.shape))
         for index in range(len(backbone.blocks)):
-            state = backbone.run_block(index, state.detach() if index == depth else state)
+            if index == depth:
+                state = state.detach()
+            state = backbone.run_block(index, state)
         total = sum(output.sum() for output in backbone.finish(state))
         gradients = torch.autograd.grad(total, weights, allow_unused=True)  # type: ignore[arg-type]
     for weight, gradient in zip(weights, gradients, strict=True):
@@ -59,11 +63,11 @@ def _add_lora(backbone: Backbone, tuning: Tuning, blocks: range) -> list[nn.Modu
     targets = []
     for index in blocks:
         layers = backbone.attention_layers(index)
-        if missing := [role for role in tuning.lora_targets if role not in layers]:
+        missing = [role for role in tuning.lora_targets if role not in layers]
+        if missing:
             raise UserError(
                 f"LoRA needs a '{missing[0]}' layer, and block {index + 1} of this backbone has "
-                "none. Choose a transformer, or --set "
-                "tuning.mode=frozen or full."
+                "none. Choose a transformer, or --set tuning.mode=frozen or full."
             )
         targets += [layers[role] for role in tuning.lora_targets]
     names = [name for name, module in backbone.named_modules() if any(module is t for t in targets)]

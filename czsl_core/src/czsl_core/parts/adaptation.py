@@ -13,8 +13,8 @@ from czsl_core.parts.records import Candidates, Embeddings
 class Adaptation(ModelPart):
     """A part that adapts a trained model's scores to a stream of unlabelled photos.
 
-    It is built for an evaluation, beside the trained model. It is neither trained nor stored, and
-    its metrics stand beside those of the model alone.
+    It is built anew for each evaluation, and is neither trained nor stored. The adapted metrics
+    are reported as the worlds "closed_adapted" and "open_adapted", next to the unadapted ones.
     """
 
     kind = "adaptation"
@@ -24,7 +24,7 @@ class Adaptation(ModelPart):
 
     @abstractmethod
     def start(self, candidates: Candidates) -> Callable[[Embeddings, Tensor], Tensor]:
-        """Begin a stream: one split's photos in one world, shuffled.
+        """Begin a stream: the photos of one split, shuffled, and scored against `candidates`.
 
         Returns:
             A function, which holds all of the stream's state. It is called without gradients on

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
@@ -9,43 +10,53 @@ from torch import Tensor, nn
 
 
 class AddedTokens:
+    """Remembers which tokens of a transformer's state are its own, and which are added prompts."""
+
     def __init__(self) -> None:
         self.watched = False
         """Whether any module is attached in a way that could add tokens."""
         self.is_off = False
-        """Whether the attached modules are passed over, as for the zero-shot classifier."""
+        """Whether the attached modules are skipped, as for the zero-shot classifier."""
         self._is_recording = False
         self._own: list[tuple[int, list[bool]]] = []
         """For each change in the number of tokens, its block and which are then the backbone's."""
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        self._own, self._is_recording = [], True
+        self._own = []
+        self._is_recording = True
         try:
             yield
         finally:
             self._is_recording = False
 
     def through(self, index: int, module: nn.Module, before: Tensor) -> Tensor:
-        """Return what a module that is attached to block `index` makes of a state."""
+        """Apply a module that is attached to block `index`, and record the tokens that it adds."""
         after = module(before)
-        if self._is_recording and before.dim() == 3 and (added := after.shape[1] - before.shape[1]):
-            own = self._own[-1][1] if self._own else [True] * before.shape[1]
-            at = _place_of_change(before[0], after[0])
-            self._own.append((index, [*own[:at], *[False] * added, *own[at + max(-added, 0) :]]))
+        if self._is_recording and before.dim() == 3 and after.shape[1] != before.shape[1]:
+            self._record_change(index, before[0], after[0])
         return after
+
+    def _record_change(self, index: int, before: Tensor, after: Tensor) -> None:
+        is_own = self._own[-1][1] if self._own else [True] * len(before)
+        place = _place_of_change(before, after)
+        added = max(len(after) - len(before), 0)
+        removed = max(len(before) - len(after), 0)
+        self._own.append((index, is_own[:place] + [False] * added + is_own[place + removed :]))
 
     def without(self, state: Tensor, depth: int) -> Tensor:
         """Return the backbone's own tokens of a state at `depth`."""
-        own = next((each for index, each in reversed(self._own) if index < depth), None)
-        if own is None or self.is_off:
+        changes = [is_own for index, is_own in self._own if index < depth]
+        if not changes or self.is_off:
             return state
-        edges = [
-            i
-            for i, pair in enumerate(zip([False, *own], [*own, False], strict=True))
-            if pair[0] != pair[1]
-        ]
-        return torch.cat([state[:, a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)], 1)
+        spans = []
+        start = 0
+        for is_own, tokens in groupby(changes[-1]):
+            end = start + len(list(tokens))
+            if is_own:
+                spans.append(state[:, start:end])
+            start = end
+        return torch.cat(spans, 1)
 
 
 def _place_of_change(before: Tensor, after: Tensor) -> int:

@@ -14,7 +14,11 @@ from czsl_core.parts.score_term import ScoreTerm
 
 @dataclass(frozen=True, kw_only=True)
 class AdditiveScores:
-    """The scores of B photos for C pairs, before they are spread to [B, C]."""
+    """The scores of B photos for C pairs, in factors that are smaller than [B, C].
+
+    A photo's score for a pair is the sum of its scores for the attribute and for the object, plus
+    the pair's own. Leave out a field that does not apply.
+    """
 
     primitives: Tensor | None = None
     """[B, A + O] each photo's score for each attribute, and then for each object."""
@@ -23,7 +27,11 @@ class AdditiveScores:
 
 
 class AdditiveScoreTerm(ScoreTerm):
-    """A score term that is a sum over primitives. A model spreads all such terms in one step."""
+    """A score term of the form f(photo, attribute) + g(photo, object) + h(pair).
+
+    The model adds up all such terms before it expands them to [B, C], which saves time and memory
+    in a large open world.
+    """
 
     @abstractmethod
     def additive_scores(self, images: Embeddings, candidates: Candidates) -> AdditiveScores:
@@ -47,9 +55,13 @@ def add_spread(
     by_primitive = [w * each.primitives for w, each in terms if each.primitives is not None]
     by_pair = [w * each.pairs for w, each in terms if each.pairs is not None]
     if not by_primitive:
-        return scores + sum(by_pair) if by_pair else scores
+        if by_pair:
+            return scores + sum(by_pair)
+        return scores
     table = torch.stack(by_primitive).sum(0).T.contiguous()
     attributes, objects = candidates.pairs.unbind(1)
     rows = torch.stack([attributes, objects + len(candidates.labels["attribute"])], 1)
     spread = sum_rows(table, rows).T
-    return (spread.add_(sum(by_pair)) if by_pair else spread).add_(scores)
+    if by_pair:
+        spread.add_(sum(by_pair))
+    return spread.add_(scores)

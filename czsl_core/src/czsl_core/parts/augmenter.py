@@ -14,9 +14,13 @@ from czsl_core.parts.step import Step
 
 @dataclass(frozen=True, kw_only=True)
 class VirtualSamples:
-    """V samples that are classified beside the real ones, on each path that they have."""
+    """V synthetic training samples, such as mixed photos or newly composed embeddings.
+
+    The losses classify them like real photos, on each path for which they have an embedding.
+    """
 
     embeddings: Embeddings
+    """[V, W] on each path that the samples are to train."""
     labels: Tensor
     """[V, 2] attribute and object ids."""
     partner_labels: Tensor | None = None
@@ -24,7 +28,8 @@ class VirtualSamples:
     share: Tensor | None = None
     """[V] the weight of `labels`."""
     blend: bool = False
-    """Whether the target is `LabelEncoder.blend` of both labels, a class for that sample only."""
+    """Whether the target is one extra class, `LabelEncoder.blend` of the two labels. Otherwise,
+    the loss is the weighted sum of the losses on each label."""
     candidates: Tensor | None = None
     """[C, 2] the pairs to classify among, every label included. By default, the seen pairs."""
     path_weights: Mapping[str, float] = field(default_factory=dict)
@@ -36,7 +41,11 @@ class VirtualSamples:
 
 
 class Augmenter(ModelPart):
-    """A part that makes virtual samples in each step. To use other photos, override `partners`."""
+    """A part that makes synthetic samples in each training step. Write `augment`.
+
+    To combine the batch with other training photos, as mixup does, also override `partners`, which
+    chooses them, and `level`, which says how far through the backbone they are needed.
+    """
 
     kind = "augmenter"
 
@@ -53,7 +62,11 @@ class Augmenter(ModelPart):
         return self.options.start
 
     def level(self) -> int | None:
-        """Return the lowest depth at which it mixes, perhaps `PIXELS`, or None for embeddings."""
+        """Return the backbone depth at which `augment` receives the partner photos.
+
+        Return `PIXELS` to mix images, or n to mix the outputs of the n-th block. The default, None,
+        is for an augmenter that only needs the partners' embeddings, from `step.embed`.
+        """
         return None
 
     def partners(self, labels: Tensor, progress: Progress) -> Tensor | None:

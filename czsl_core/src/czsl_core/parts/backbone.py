@@ -22,13 +22,17 @@ class Preprocessing:
     size: int
     """The width in pixels, and the height too unless that is given."""
     height: int | None = None
+    """The height in pixels, if the input is not square."""
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    """What is subtracted from each RGB channel, on a scale of 0 to 1. By default, ImageNet's."""
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    """What each channel is then divided by."""
     resize: Literal["crop", "squash"] = "crop"
     """How to resize: "crop" keeps the aspect ratio and the centre; "squash" scales each side."""
     crop_fraction: float = 1.0
     """The share of the scaled photo's side that is kept."""
     interpolation: str = "bicubic"
+    """The name of Pillow's resampling filter."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -38,23 +42,35 @@ class Preprocessing:
 
 @dataclass(frozen=True, kw_only=True)
 class BackboneContext:
+    """The input size that a backbone is asked to take."""
+
     image_size: int | None = None
     """The width in pixels that the user asked for. None means the weights' own."""
     image_height: int | None = None
     """The height that the user asked for, where it is not the width."""
     exact_size: bool = True
-    """False where the size is a recipe's, for any backbone. Take the nearest that fits then."""
+    """Whether the size must be met exactly. If not, the backbone takes the nearest that it can."""
+
+
+@dataclass(frozen=True)
+class _Widths:
+    channels: tuple[int, ...]
+    pooled: int
+    token: int
+    projected: int
 
 
 class TextTower(Tower, ABC):
     """A frozen text encoder whose output lies in the space of its backbone's `project`."""
 
     width: int
+    """The size of a prompt's embedding."""
     temperature: float
+    """The softmax temperature that the model was pretrained with."""
     context_length: int
     """The most tokens in a prompt, without its start and end marks."""
     padded_length: int = 0
-    """The length to which every prompt is padded, which makes learnt prompts slow, or 0."""
+    """The length to which the tower pads every prompt, or 0 if it needs no padding."""
 
     @abstractmethod
     def tokenize(self, text: str) -> list[int]:
@@ -71,8 +87,8 @@ class TextTower(Tower, ABC):
     def token_states(self, vectors: Tensor) -> Tensor:
         """Return the last hidden states [N, T, K] of prompts' input vectors [N, L, K].
 
-        They are the L tokens', and then the one that `project_states` turns into the prompt's
-        embedding. By default, T is 1 and that state is the embedding itself.
+        The states of the L tokens come first. The last state is the one that `project_states`
+        turns into the prompt's embedding. By default, T is 1 and that state is the embedding.
         """
         return self(vectors)[:, None]
 
@@ -86,13 +102,17 @@ class Backbone(Part, Tower):
 
     A subclass sets `preprocessing` and writes `blocks` and, where the defaults do not fit, `stem`
     and `finish`. The state between steps is one tensor, with the batch first. Depth 0 is the
-    stem's output and depth n the n-th block's. Freezing, LoRA and caching are the core's work.
+    stem's output and depth n the n-th block's. czsl does the freezing, LoRA and caching.
     """
 
     kind = "backbone"
     preprocessing: Preprocessing
     stable_names: ClassVar[bool] = True
-    """Whether module names are stable. If a library may rename them, czsl stores its own names."""
+    """Whether the keys of `state_dict` stay the same from one version to the next.
+
+    Set it to False if the network comes from a library that may rename its modules. czsl then
+    stores fine-tuned weights under names of its own, so that a run opens after an upgrade.
+    """
 
     context: BackboneContext
 
@@ -135,7 +155,9 @@ class Backbone(Part, Tower):
 
     @property
     def _towers(self) -> list[Tower]:
-        return [self] if self.text is None else [self, self.text]
+        if self.text is None:
+            return [self]
+        return [self, self.text]
 
     @torch.no_grad()
     def _find_added_tokens(self) -> None:
@@ -160,23 +182,26 @@ class Backbone(Part, Tower):
 
     @property
     def width(self) -> int:
-        return self._widths[-3]
+        """The size of the global feature."""
+        return self._widths.pooled
 
     @property
     def token_width(self) -> int:
-        return self._widths[-2]
+        """The size of each token that `finish` returns."""
+        return self._widths.token
 
     @property
     def projected_width(self) -> int:
-        return self._widths[-1]
+        """The size of what `project` returns."""
+        return self._widths.projected
 
     @property
     def channels(self) -> tuple[int, ...]:
         """The channels of the map at each depth, from 0 to `len(blocks)`."""
-        return self._widths[:-3]
+        return self._widths.channels
 
     @cached_property
-    def _widths(self) -> tuple[int, ...]:
+    def _widths(self) -> _Widths:
         was_training = self.training
         self.eval()
         with torch.no_grad():
@@ -188,20 +213,27 @@ class Backbone(Part, Tower):
             pooled, tokens = self.finish(state)
             projected = self.project(pooled)
         self.train(was_training)
-        return *channels, pooled.shape[-1], tokens.shape[-1], projected.shape[-1]
+        return _Widths(tuple(channels), pooled.shape[-1], tokens.shape[-1], projected.shape[-1])
 
     @cached_property
     def digest(self) -> str:
         """A hash of the pretrained weights, independent of their names and order.
 
-        It is worked out when first read. Read it before resampling or splitting any weight.
+        It is computed when first read. Read it before resampling or splitting any weight.
         """
-        hashes = (
-            hashlib.sha256(t.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-            for t in self.state_dict().values()
-        )
-        return hashlib.sha256(b"".join(sorted(h.digest() for h in hashes))).hexdigest()[:32]
+        hashes = sorted(tensor_hash(tensor) for tensor in self.state_dict().values())
+        return hashlib.sha256(b"".join(hashes)).hexdigest()[:32]
 
     def architecture(self) -> str:
-        """Describe what decides the output besides weights and preprocessing, for the cache key."""
+        """Return a text that changes whenever the network would compute other features.
+
+        Cached features are found by this text, the weights' `digest` and the preprocessing.
+        Override it if the output depends on something that `repr` and the options do not show.
+        """
         return f"{type(self).__qualname__} {self.state_version} {self.options!r} {self!r}"
+
+
+def tensor_hash(tensor: Tensor) -> bytes:
+    """Return the SHA-256 of a tensor's bytes."""
+    content = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+    return hashlib.sha256(content.numpy().data).digest()

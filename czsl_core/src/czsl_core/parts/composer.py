@@ -27,6 +27,7 @@ class Composer(ModelPart):
 
         Override it only to be faster.
         """
-        rows, columns = len(attributes), len(objects)
+        rows = len(attributes)
+        columns = len(objects)
         composed = self(attributes.repeat_interleave(columns, 0), objects.repeat(rows, 1))
         return composed.unflatten(0, (rows, columns))

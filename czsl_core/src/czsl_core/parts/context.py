@@ -17,28 +17,36 @@ class PathWeights:
     """One path's weight in the score, its weight in the loss, and its temperature."""
 
     score: float
+    """The weight of the path's similarity in a pair's score."""
     loss: float
+    """The weight of the path's classification loss."""
     temperature: float
+    """What the similarities are divided by, to give the logits of training."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What a part is built from. Its tensors stay on the CPU: copy one into a buffer to use it."""
+    """What a part's constructor is told about the run: its labels, its backbone and its sizes.
+
+    The tensors stay on the CPU. To use one in a step, copy it into a buffer.
+    """
 
     attributes: tuple[str, ...]
-    """Plain lower-case names, by id."""
+    """[A] the attributes' names by id, as plain lower-case words."""
     objects: tuple[str, ...]
+    """[O] the objects' names, likewise."""
     train_labels: Tensor
     """[N, 2] the attribute and object id of each training photo."""
     seen_pairs: Tensor
     """[S, 2] the training pairs. A benchmark may list some that have no photo."""
     backbone: Backbone
+    """The run's backbone, which tells its sizes, such as `backbone.width`."""
     embeddings: frozenset[str]
-    """The paths whose image embeddings something reads. Build no head for another."""
+    """The paths whose image embeddings the run uses. An encoder need build only these."""
     paths: Mapping[str, PathWeights]
     """The weights of all four paths. For the label encoder, an unset temperature is NaN."""
     width: int = 0
-    """The joint width W. It is 0 for the label encoder, which sets it."""
+    """W, the size of image and label embeddings. It is 0 for the label encoder, which sets it."""
     aligned: bool = False
     """Whether labels lie in the space of `backbone.project`, as a text tower's do."""
     words: WordVectors | None = None
@@ -46,14 +54,16 @@ class Context:
     held_out_pairs: Tensor | None = None
     """[U, 2] the unseen pairs of validation and test, for a part with `uses_held_out_pairs`."""
     attribute_labels: tuple[str, ...] = ()
-    """The names as the user spelt them, for output."""
+    """[A] the attributes' names as the data spells them, for output."""
     object_labels: tuple[str, ...] = ()
+    """[O] the objects' names as the data spells them."""
     parts: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """By kind, those that are built so far of the labels, encoder, composer and scorer."""
+    """The parts built before this one, under "labels", "encoder", "composer" and "scorer"."""
     attribute_columns: Tensor | None = None
-    """[A] with several attribute columns, the index of each attribute's."""
+    """[A] the column of each attribute, such as colour or season. None if there is only one."""
     other_attributes: Tensor | None = None
-    """[N, K] if some training photos have several attributes in a column: the others, or -1."""
+    """[N, K] the further true attributes of each training photo, padded with -1. None if no photo
+    has two attributes in one column."""
 
     @property
     def counts(self) -> Tensor:

@@ -6,12 +6,15 @@ from czsl_core.parts.context import ModelPart
 
 
 class Debiaser(ModelPart):
-    """A part that corrects for `context.counts`. Override `weights`, `offsets` or both."""
+    """A part that corrects training for the imbalance of the labels, as `context.counts` has it.
+
+    Override `weights` to reweight samples, `offsets` to adjust logits, or both.
+    """
 
     kind = "debiaser"
 
     def weights(self, labels: Tensor) -> Tensor | None:
-        """Return the loss weights [V] of samples with any `labels` [V, 2], or None for none.
+        """Return the loss weights [V] of samples with these `labels` [V, 2], or None if equal.
 
         They apply to virtual samples or, in a run with no augmenter, to real ones.
         """

@@ -10,8 +10,10 @@ from czsl_core.parts.records import Embeddings, Features
 class PrimitiveEncoder(ModelPart):
     """A part that embeds a photo's attribute and object, and perhaps its pair directly.
 
-    Build and return only the paths in `context.embeddings`. For one that is not in `gives`,
-    the core adds a plain head on the global feature. Ask for maps or tokens in `needs`.
+    Each embedding belongs to one of the four `PATHS`. List those that the encoder can produce in
+    `gives`, and build only those of them that the run uses, which are in `context.embeddings`. If
+    the run uses a path that is not in `gives`, czsl adds an MLP on the global feature for it.
+    To read feature maps or tokens, override `needs`.
     """
 
     kind = "encoder"

@@ -14,27 +14,36 @@ from czsl_core.parts.records import Embeddings
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreBatch:
-    """The scores of B photos for all C candidate pairs of a world, with no bias added."""
+    """One batch of an evaluation, as `Evaluator.observe` receives it, on the run's device.
+
+    It holds the scores of B photos for all C candidate pairs of one world.
+    """
 
     scores: Tensor
-    """[B, C]"""
+    """[B, C] each photo's score for each candidate, without the bias on unseen pairs. Higher is
+    better. A candidate that does not compete for a photo, as one of another attribute column,
+    has -inf."""
     truth: Tensor
-    """[B] the column of each photo's true pair."""
+    """[B] the index of each photo's true pair among the candidates: its column in `scores`."""
     pairs: Tensor
     """[C, 2] the candidates' attribute and object ids."""
     seen: Tensor
-    """[C] whether a candidate is a training pair."""
+    """[C] whether each candidate is a pair that the model was trained on."""
     embeddings: Embeddings
+    """The photos' embeddings, [B, W] on each path that the run uses."""
     other_truths: Tensor | None = None
-    """[B, K] the columns of a photo's other true pairs, or -1. In `scores` they are -inf."""
+    """[B, K] the columns of each photo's further true pairs, padded with -1. Their `scores` are
+    -inf, so that they do not count as mistakes. None if every photo has one true pair."""
     other_scores: Tensor | None = None
-    """[B, K] the scores of those."""
+    """[B, K] the scores that the pairs in `other_truths` had before they were set to -inf."""
 
 
 class Evaluator(ModelPart):
-    """A part that reduces batches of scores to a few numbers per photo, and those to metrics.
+    """A part that computes metrics. They are stored under its name, for each split and world.
 
-    It keeps nothing between calls, so that processes can share the photos.
+    The full score matrix may not fit in memory, so it works in two steps. `observe` reduces each
+    batch of scores to a few numbers per photo, and `summarize` turns those into the metrics. Keep
+    no state between calls: with several processes, each observes only some of the photos.
     """
 
     kind = "evaluator"
@@ -42,7 +51,10 @@ class Evaluator(ModelPart):
     """The worlds that the evaluator runs in: "closed", "open" or both."""
 
     def observe(self, batch: ScoreBatch) -> Mapping[str, Tensor]:
-        """Reduce a batch to the tensors [B, ...] that `summarize` needs, never to all scores."""
+        """Return the tensors [B, ...] that `summarize` needs of a batch, by name. Keep them small.
+
+        An evaluator that needs only the `Outcome` can leave this out.
+        """
         return {}
 
     @abstractmethod

@@ -11,7 +11,7 @@ from czsl_core.parts.context import ModelPart
 class FeasibilityFilter(ModelPart):
     """A part that rates every pair's feasibility. Unseen pairs below a threshold are not ranked.
 
-    It is built for an evaluation, beside the trained model. It is neither trained nor stored.
+    It is built anew for each evaluation, and is neither trained nor stored.
     """
 
     kind = "filter"

@@ -16,14 +16,16 @@ class LabelEncoder(ModelPart):
     uses_words: ClassVar[bool] = False
     """Whether the encoder needs `context.words`."""
     width: int
+    """W, the size of each embedding. The image embeddings get the same size."""
     temperature: float = 0.05
     """The temperature of every path that sets none."""
     aligned: bool = False
-    """Whether embeddings lie in the space of `backbone.project`. A `Head` then starts as that."""
+    """Whether the embeddings lie in the space of `backbone.project`, as those of CLIP's text tower
+    do. An untrained `Head` then gives the backbone's own projection."""
 
     @property
     def embeds_pairs(self) -> bool:
-        """Whether this run will call `pairs`. Where it will not, build nothing for it."""
+        """Whether the run calls `pairs`. If it does not, layers for pairs need not be built."""
         return not self.context.embeddings.isdisjoint(PAIR_PATHS)
 
     @abstractmethod
@@ -55,11 +57,13 @@ class LabelEncoder(ModelPart):
         attributes, objects = self.primitives()
 
         def blended(table: Tensor, side: int) -> Tensor:
-            ours, theirs = (table.index_select(0, each[:, side]) for each in (first, second))
-            return mix(ours, theirs, share)
+            first_rows = table.index_select(0, first[:, side])
+            second_rows = table.index_select(0, second[:, side])
+            return mix(first_rows, second_rows, share)
 
-        return LabelEmbeddings(
-            attribute=blended(attributes, 0),
-            object=blended(objects, 1),
-            pair=mix(self.pairs(first), self.pairs(second), share) if self.embeds_pairs else None,
-        )
+        blended_attributes = blended(attributes, 0)
+        blended_objects = blended(objects, 1)
+        pairs = None
+        if self.embeds_pairs:
+            pairs = mix(self.pairs(first), self.pairs(second), share)
+        return LabelEmbeddings(attribute=blended_attributes, object=blended_objects, pair=pairs)

@@ -1,5 +1,7 @@
 """Layers that many parts are made of."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,14 +12,21 @@ from czsl_core.parts.context import Context
 def mlp(
     inputs: int, hidden: int, outputs: int, layers: int, dropout: float = 0.0, norm: bool = False
 ) -> nn.Sequential:
-    """Return an MLP from [..., inputs] to [..., outputs], with `layers` linear layers.
+    """Return an MLP from [..., inputs] to [..., outputs].
 
-    Each hidden layer has width `hidden`, then a LayerNorm if `norm`, a ReLU and `dropout`.
+    Args:
+        inputs: The size of the input.
+        hidden: The size of each hidden layer, which ends in a ReLU and dropout.
+        outputs: The size of the output.
+        layers: The number of linear layers. With 1, there is no hidden layer.
+        dropout: The dropout rate after each hidden layer.
+        norm: Put a LayerNorm before each ReLU.
     """
     modules: list[nn.Module] = []
     for _ in range(layers - 1):
         modules.append(nn.Linear(inputs, hidden))
-        modules += [nn.LayerNorm(hidden)] if norm else []
+        if norm:
+            modules.append(nn.LayerNorm(hidden))
         modules += [nn.ReLU(), nn.Dropout(dropout)]
         inputs = hidden
     return nn.Sequential(*modules, nn.Linear(inputs, outputs))
@@ -48,8 +57,11 @@ def pool_map(cells: Tensor, rows: int, columns: int) -> Tensor:
 
 def _shares(size: int, count: int, like: Tensor) -> Tensor:
     """Return [count, size], the weights with which adaptive pooling averages along one side."""
-    spans = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
-    return like.new_tensor([[(cell in span) / len(span) for cell in range(size)] for span in spans])
+    weights = []
+    for index in range(count):
+        span = range(index * size // count, math.ceil((index + 1) * size / count))
+        weights.append([1 / len(span) if cell in span else 0.0 for cell in range(size)])
+    return like.new_tensor(weights)
 
 
 class Head(nn.Module):
@@ -57,6 +69,13 @@ class Head(nn.Module):
 
     Where labels are aligned with the backbone, it is a residual that starts at zero, followed by
     the backbone's own projection. A fresh model then has the backbone's zero-shot accuracy.
+
+    Args:
+        context: The context of the part that owns the head.
+        hidden: The size of the hidden layers. By default, the backbone's width.
+        layers: The number of linear layers.
+        dropout: The dropout rate after each hidden layer.
+        norm: Add a LayerNorm to each hidden layer.
     """
 
     def __init__(

@@ -12,22 +12,29 @@ FAR = 1e300
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """The top scores of N photos in one world, from which the metrics at any bias follow.
+    """What an evaluation keeps of N photos' scores: enough to rank each true pair at any bias.
 
-    A photo is right if its true pair is in the top k. A tie counts as wrong.
+    The bias is a number that is added to the score of every unseen pair. A photo is right if its
+    true pair is then among its k best, where k is `evaluation.top_k`. A tie counts as wrong.
+    Only 2k + 1 candidates can decide that, and only those are kept. All tensors are on the CPU.
+
+    Most evaluators need only `right()`, `predictions()` and `labels`.
     """
 
     pairs: Tensor
-    """[N, 2k + 1, 2] the top k wrong seen pairs, the top k wrong unseen pairs, the true pair."""
+    """[N, 2k + 1, 2] the attribute and object ids of each photo's kept candidates: its k best
+    wrong seen pairs, then its k best wrong unseen pairs, and last its true pair."""
     scores: Tensor
-    """[N, 2k + 1] their scores in float64, without bias. -inf where there is no such candidate."""
+    """[N, 2k + 1] the scores of `pairs` in float64, without the bias. A place for which the world
+    has no candidate holds -inf."""
     seen: Tensor
-    """[N] whether the true pair is a training pair."""
+    """[N] whether each photo's true pair is one that the model was trained on."""
     bias: float = 0.0
-    """The bias added to unseen pairs' scores, chosen on validation data."""
+    """The bias that was chosen on validation data. `right` and `predictions` default to it."""
 
     @property
     def top_k(self) -> int:
+        """k: a photo is right if its true pair is among its k best."""
         return self.scores.shape[1] // 2
 
     @property
@@ -37,33 +44,42 @@ class Outcome:
 
     @cached_property
     def flips(self) -> Tensor:
-        """[N] each photo's critical bias: a seen photo is right below it, an unseen one above."""
-        k, seen = self.top_k, self.seen[:, None]
+        """[N] the bias at which each photo turns from right to wrong, or the other way.
+
+        A photo of a seen pair is right below its value, and one of an unseen pair above it.
+        """
+        k = self.top_k
+        seen = self.seen[:, None]
         seen_negatives, unseen_negatives, true = self.scores.split([k, k, 1], 1)
-        same_side, other_side = (
-            seen_negatives.where(seen, unseen_negatives),
-            unseen_negatives.where(seen, seen_negatives),
-        )
-        room = k - (same_side >= true).sum(1, keepdim=True)
-        margin = (true - other_side.gather(1, (room - 1).clamp_min(0))).where(room > 0, -torch.inf)
+        # The bias changes the true pair's rank only against pairs on the other side.
+        same_side = seen_negatives.where(seen, unseen_negatives)
+        other_side = unseen_negatives.where(seen, seen_negatives)
+        free_places = k - (same_side >= true).sum(1, keepdim=True)
+        rival = other_side.gather(1, (free_places - 1).clamp_min(0))
+        margin = (true - rival).where(free_places > 0, -torch.inf)
         return margin.where(seen, -margin)[:, 0]
 
     def right(self, bias: float | None = None) -> Tensor:
         """Return whether each photo is right [N] at `bias`, by default `self.bias`."""
-        bias = max(-FAR, min(FAR, self.bias if bias is None else bias))
+        if bias is None:
+            bias = self.bias
+        bias = max(-FAR, min(FAR, bias))
         return torch.where(self.seen, self.flips > bias, self.flips < bias)
 
     def predictions(self, bias: float | None = None) -> Tensor:
         """Return the top pairs [N, k, 2] at `bias`, by default `self.bias`, padded with -1."""
-        bias = self.bias if bias is None else bias
+        if bias is None:
+            bias = self.bias
         unseen = torch.arange(self.scores.shape[1]).expand_as(self.scores) >= self.top_k
         unseen[:, -1] = ~self.seen
         # An infinite bias would erase the order among the unseen pairs; this one is as decisive.
-        reach = 2 * float(self.scores.nan_to_num(neginf=0).abs().max()) + 1
-        biased = self.scores + unseen.double() * max(-reach, min(reach, bias))
-        best, order = (t[:, : self.top_k] for t in biased.sort(stable=True, descending=True))
-        pairs = self.pairs.gather(1, order[..., None].expand(-1, -1, 2))
-        return pairs.masked_fill(best.isneginf()[..., None], -1)
+        limit = 2 * float(self.scores.nan_to_num(neginf=0).abs().max()) + 1
+        biased = self.scores + unseen.double() * max(-limit, min(limit, bias))
+        ranked = biased.sort(stable=True, descending=True)
+        best_scores = ranked.values[:, : self.top_k]
+        best_places = ranked.indices[:, : self.top_k]
+        pairs = self.pairs.gather(1, best_places[..., None].expand(-1, -1, 2))
+        return pairs.masked_fill(best_scores.isneginf()[..., None], -1)
 
     def biases(self) -> Tensor:
         """Return ascending biases [K]: one between each two `flips`, and one beyond each end."""
@@ -80,11 +96,15 @@ class Outcome:
             biases: [K] in float64. `self.biases()` gives the whole seen–unseen curve.
             weights: [..., N] the weight of each photo.
         """
-        weights = torch.ones_like(self.flips) if weights is None else weights
-        shares = []
-        # Negated, a seen photo too is right where the bias is above its flip.
-        for members, sign in ((self.seen, -1), (~self.seen, 1)):
-            flips, order = (sign * self.flips[members]).sort()
-            below = torch.nn.functional.pad(weights[..., members][..., order].cumsum(-1), (1, 0))
-            shares.append(below[..., torch.searchsorted(flips, sign * biases)] / below[..., -1:])
-        return shares[0], shares[1]
+        if weights is None:
+            weights = torch.ones_like(self.flips)
+        seen = _share_below(-self.flips[self.seen], weights[..., self.seen], -biases)
+        unseen = _share_below(self.flips[~self.seen], weights[..., ~self.seen], biases)
+        return seen, unseen
+
+
+def _share_below(values: Tensor, weights: Tensor, limits: Tensor) -> Tensor:
+    """Return the share [..., K] of `weights` [..., N] whose `values` [N] are below each limit."""
+    values, order = values.sort()
+    totals = torch.nn.functional.pad(weights[..., order].cumsum(-1), (1, 0))
+    return totals[..., torch.searchsorted(values, limits)] / totals[..., -1:]

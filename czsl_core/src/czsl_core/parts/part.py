@@ -19,20 +19,27 @@ class _HasOptions(Protocol[OptionsT]):
 
 
 class Part(nn.Module, ABC):
-    """The base of every kind of part."""
+    """The base class of every part of a model: an `nn.Module` with typed options.
+
+    Subclass one of the kinds, such as `Composer` or `Loss`. Declare the options as fields of a
+    nested `Options` class, and read them from `self.options`. The class attributes and the hooks
+    below all have defaults, and most parts override none of them.
+    """
 
     class Options(base_options.Options):
         pass
 
     kind: ClassVar[str]
+    """The kind that the part is registered under, such as "composer". Each base class sets it."""
     paper: ClassVar[str] = ""
     """The source of the idea, shown by `czsl plugins NAME`."""
     reads: ClassVar[tuple[str, ...]] = ()
-    """Paths whose image embeddings it needs even where they have no weight."""
+    """The paths whose image embeddings the part uses. They are built even if their weight is 0."""
     brings_losses: ClassVar[tuple[str, ...]] = ()
-    """Registered losses that join any run that has this part."""
+    """The names of losses that are added to every run that uses this part."""
     brings_tuners: ClassVar[tuple[str, ...]] = ()
-    """Registered tuners that join any such run. An encoder's table may hold their options."""
+    """The names of tuners that are added likewise. A recipe may set the options of an encoder's
+    tuners in the encoder's own table."""
     requires: ClassVar[tuple[str, ...]] = ()
     """Traits that the backbone must have, such as `TEXT_TOWER`."""
     requires_parts: ClassVar[tuple[tuple[str, str], ...]] = ()
@@ -59,7 +66,10 @@ class Part(nn.Module, ABC):
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:
-        """Return the paths whose score and loss weights default to 1 in a run with this part."""
+        """Return the paths that this part adds to a run, as a composer adds "composed".
+
+        Their score and loss weights are 1 by default. A user sets others under `paths.NAME`.
+        """
         return ()
 
     def needs(self) -> Needs:
@@ -76,13 +86,19 @@ class Part(nn.Module, ABC):
         return 0.0
 
     def on_fork(self, original: Self) -> None:
-        """Prepare to stand in for `original` in a fold. Take nothing that it learnt from photos."""
+        """Reuse costly preparation of `original`, when this part is its fresh copy in a fold.
+
+        Copy nothing that `original` learnt from photos, since the fold holds some of them out.
+        """
 
     def on_train_start(self) -> None:
         """Prepare for training. It is called once, on the device, and not again on a resume."""
 
     def on_training_photos(self, photos: TrainingPhotos) -> None:
-        """Read the training photos, before training and each evaluation, into buffers."""
+        """Compute statistics of the training photos, such as prototypes, and keep them in buffers.
+
+        It is called without gradients, before training and after each epoch.
+        """
 
     def refine_embeddings(self, embeddings: Embeddings) -> Embeddings:
         """Return the encoder's embeddings, perhaps changed, before they are composed or scored."""

@@ -7,7 +7,14 @@ from typing import Self
 from torch import Tensor
 
 PATHS = ("direct", "composed", "attribute", "object")
+"""The four ways in which a photo is compared with labels. Each has its own image embedding.
+
+"attribute" and "object" are compared with the embeddings of attributes and of objects. "direct",
+which an encoder makes from the photo, and "composed", which a composer makes from the first two,
+are compared with the embeddings of pairs. A pair's score is a weighted sum over the paths.
+"""
 PAIR_PATHS = ("direct", "composed")
+"""The paths whose image embeddings are compared with those of pairs."""
 
 PIXELS = -1
 """The depth of normalised pixels. Depth 0 follows the stem, and depth n the n-th block."""
@@ -21,12 +28,17 @@ def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
-    """What a part reads from the backbone beside the global feature."""
+    """What a part asks of the backbone besides the global feature. It arrives in `Features`.
+
+    Depth 0 is the output of the backbone's stem, and depth n that of its n-th block.
+    """
 
     depths: tuple[int, ...] = ()
+    """The depths whose feature maps the part reads."""
     grid: int | None = None
     """The most cells per side of a map. Larger maps are pooled to it before they are cached."""
     tokens: bool = False
+    """Whether it reads the last layer's tokens."""
     states: tuple[int, ...] = ()
     """Depths whose whole states it reads, a class token included."""
     views: int = 0
@@ -39,7 +51,7 @@ class Needs:
 
 @dataclass(frozen=True, kw_only=True)
 class Features:
-    """The backbone's output."""
+    """The backbone's output for B photos. Only `pooled` is there unless a part `needs` more."""
 
     pooled: Tensor
     """[B, backbone.width], after the backbone's last norm and before its projection."""
@@ -57,10 +69,12 @@ class Features:
 
 @dataclass(frozen=True)
 class Activations:
-    """Photos part of the way through the backbone: all that is needed to go on from `depth`."""
+    """A batch of photos part of the way through the backbone. `Step.embed` runs the rest."""
 
     depth: int
+    """How far they are: `PIXELS`, 0 after the stem, or n after the n-th block."""
     tensors: Mapping[str, Tensor]
+    """The `state`, and the feature maps that were collected up to this depth."""
 
     @property
     def state(self) -> Tensor:
@@ -68,9 +82,11 @@ class Activations:
         return self.tensors["state"]
 
     def with_state(self, state: Tensor) -> "Activations":
+        """Return a copy with another `state`."""
         return Activations(self.depth, {**self.tensors, "state": state})
 
     def apply(self, function: Callable[[Tensor], Tensor]) -> "Activations":
+        """Return a copy with `function` applied to every tensor."""
         return Activations(self.depth, {key: function(t) for key, t in self.tensors.items()})
 
     def mix(self, other: "Activations", share: Tensor) -> "Activations":
@@ -81,12 +97,16 @@ class Activations:
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings:
-    """Image embeddings in the joint space, [B, W] per path. A path that nothing reads is None."""
+    """The embeddings of B photos, [B, W] on each of the `PATHS`. An unused path has None."""
 
     attribute: Tensor | None = None
+    """The embedding that is compared with attributes."""
     object: Tensor | None = None
+    """The embedding that is compared with objects."""
     direct: Tensor | None = None
+    """The embedding for pairs that the encoder makes straight from the photo."""
     composed: Tensor | None = None
+    """The embedding for pairs that the composer makes from `attribute` and `object`."""
     extras: Mapping[str, Tensor] = field(default_factory=dict)
     """Named tensors [B, ...] that a part passes on. "tokens" is there if a scorer needs it."""
 
@@ -98,13 +118,16 @@ class Embeddings:
         return found
 
     def present(self) -> dict[str, Tensor]:
+        """Return the embeddings that are not None, by path."""
         return {path: self[path] for path in PATHS if getattr(self, path) is not None}
 
     def only(self, *paths: str) -> "Embeddings":
+        """Return a copy with only these paths, and the `extras`."""
         kept = {path: t for path, t in self.present().items() if path in paths}
         return Embeddings(**kept, extras=self.extras)
 
     def apply(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """Return a copy with `function` applied to every tensor, those of `extras` included."""
         changed = {path: function(t) for path, t in self.present().items()}
         return replace(self, **changed, extras={k: function(t) for k, t in self.extras.items()})
 
@@ -117,11 +140,14 @@ class Embeddings:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelEmbeddings:
-    """Labels in the joint space, [rows, W] each. `pair` is None where no pair path is in use."""
+    """The embeddings of labels, one row each, which image embeddings are compared with."""
 
     attribute: Tensor
+    """[rows, W] for the path "attribute"."""
     object: Tensor
+    """[rows, W] for the path "object"."""
     pair: Tensor | None = None
+    """[rows, W] for the paths "direct" and "composed". None if neither is in use."""
 
     def __getitem__(self, path: str) -> Tensor:
         """Return the label embeddings that a path's image embeddings are compared with."""
@@ -143,14 +169,18 @@ class Candidates:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
+    """How far training has come, for a part that follows a schedule."""
+
     epoch: int
     """The current epoch, counted from 0."""
     epochs: int
+    """The number of epochs in the run."""
     fraction: float
     """The share of the run's steps that came before this one."""
     phase: int = 0
     """The current phase of training, counted from 0."""
     phases: int = 1
+    """The number of phases, which `train.phase_ends` sets."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,24 +188,30 @@ class WordVectors:
     """The word vectors of all attributes and objects."""
 
     attributes: Tensor
-    """[A, K]"""
+    """[A, K] one vector per attribute, by id."""
     objects: Tensor
-    """[O, K]"""
+    """[O, K] one vector per object, by id."""
 
     @property
     def width(self) -> int:
+        """K, the size of each vector."""
         return self.attributes.shape[1]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Partners:
-    """The V training photos that a part chose. An augmenter's are loaded at its `level`."""
+    """V further training photos, which an augmenter or a loss chose to go with a batch.
+
+    `Augmenter.partners` or `Loss.choose_partners` names them, and czsl loads them.
+    """
 
     rows: Tensor
     """[V] the batch row that each partner belongs to."""
     labels: Tensor
     """[V, 2] the partners' attribute and object ids."""
     inputs: Activations
+    """The partner photos, at the depth that `Augmenter.level` returns or else at the last frozen
+    one. `step.embed(partners.inputs)` gives their embeddings."""
     own_inputs: Activations
     """The activations of the batch's own photos at `rows`, at the same depth as `inputs`."""
     slots: Tensor | None = None

@@ -36,12 +36,11 @@ class Scorer(ModelPart):
 
     def score(self, images: Embeddings, candidates: Candidates) -> Tensor:
         """Return the scores [B, C] that rank the pairs. By default, the paths' weighted sum."""
-        weighted = [
-            weights.score * self.spread(path, self.compare(path, images, labels), candidates)
-            for path, weights in self.context.paths.items()
-            if weights.score
-            for labels in [candidates.labels[path]]
-        ]
+        weighted = []
+        for path, weights in self.context.paths.items():
+            if weights.score:
+                similarities = self.compare(path, images, candidates.labels[path])
+                weighted.append(weights.score * self.spread(path, similarities, candidates))
         return torch.stack(weighted).sum(0)
 
     @staticmethod
@@ -49,4 +48,6 @@ class Scorer(ModelPart):
         """Expand a path's values per attribute [B, A], object [B, O] or pair to [B, C]."""
         if path in PAIR_PATHS:
             return values
-        return values[:, candidates.pairs[:, int(path == "object")]]
+        if path == "attribute":
+            return values[:, candidates.pairs[:, 0]]
+        return values[:, candidates.pairs[:, 1]]

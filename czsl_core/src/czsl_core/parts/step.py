@@ -1,7 +1,7 @@
 """The record of one training step."""
 
 import copy
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import torch
@@ -25,7 +25,11 @@ _FAR_BELOW = 30
 
 
 class Step:
-    """A batch of B real photos and what the parts made of it. Costly values are computed lazily."""
+    """One training batch of B photos, with its embeddings, as losses and augmenters receive it.
+
+    Logits and label embeddings are computed when first asked for, and all parts share them. To get
+    a step outside of training, call `Run.training_step`.
+    """
 
     def __init__(
         self,
@@ -39,9 +43,15 @@ class Step:
         """Run the model on a batch.
 
         Args:
+            model: The run's `Model`.
+            ids: [B] rows of `context.train_labels`.
+            labels: [B, 2] attribute and object ids.
+            inputs: The photos, at any depth of the backbone.
+            progress: How far training has come.
             photos: [B] each row's index into `inputs`, if some rows share a photo.
         """
-        self._model, self._photos = model, photos
+        self._model = model
+        self._photos = photos
         self._logits: dict[str, Tensor] = {}
         self._label_embeddings: dict[str, Tensor] = {}
         self.ids = ids
@@ -49,8 +59,11 @@ class Step:
         self.labels = labels
         """[B, 2] attribute and object ids."""
         self.progress = progress
+        """How far training has come."""
         self._finished = model.extractor.advance(inputs, model.extractor.finished)
-        self.embeddings: Embeddings = model.encode(model.features(self._finished)).apply(self._rows)
+        embeddings = model.encode(model.features(self._finished))
+        self.embeddings: Embeddings = embeddings.apply(self._rows)
+        """The photos' embeddings, [B, W] on each path that the run uses."""
         self.extras: dict[str, Any] = {}
         """Values that parts pass on: augmenters run first, then losses, then `after_step`."""
         self.partners: Partners | None = None
@@ -64,30 +77,39 @@ class Step:
 
     @property
     def attribute_ids(self) -> Tensor:
+        """[B] each photo's true attribute."""
         return self.labels[:, 0]
 
     @property
     def object_ids(self) -> Tensor:
+        """[B] each photo's true object."""
         return self.labels[:, 1]
 
     @property
     def label_encoder(self) -> LabelEncoder:
+        """The run's label encoder, to embed pairs that are not among the seen ones."""
         return self._model.labels
 
     @property
     def composer(self) -> Composer:
+        """The run's composer. Raises `KeyError` if it has none."""
         if self._model.composer is None:
             raise KeyError("This run has no composer. Name 'composed' in the part's `reads`.")
         return self._model.composer
 
     def label_embeddings(self, path: str) -> Tensor:
         """Return a path's classes: attributes [A, W], objects [O, W] or seen pairs [S, W]."""
-        known, key = self._label_embeddings, "pair" if path in PAIR_PATHS else path
-        if key == "pair" and key not in known:
-            known[key] = self.label_encoder.pairs(self._model.seen_pairs_from_host()).float()
-        elif key not in known:
-            known["attribute"], known["object"] = map(Tensor.float, self.label_encoder.primitives())
-        return known[key]
+        cache = self._label_embeddings
+        if path in PAIR_PATHS:
+            if "pair" not in cache:
+                pairs = self._model.seen_pairs_from_host()
+                cache["pair"] = self.label_encoder.pairs(pairs).float()
+            return cache["pair"]
+        if path not in cache:
+            attributes, objects = self.label_encoder.primitives()
+            cache["attribute"] = attributes.float()
+            cache["object"] = objects.float()
+        return cache[path]
 
     def targets(self, path: str, labels: Tensor | None = None) -> Tensor:
         """Return class indices [B], which are rows of `label_embeddings(path)`.
@@ -96,33 +118,40 @@ class Step:
             path: One of `PATHS`.
             labels: [B, 2] the ids of any seen pairs. By default, the batch's own labels.
         """
-        labels = self.labels if labels is None else labels
+        if labels is None:
+            labels = self.labels
         if path in PAIR_PATHS:
             return self._model.seen_index[labels[:, 0], labels[:, 1]]
-        return labels[:, int(path == "object")]
+        if path == "attribute":
+            return labels[:, 0]
+        return labels[:, 1]
 
     def logits(self, path: str) -> Tensor:
         """Return the batch's logits [B, A], [B, O] or [B, S], with the debiaser's offsets."""
         if path not in self._logits:
-            logits = self.compare(path, self.embeddings, self.label_embeddings(path))
-            debiaser = self._model.debiaser
-            offsets = None if debiaser is None else debiaser.offsets(path)
-            logits = logits if offsets is None else logits + offsets
-            if (excluded := self.excluded(path)) is not None:
-                # Finite, for a loss that sums over all classes.
-                logits = (logits.detach().amin(1, keepdim=True) - _FAR_BELOW).where(
-                    excluded, logits
-                )
-            self._logits[path] = logits
+            self._logits[path] = self._compute_logits(path)
         return self._logits[path]
+
+    def _compute_logits(self, path: str) -> Tensor:
+        logits = self.compare(path, self.embeddings, self.label_embeddings(path))
+        if self._model.debiaser is not None:
+            offsets = self._model.debiaser.offsets(path)
+            if offsets is not None:
+                logits = logits + offsets
+        excluded = self.excluded(path)
+        if excluded is None:
+            return logits
+        # Finite, for a loss that sums over all classes.
+        floor = logits.detach().amin(1, keepdim=True) - _FAR_BELOW
+        return floor.where(excluded, logits)
 
     def excluded(
         self, path: str, labels: Tensor | None = None, pairs: Tensor | None = None
     ) -> Tensor | None:
-        """Return [B, classes] where a class is neither the target nor wrong, or None if none is.
+        """Return a mask [B, classes] of the classes that a loss should not treat as negatives.
 
-        Such a class has an attribute of another column, or another one that is true of the photo.
-        In `logits` these are far below the rest, and take no gradient.
+        These have an attribute of another column, or a second attribute that is true of the photo.
+        `logits` already puts them far below the rest. It is None for data with neither.
 
         Args:
             path: One of `PATHS`.
@@ -130,17 +159,24 @@ class Step:
             pairs: [C, 2] the classes of a pair path. By default, the seen pairs.
         """
         model = self._model
-        others = None if labels is not None else model.other_attributes
-        if path == "object" or (model.attribute_columns is None and others is None):
+        other_attributes = None
+        if labels is None:
+            labels = self.labels
+            other_attributes = model.other_attributes
+        if path == "object" or (model.attribute_columns is None and other_attributes is None):
             return None
-        labels = self.labels if labels is None else labels
-        attributes, objects = (model.seen_pairs if pairs is None else pairs).unbind(1)
         if path == "attribute":
-            attributes, objects = torch.arange(len(model.seen_index), device=labels.device), None
-        masks = [] if others is None else [also_true(labels, others[self.ids], attributes, objects)]
+            attributes = torch.arange(len(model.seen_index), device=labels.device)
+            objects = None
+        else:
+            classes = model.seen_pairs if pairs is None else pairs
+            attributes, objects = classes.unbind(1)
+        masks = []
+        if other_attributes is not None:
+            masks.append(also_true(labels, other_attributes[self.ids], attributes, objects))
         if model.attribute_columns is not None:
             masks.append(in_other_column(model.attribute_columns, labels[:, 0], attributes))
-        return masks[0] | masks[-1]
+        return reduce(torch.logical_or, masks)
 
     def compare(self, path: str, images: Embeddings, labels: Tensor) -> Tensor:
         """Return logits [B, C]: `Scorer.compare` divided by the path's temperature.
@@ -167,9 +203,12 @@ class Step:
     def _view_for(self, part: Part, partners: Partners | None = None) -> "Step":
         """Return the step as one part sees it. Views share `extras` and all computed values."""
         view = copy.copy(self)
-        view._needs, view.partners = part.needs(), partners
+        view._needs = part.needs()
+        view.partners = partners
         vars(view).pop("features", None)
         return view
 
     def _rows(self, values: Tensor) -> Tensor:
-        return values if self._photos is None else values.index_select(0, self._photos)
+        if self._photos is None:
+            return values
+        return values.index_select(0, self._photos)

@@ -14,6 +14,8 @@ _SUBLAYERS = {"attention": ("attn", "attention", "self_attn"), "mlp": ("mlp",)}
 
 
 class Tower(nn.Module):
+    """A network of blocks, to which parts can attach adapters, prompts and the like."""
+
     attached_at: int | None = None
     """The index of the lowest block with a module attached."""
 
@@ -32,7 +34,8 @@ class Tower(nn.Module):
         if site in ("input", "block"):
             return block
         for name in _SUBLAYERS[site]:
-            if isinstance(found := getattr(block, name, None), nn.Module):
+            found = getattr(block, name, None)
+            if isinstance(found, nn.Module):
                 return found
         raise UserError(
             f"A part attaches to the {site} of each block, and this backbone's blocks have none. "
@@ -48,42 +51,54 @@ class Tower(nn.Module):
         beside: bool = False,
         before_norm: bool = False,
     ) -> None:
-        """Pass a block's "input", its output, or that of its attention or MLP, through `module`.
+        """Insert a trainable module, such as an adapter, into one of the tower's blocks.
 
-        With `beside`, the module takes that layer's input, and its result is added to the output.
-        With `before_norm` too, it takes the residual stream: where the layer's input comes from one
-        of the block's norm layers, it takes that norm's input.
+        Call it in a part's constructor, and keep the module as an attribute of that part, so that
+        it is trained and stored. Tokens that it adds in the image tower stay out of feature maps.
 
-        Tokens that the module adds in the image tower stay out of the feature maps.
-
-        Call it in a part's constructor. That part keeps the module as its own, and so stores it.
+        Args:
+            index: The block, counted from 0.
+            module: It takes a state of the tower, and returns one.
+            site: What passes through the module: the block's "input", the output of the whole
+                "block", or the output of its "attention" or "mlp".
+            beside: Run the module in parallel with that layer: it takes the layer's input, and its
+                result is added to the layer's output.
+            before_norm: With `beside`, give the module the residual stream, as it was before the
+                norm that precedes the layer.
         """
         if (before_norm and not beside) or (beside and site == "input"):
             raise ValueError("before_norm needs beside, and beside needs a layer as its site.")
-        layer, tokens = self.sublayer(index, site), self._added_tokens
-        normed = _watch_norms(self.blocks[index]) if before_norm else []
+        layer = self.sublayer(index, site)
+        tokens = self._added_tokens
+        norm_calls = _watch_norms(self.blocks[index]) if before_norm else []
         index %= len(self.blocks)
 
         def before(_: nn.Module, args: Any) -> Any:
-            return args if tokens.is_off else (tokens.through(index, module, args[0]), *args[1:])
+            if tokens.is_off:
+                return args
+            return (tokens.through(index, module, args[0]), *args[1:])
+
+        def changed(state: Tensor, args: Any, keywords: Any) -> Tensor:
+            if not beside:
+                return tokens.through(index, module, state)
+            layer_input = next(x for x in (*args, *keywords.values()) if isinstance(x, Tensor))
+            return state + module(_before_norm(layer_input, norm_calls))
 
         def after(_: nn.Module, args: Any, keywords: Any, output: Any) -> Any:
             if tokens.is_off:
                 return output
-            first = output[0] if isinstance(output, tuple) else output
-            if beside:
-                taken = next(x for x in (*args, *keywords.values()) if isinstance(x, Tensor))
-                first = first + module(next((x for x, y in normed if y is taken), taken))
-            else:
-                first = tokens.through(index, module, first)
-            return (first, *output[1:]) if isinstance(output, tuple) else first
+            if isinstance(output, tuple):
+                return (changed(output[0], args, keywords), *output[1:])
+            return changed(output, args, keywords)
 
         if site == "input":
             layer.register_forward_pre_hook(before)
         else:
             layer.register_forward_hook(after, with_kwargs=True)
-        tokens.watched |= not beside
-        self.attached_at = index if self.attached_at is None else min(index, self.attached_at)
+        if not beside:
+            tokens.watched = True
+        if self.attached_at is None or index < self.attached_at:
+            self.attached_at = index
 
 
 def _watch_norms(block: nn.Module) -> list[tuple[Tensor, Tensor]]:
@@ -94,3 +109,11 @@ def _watch_norms(block: nn.Module) -> list[tuple[Tensor, Tensor]]:
             child.register_forward_hook(lambda _, args, output: calls.append((args[0], output)))
     block.register_forward_hook(lambda *_: calls.clear(), always_call=True)
     return calls
+
+
+def _before_norm(state: Tensor, norm_calls: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """Return the input of the norm whose output is `state`, or else `state` itself."""
+    for norm_input, norm_output in norm_calls:
+        if norm_output is state:
+            return norm_input
+    return state

@@ -12,35 +12,50 @@ _BATCH = 128
 
 
 class TrainingPhotos:
-    """The photos of `context.train_labels`, unaugmented, as the model in eval mode sees them."""
+    """The training photos, as `Part.on_training_photos` receives them.
+
+    They are in the order of `context.train_labels`, and are not augmented. The model is in
+    evaluation mode.
+    """
 
     def __init__(self, model: Any, rows: Tensor, source_of: Callable[[Tensor], Any]) -> None:
-        self._model, self._rows, self._source_of = model, rows, source_of
+        self._model = model
+        self._rows = rows
+        self._source_of = source_of
         self._sources: dict[bytes, Any] = {}
         self._needs = Needs()
 
     def collect(
         self, keep: Callable[[Features, Embeddings], Tensor], ids: Tensor | None = None
     ) -> Tensor:
-        """Return what `keep` makes [N, ...] of the photos. Processes share the work.
+        """Run the model over the photos, and return the results of `keep` as one tensor [N, ...].
 
         Args:
             keep: Maps a batch's features and embeddings to a tensor [B, ...].
             ids: [N] rows of `context.train_labels`, on the CPU. By default, all.
         """
-        rows, extractor = self._rows if ids is None else self._rows[ids], self._model.extractor
-        if (key := rows.numpy().tobytes()) not in self._sources:
-            self._sources[key] = self._source_of(rows)
-        runtime, kept = self._sources[key].runtime, []
-        own = list(enumerate(rows.split(_BATCH)))[runtime.rank :: runtime.processes]
-        batches = self._sources[key].batches(batch for _, batch in own)
-        for (place, _), inputs in zip(own, batches, strict=True):
+        rows = self._rows if ids is None else self._rows[ids]
+        source = self._source(rows)
+        runtime = source.runtime
+        extractor = self._model.extractor
+        batches = rows.split(_BATCH)
+        own_places = range(runtime.rank, len(batches), runtime.processes)
+        own_inputs = source.batches(batches[place] for place in own_places)
+        kept = []
+        for place, inputs in zip(own_places, own_inputs, strict=True):
             with runtime.autocast():
                 finished = extractor.advance(inputs, extractor.finished)
                 embeddings = self._model.embed(finished)
             features = extractor.features(finished.apply(Tensor.float), self._needs)
             kept.append((place, keep(features, embeddings).cpu()))
-        return torch.cat([each for _, each in sorted(runtime.gather(kept))]).to(runtime.device)
+        in_order = [values for _, values in sorted(runtime.gather(kept))]
+        return torch.cat(in_order).to(runtime.device)
+
+    def _source(self, rows: Tensor) -> Any:
+        key = rows.numpy().tobytes()
+        if key not in self._sources:
+            self._sources[key] = self._source_of(rows)
+        return self._sources[key]
 
     @torch.no_grad()
     def _show_to_parts(self) -> None:

@@ -26,9 +26,10 @@ def to_device(values: Tensor | NDArray[np.generic], device: torch.device) -> Ten
 
 
 def on_host(values: Tensor) -> Tensor:
-    """Return a tensor's values on the CPU. This waits for the device unless `to_device` made it.
+    """Return a tensor's values on the CPU, without waiting for the device if `to_device` made it.
 
-    That is so of `Step.ids`, `Step.labels` and the tensors of `Partners`, but of no view of them.
+    `Step.ids`, `Step.labels` and the tensors of `Partners` were made that way. A slice or another
+    view of them was not, so call this first, and index the result.
     """
     host = getattr(values, _HOST_COPY, None)
     return values.cpu() if host is None else host

@@ -10,9 +10,15 @@ def in_other_column(columns: Tensor, own: Tensor, attributes: Tensor) -> Tensor:
 
 
 def also_true(labels: Tensor, others: Tensor, attributes: Tensor, objects: Tensor | None) -> Tensor:
-    """Return [B, C] whether a class is true through the `others` [B, K] of photos' `labels`.
+    """Return [B, C] whether each class is true of each photo through a further attribute.
 
-    The classes are `attributes` [C] or, with `objects` [C], pairs.
+    Args:
+        labels: [B, 2] the photos' attribute and object ids.
+        others: [B, K] their further true attributes, padded with -1.
+        attributes: [C] each class's attribute.
+        objects: [C] each class's object, if the classes are pairs.
     """
-    found = torch.any(others[:, :, None] == attributes, 1)
-    return found if objects is None else found & (labels[:, 1:] == objects)
+    has_attribute = torch.any(others[:, :, None] == attributes, 1)
+    if objects is None:
+        return has_attribute
+    return has_attribute & (labels[:, 1:] == objects)
