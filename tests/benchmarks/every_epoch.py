@@ -14,9 +14,9 @@ from czsl_core.evaluation.top_scores import outcome_of
 
 
 def validate(loop, name="closed", real=EvaluationLoop.validate):
-    world = loop._closed("test") if name == "closed" else loop._validation_world(name)
-    rows = loop._observe("test", {"": (world, loop._candidates(world))}, {})
-    print(f"test AUC {exact_metrics(outcome_of(rows['', ''], world))['auc']:.1f}", flush=True)
+    world = loop._world(name, "test")
+    rows = loop._observe("test", {name: loop._encoded(world)}, {})
+    print(f"test AUC {exact_metrics(outcome_of(rows[name, ''], world))['auc']:.1f}", flush=True)
     return real(loop, name)
 
 

@@ -26,7 +26,7 @@ def test_two_processes_resume_train_and_score_as_one_does(tmp_path, monkeypatch)
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     done = in_two_processes("run", *flags, "--resume", "--out", tmp_path / "two", "--json")
     both, said = json.loads(done.stdout), done.stderr
-    assert said.count("Going on after epoch 1.") == 1 and "in 2 processes" in said
+    assert said.count("Resuming after epoch 1.") == 1 and "in 2 processes" in said
     assert both == czsl_json("evaluate", tmp_path / "two", "--plugin", TINY_PLUGIN)
 
     histories = [RunFolder(tmp_path / name).history for name in ("one", "two")]

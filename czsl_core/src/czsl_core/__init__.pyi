@@ -36,7 +36,7 @@ from .data.vocabulary import Vocabulary as Vocabulary
 from .evaluation.intervals import bootstrap as bootstrap
 from .evaluation.intervals import confidence_interval as confidence_interval
 from .evaluation.loop import EvaluationLoop as EvaluationLoop
-from .evaluation.loop import Results as Results
+from .evaluation.results import Results as Results
 from .evaluation.score_matrix import score as score
 from .extensions.engine import Engine as Engine
 from .extensions.photo_transform import PhotoTransform as PhotoTransform
@@ -115,6 +115,7 @@ from .runs.answers import Prediction as Prediction
 from .runs.callback import Callback as Callback
 from .runs.callback import PredictBatch as PredictBatch
 from .runs.callback import Request as Request
+from .runs.callback import use_callbacks as use_callbacks
 from .runs.deployment import DataFrame as DataFrame
 from .runs.deployment import Deployment as Deployment
 from .runs.deployment import Names as Names
@@ -130,8 +131,10 @@ from .runs.job import Selection as Selection
 from .runs.run import Run as Run
 from .runs.shared_pass import fill_cache as fill_cache
 from .runs.stored_settings import stored_settings as stored_settings
+from .runs.training_step import TrainingStep as TrainingStep
 from .runtime.runtime import Runtime as Runtime
 from .settings.layers import Override as Override
+from .settings.metric import EpochMetric as EpochMetric
 from .settings.recipes import read_config as read_config
 from .settings.schema import RunConfig as RunConfig
 from .settings.schema import RuntimeSettings as RuntimeSettings

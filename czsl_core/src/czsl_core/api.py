@@ -101,7 +101,7 @@ def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = Non
     from czsl_core.runs.stored_settings import resumed_settings
 
     folder = RunFolder(path)
-    if not folder.holds_work:
+    if not folder.has_progress:
         return
     resumed = resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
     if dataset is not None:
@@ -212,8 +212,8 @@ def refit(
 
 def _check_code(folder: "RunFolder", settings: Settings) -> None:
     """Raise `UserError` if edits to the code of a finished run's parts have changed its scores."""
+    from czsl_core.runs.loading import open_run
     from czsl_core.runs.provenance import changed_parts
-    from czsl_core.runs.run import open_run
 
     if folder.finished and changed_parts(folder, settings):
         open_run(folder, settings)  # Opening a run compares its scores with the stored ones.
@@ -268,7 +268,7 @@ def load_run(
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
     from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.run import open_run
+    from czsl_core.runs.loading import open_run
 
     overrides = overrides or {}
     refuse_other_keys(overrides, ("backbone", "runtime"))

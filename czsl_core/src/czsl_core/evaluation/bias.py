@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from czsl_core.data.dataset import Dataset
+from czsl_core.data.vocabulary import Vocabulary
 from czsl_core.evaluation.metrics import balanced_bias, best_bias
 from czsl_core.parts.outcome import Outcome
 
@@ -18,43 +19,68 @@ _FEWEST = 30
 
 def too_few_to_choose(dataset: Dataset) -> str | None:
     """Return what the validation split has, if that is too little to choose an epoch or a bias."""
-    seen = dataset.is_seen(dataset.labels[ids := dataset.ids("val")])
-    counts = dataset.count_photos(ids[seen]), dataset.count_photos(ids[~seen])
-    if min(counts) >= _FEWEST:
+    ids = dataset.ids("val")
+    is_seen = dataset.is_seen(dataset.labels[ids])
+    seen = dataset.count_photos(ids[is_seen])
+    unseen = dataset.count_photos(ids[~is_seen])
+    if min(seen, unseen) >= _FEWEST:
         return None
-    return "{:,} photos of seen pairs and {:,} of unseen ones".format(*counts)
+    return f"{seen:,} photos of seen pairs and {unseen:,} of unseen ones"
 
 
-def choose_biases(outcome: Outcome, dataset: Dataset, world: str, rule: Rule) -> dict[str, float]:
-    """Return the bias of `world` or, with several columns, that of each as "WORLD/COLUMN"."""
-    columns = by_column(outcome, dataset)
-    biases = {f"{world}/{name}": _bias(each, rule) for name, each in columns.items()}
-    return {world: 0.0 if dataset.columns else _bias(outcome, rule), **biases}
+def choose_biases(
+    outcome: Outcome, vocabulary: Vocabulary, world: str, rule: Rule
+) -> dict[str, float]:
+    """Return the biases of one world, under the keys that a run stores them by.
+
+    Args:
+        outcome: The validation photos' outcome, with no bias.
+        vocabulary: Their labels.
+        world: The key of the bias. With several columns it holds 0, and each column's bias is
+            under "WORLD/COLUMN".
+        rule: How to choose.
+    """
+    columns = by_column(outcome, vocabulary)
+    if not columns:
+        return {world: _bias(outcome, rule)}
+    biases = {f"{world}/{title}": _bias(each, rule) for title, each in columns.items()}
+    return {world: 0.0, **biases}
 
 
-def by_column(outcome: Outcome, dataset: Dataset) -> dict[str, Outcome]:
-    """Return the outcome of each attribute column that has rows in it."""
-    if not dataset.columns:
+def by_column(outcome: Outcome, vocabulary: Vocabulary) -> dict[str, Outcome]:
+    """Return the outcomes of the columns that are stored apart: none, if there is only one."""
+    if len(vocabulary.columns) == 1:
         return {}
-    columns = torch.tensor(dataset.attribute_columns)[outcome.labels[:, 0]]
-    return {
-        name: Outcome(pairs=outcome.pairs[own], scores=outcome.scores[own], seen=outcome.seen[own])
-        for index, name in enumerate(dataset.columns)
-        if (own := columns == index).any()
-    }
+    columns = torch.tensor(vocabulary.column_of)[outcome.labels[:, 0]]
+    outcomes = {}
+    for index, title in enumerate(vocabulary.columns):
+        rows = columns == index
+        if rows.any():
+            outcomes[title] = Outcome(
+                pairs=outcome.pairs[rows], scores=outcome.scores[rows], seen=outcome.seen[rows]
+            )
+    return outcomes
 
 
 def deployed(
-    outcome: Outcome, dataset: Dataset, world: str, biases: Mapping[str, float]
+    outcome: Outcome, vocabulary: Vocabulary, world: str, biases: Mapping[str, float]
 ) -> Outcome:
-    """Return the outcome at its bias. Columns' biases go into the scores, as it has only one."""
-    if dataset.columns:
-        each = outcome.scores.new_tensor([biases.get(f"{world}/{c}", 0) for c in dataset.columns])
-        offsets = each[torch.tensor(dataset.attribute_columns)[outcome.labels[:, 0]]]
-        unseen = (torch.arange(outcome.scores.shape[1]) >= outcome.top_k).repeat(len(offsets), 1)
-        unseen[:, -1] = ~outcome.seen
-        outcome = replace(outcome, scores=outcome.scores + unseen * offsets[:, None])
-    return replace(outcome, bias=biases[world])
+    """Return the outcome at its bias. An outcome has one bias, so columns' go into its scores.
+
+    Args:
+        outcome: An outcome with no bias.
+        vocabulary: Its labels.
+        world: Its world.
+        biases: As `choose_biases` returns them.
+    """
+    common = biases[world]
+    column_offsets = outcome.scores.new_tensor(vocabulary.column_biases(biases, world)) - common
+    if not column_offsets.any():
+        return replace(outcome, bias=common)
+    offsets = column_offsets[torch.tensor(vocabulary.column_of)[outcome.labels[:, 0]]]
+    unseen = (torch.arange(outcome.scores.shape[1]) >= outcome.top_k).repeat(len(offsets), 1)
+    unseen[:, -1] = ~outcome.seen
+    return replace(outcome, scores=outcome.scores + unseen * offsets[:, None], bias=common)
 
 
 def _bias(outcome: Outcome, rule: Rule) -> float:
@@ -63,13 +89,20 @@ def _bias(outcome: Outcome, rule: Rule) -> float:
         return 0.0
     if rule == "best-hm" or (rule == "auto" and fewer >= _FEWEST):
         return best_bias(outcome)
-    chosen = rule(outcome) if callable(rule) else None
-    if chosen is not None:
-        return chosen
+    if callable(rule):
+        chosen = rule(outcome)
+        if chosen is not None:
+            return chosen
     if fewer >= _FEWEST or more < 10 * fewer:
         return balanced_bias(outcome)
     # A handful of photos must not cost all the others their accuracy.
+    return _most_accurate_bias(outcome)
+
+
+def _most_accurate_bias(outcome: Outcome) -> float:
+    """Of the biases that get the most photos right, return the one nearest to 0."""
     biases = outcome.biases()
     seen, unseen = outcome.accuracies(biases)
     right = (seen * outcome.seen.sum() + unseen * (~outcome.seen).sum()).round()
-    return float(biases[biases.abs().where(right == right.max(), torch.inf).argmin()])
+    distances = biases.abs().where(right == right.max(), torch.inf)
+    return float(biases[distances.argmin()])

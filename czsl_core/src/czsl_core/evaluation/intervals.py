@@ -20,7 +20,8 @@ def bootstrap(outcome: Outcome, draws: int) -> Tensor:
     """
     pairs, cluster = outcome.labels.unique(dim=0, return_inverse=True)
     is_seen = torch.zeros(len(pairs), dtype=torch.bool).scatter_(0, cluster, outcome.seen)
-    generator, biases = torch.Generator().manual_seed(0), outcome.biases()
+    generator = torch.Generator().manual_seed(0)
+    biases = outcome.biases()
     results = []
     for chunk in torch.arange(draws).split(max(_CELLS // len(cluster), 1)):
         times = torch.zeros(len(chunk), len(pairs), dtype=torch.float64)

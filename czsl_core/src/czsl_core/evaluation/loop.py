@@ -1,7 +1,7 @@
 """Scoring a model on the splits of a dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -10,10 +10,12 @@ from torch import Tensor
 
 from czsl_core.common.progress import progress_bar
 from czsl_core.data.dataset import Dataset
-from czsl_core.evaluation.bias import Rule, by_column, choose_biases, deployed
+from czsl_core.evaluation.bias import Rule, choose_biases, deployed
 from czsl_core.evaluation.intervals import bootstrap, confidence_interval
-from czsl_core.evaluation.metrics import compute_metrics, exact_metrics, published_metrics
+from czsl_core.evaluation.metrics import compute_metrics, curve_metrics, exact_metrics
+from czsl_core.evaluation.results import Results
 from czsl_core.evaluation.row_buffer import RowBuffer, Rows, joined
+from czsl_core.evaluation.summary import add_evaluator_metrics, column_metrics
 from czsl_core.evaluation.top_scores import outcome_of, top_scores
 from czsl_core.evaluation.truths import one_truth, true_columns
 from czsl_core.evaluation.world import World, world_of
@@ -25,62 +27,79 @@ from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import Candidates, Embeddings
 from czsl_core.settings.schema import Evaluation
 
-Adapt = Callable[[Embeddings, Tensor], Tensor]
-
 _PHOTOS = 128
 _CELLS = 2**25 + 2**22
 """The most scores that exist at once: 128 photos against 295,000 candidates."""
+_PROTOCOL = ""
+"""The name under which a pass keeps the top scores that an `Outcome` is made of."""
 _OBSERVER = ":"
 """Marks an observer's name, so that it differs from every evaluator's."""
 
 
-@dataclass
-class Results:
-    """What an evaluation gives."""
+@dataclass(frozen=True)
+class _EncodedWorld:
+    world: World
+    candidates: Candidates
 
-    metrics: dict[str, Any] = field(default_factory=dict)
-    """The metrics, by split and then by world."""
-    outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)
-    biases: dict[str, float] = field(default_factory=dict)
-    """The bias on unseen pairs for each world, chosen on validation data."""
-    threshold: float | None = None
-    """The feasibility threshold, chosen on validation data."""
-    observed: dict[tuple[str, str, str], Rows] = field(default_factory=dict)
-    """By split, world and name, the tensors [N, ...] that each observer kept."""
+
+@dataclass(frozen=True)
+class _Stream:
+    """A pass with test-time adaptation. It cannot be divided, so every process makes all of it."""
+
+    order: Tensor
+    adapt: Callable[[Embeddings, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class EvaluationLoop:
-    """Scores a model on the splits of a dataset."""
+    """Scores a model on the splits of a dataset. `Job.evaluation` returns one.
+
+    A world is a set of candidate pairs. The "closed" one has the training pairs and those of the
+    split that is scored, and the "open" one has every attribute with every object.
+    """
 
     model: Model
+    """The model to score."""
     dataset: Dataset
+    """The photos and their labels."""
     source: FeatureSource
+    """Reads the photos' features, from the cache or through the backbone."""
     settings: Evaluation
+    """The run's table [evaluation]."""
 
     def validate(self, name: str = "closed") -> dict[str, Any]:
-        """Return the validation metrics of the world `name`. Its "exact" ones select the epoch."""
-        outcome = self.validation_outcome(name)
-        return published_metrics(outcome) | {"exact": exact_metrics(outcome)}
+        """Return the validation metrics of the world `name` that need no bias, such as the AUC."""
+        return curve_metrics(self.validation_outcome(name))
+
+    def validate_in_full(self, name: str, evaluators: Mapping[str, Evaluator]) -> dict[str, Any]:
+        """Return what `validate` does, with the metrics at the best bias and the `evaluators`'."""
+        results = self.validation_pass([name], evaluators)
+        unbiased = results.outcomes["val", name]
+        biases = self.choose_biases(unbiased, name)
+        outcome = deployed(unbiased, self.dataset.vocabulary, name, biases)
+        metrics = compute_metrics(outcome) | self._column_metrics(outcome, "val", name, biases)
+        for key, evaluator in evaluators.items():
+            if name in evaluator.worlds:
+                rows = results.observed["val", name, key]
+                add_evaluator_metrics(metrics, key, evaluator.summarize(outcome, rows))
+        return metrics | curve_metrics(unbiased)
 
     def observe(self, evaluator: Evaluator, split: str, name: str) -> Rows:
         """Return the tensors [N, ...] that an evaluator keeps of a split in the world `name`."""
-        world = self._world(name, split)
-        return self._observe(
-            split, {name: (world, self._candidates(world))}, {_OBSERVER: evaluator}
-        )[name, _OBSERVER]
+        worlds = {name: self._encoded(self._world(name, split))}
+        return self._observe(split, worlds, {_OBSERVER: evaluator})[name, _OBSERVER]
 
     def choose_biases(
         self, outcome: Outcome, name: str, rule: Rule | None = None
     ) -> dict[str, float]:
         """Return the biases of the world `name` that `rule` picks; by default, the run's rule."""
-        return choose_biases(outcome, self.dataset, name, rule or self.settings.bias)
+        return choose_biases(outcome, self.dataset.vocabulary, name, rule or self.settings.bias)
 
     def metrics_at(
         self, outcome: Outcome, name: str, biases: Mapping[str, float]
     ) -> dict[str, Any]:
         """Return the protocol's metrics for an outcome in the world `name`, at the given biases."""
-        return compute_metrics(deployed(outcome, self.dataset, name, biases))
+        return compute_metrics(deployed(outcome, self.dataset.vocabulary, name, biases))
 
     def validation_outcome(self, name: str) -> Outcome:
         """Return the validation split's outcome in the world `name`, with no bias."""
@@ -94,15 +113,11 @@ class EvaluationLoop:
         Returns:
             Only the `outcomes`, with no bias, and what the `observers` have `observed`.
         """
-        worlds = {name: self._world(name, "val") for name in names}
-        scored = {name: (world, self._candidates(world)) for name, world in worlds.items()}
-        watching = {_OBSERVER + key: each for key, each in (observers or {}).items()}
-        results = Results()
-        for (name, key), rows in self._observe("val", scored, watching).items():
-            if key:
-                results.observed["val", name, key.removeprefix(_OBSERVER)] = rows
-            else:
-                results.outcomes["val", name] = outcome_of(rows, worlds[name])
+        worlds = {name: self._encoded(self._world(name, "val")) for name in names}
+        rows = self._observe("val", worlds, _marked(observers))
+        results = Results(observed=_observed("val", rows))
+        for name, encoded in worlds.items():
+            results.outcomes["val", name] = outcome_of(rows[name, _PROTOCOL], encoded.world)
         return results
 
     def evaluate(
@@ -114,165 +129,212 @@ class EvaluationLoop:
         adaptation: Adaptation | None = None,
         observers: Mapping[str, Evaluator] | None = None,
     ) -> Results:
-        """Compute all metrics on `splits`, in the closed world and any open ones that are on.
+        """Compute all metrics, in the closed world and in the open ones that the settings ask for.
 
-        The first evaluator gives the protocol's metrics, and the others' go under their names.
-        If "val" is not among the splits, `chosen` must hold the biases and the threshold.
-        Any bias that it holds is used as it is. What `observers` keep goes into `Results.observed`.
+        Args:
+            splits: The splits to score, with "val" first.
+            evaluators: By name. The first gives the protocol's metrics, and each other's go under
+                its name.
+            feasibility: [A, O] ratings of the pairs. With them, the feasible world is scored too.
+            chosen: The record to fill in. Any bias or threshold that it holds is used as it is,
+                and it must hold them all if "val" is not among the splits.
+            adaptation: Also score each world while this part adapts to the photos.
+            observers: Evaluators by name, whose `observe` alone is called, for `Results.observed`.
         """
-        protocol = next(iter(evaluators))
-        summarize, evaluators = evaluators[protocol].summarize, _without(evaluators, protocol)
-        results, seen, worlds = chosen or Results(), self._mask("train"), {}
+        results = chosen or Results()
+        protocol_name, *added_names = evaluators
+        protocol = evaluators[protocol_name]
+        added = {name: evaluators[name] for name in added_names}
+        open_worlds = {}
         if self.settings.open_world:
-            fixed = self.settings.threshold
-            world = world_of(seen, torch.ones_like(seen), feasibility, fixed=fixed)
-            if fixed is not None and world.thresholds:
-                results.threshold = fixed
-            worlds["open"] = world, self._candidates(world)
+            open_worlds["open"] = self._open_world(feasibility, results)
         for split in splits:
-            world = self._world("closed", split)
-            worlds = {"closed": (world, self._candidates(world))} | _without(worlds, "closed")
-            watching = {_OBSERVER + key: each for key, each in (observers or {}).items()}
-            rows = self._observe(split, worlds, evaluators | watching)
-            for name, key in (each for each in rows if each[1] in watching):
-                results.observed[split, name, key.removeprefix(_OBSERVER)] = rows[name, key]
-            outcomes = {name: outcome_of(rows[name, ""], worlds[name][0]) for name in worlds}
-            if "open" in worlds and worlds["open"][0].thresholds:
-                outcomes["open_feasible"] = _feasible_outcome(
-                    rows["open", ""], worlds["open"][0], results
-                )
-            if adaptation is not None:
-                for name, each in worlds.items():
-                    outcomes[f"{name}_adapted"] = self._adapted(split, *each, adaptation)
-            for name, outcome in outcomes.items():
+            worlds = {"closed": self._encoded(self._world("closed", split)), **open_worlds}
+            rows = self._observe(split, worlds, added | _marked(observers))
+            results.observed |= _observed(split, rows)
+            for name, unbiased in self._outcomes(split, worlds, rows, results, adaptation).items():
                 if name not in results.biases:
-                    results.biases |= self.choose_biases(outcome, name)
-                outcome = deployed(outcome, self.dataset, name, results.biases)
+                    results.biases |= self.choose_biases(unbiased, name)
+                outcome = deployed(unbiased, self.dataset.vocabulary, name, results.biases)
                 results.outcomes[split, name] = outcome
-                summary = results.metrics.setdefault(split, {})[name] = summarize(outcome, {})
-                if self.dataset.columns:  # A photo has a row in each, and is unseen if one is.
-                    ids = self.dataset.ids(split)
-                    unseen = self.dataset.count_photos(ids[~outcome.seen.numpy()])
-                    summary["photos"] = {
-                        "seen": self.dataset.count_photos(ids) - unseen,
-                        "unseen": unseen,
-                    }
-                for column, own in by_column(outcome, self.dataset).items():
-                    bias = results.biases.get(f"{name}/{column}", 0.0)
-                    metrics = summary.setdefault("columns", {})[column] = compute_metrics(own)
-                    metrics["calibrated"]["bias"] = bias
-                if self.settings.bootstrap and summary["auc"] is not None:
-                    summary["interval"] = confidence_interval(
-                        bootstrap(outcome, self.settings.bootstrap)
-                    )
-                if name == "open_feasible":
-                    summary["threshold"] = results.threshold
-                for key, evaluator in evaluators.items():
+                metrics = self._protocol_metrics(protocol, split, name, results)
+                for key, evaluator in added.items():
                     if name in evaluator.worlds:
-                        taken = key in (*summary, "interval", "threshold", "columns", "calibration")
-                        place = f"evaluator/{key}" if taken else key
-                        summary[place] = evaluator.summarize(outcome, rows[name, key])
+                        own_metrics = evaluator.summarize(outcome, rows[name, key])
+                        add_evaluator_metrics(metrics, key, own_metrics)
+                results.metrics.setdefault(split, {})[name] = metrics
         return results
+
+    def _outcomes(
+        self,
+        split: str,
+        worlds: Mapping[str, _EncodedWorld],
+        rows: Mapping[tuple[str, str], Rows],
+        results: Results,
+        adaptation: Adaptation | None,
+    ) -> dict[str, Outcome]:
+        """Return a split's outcome in each world, the feasible and the adapted ones included."""
+        outcomes = {}
+        for name, encoded in worlds.items():
+            outcomes[name] = outcome_of(rows[name, _PROTOCOL], encoded.world)
+        if "open" in worlds and worlds["open"].world.thresholds:
+            open_rows = rows["open", _PROTOCOL]
+            outcomes["open_feasible"] = _feasible_outcome(open_rows, worlds["open"].world, results)
+        if adaptation is not None:
+            for name, encoded in worlds.items():
+                outcomes[f"{name}_adapted"] = self._adapted(split, encoded, adaptation)
+        return outcomes
+
+    def _protocol_metrics(
+        self, protocol: Evaluator, split: str, name: str, results: Results
+    ) -> dict[str, Any]:
+        outcome = results.outcomes[split, name]
+        metrics = protocol.summarize(outcome, {})
+        metrics |= self._column_metrics(outcome, split, name, results.biases)
+        if self.settings.bootstrap and metrics["auc"] is not None:
+            metrics["interval"] = confidence_interval(bootstrap(outcome, self.settings.bootstrap))
+        if name == "open_feasible":
+            metrics["threshold"] = results.threshold
+        return metrics
+
+    def _column_metrics(
+        self, outcome: Outcome, split: str, name: str, biases: Mapping[str, float]
+    ) -> dict[str, Any]:
+        vocabulary = self.dataset.vocabulary
+        by_title = dict(
+            zip(vocabulary.columns, vocabulary.column_biases(biases, name), strict=True)
+        )
+        return column_metrics(outcome, self.dataset, split, by_title)
 
     def _world(self, name: str, split: str) -> World:
         seen = self._mask("train")
-        return world_of(seen, self._mask(split) if name == "closed" else torch.ones_like(seen))
+        if name == "closed":
+            return world_of(seen, self._mask(split))
+        return world_of(seen, torch.ones_like(seen))
+
+    def _open_world(self, feasibility: Tensor | None, results: Results) -> _EncodedWorld:
+        """Return the open world. A threshold that the settings fix is put into `results`."""
+        seen = self._mask("train")
+        fixed = self.settings.threshold
+        world = world_of(seen, torch.ones_like(seen), feasibility, fixed=fixed)
+        if fixed is not None and world.thresholds:
+            results.threshold = fixed
+        return self._encoded(world)
 
     def _mask(self, split: str) -> Tensor:
         return torch.from_numpy(self.dataset.pair_mask(split))
 
-    def _candidates(self, world: World) -> Candidates:
+    def _encoded(self, world: World) -> _EncodedWorld:
         with self.source.runtime.autocast():
-            return self.model.eval().candidates(world.pairs)
+            return _EncodedWorld(world, self.model.eval().candidates(world.pairs))
 
     @torch.no_grad()
-    def _adapted(
-        self, split: str, world: World, candidates: Candidates, adaptation: Adaptation
-    ) -> Outcome:
-        """Return the outcome of one stream. Whatever it changes in the model is put back."""
-        weights, seed = self.model.state(), adaptation.options.seed
+    def _adapted(self, split: str, encoded: _EncodedWorld, adaptation: Adaptation) -> Outcome:
+        """Return the outcome of one stream. Whatever it changes in the model is restored."""
+        weights = self.model.state()
         # A split is often sorted by label, and that order would give the labels away.
-        count = len(self.dataset.ids(split))
-        order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+        generator = torch.Generator().manual_seed(adaptation.options.seed)
+        order = torch.randperm(len(self.dataset.ids(split)), generator=generator)
         try:
-            stream = order, adaptation.start(candidates)
-            rows = self._observe(split, {"": (world, candidates)}, {}, stream)
+            stream = _Stream(order, adaptation.start(encoded.candidates))
+            rows = self._observe(split, {"adapted": encoded}, {}, stream)
         finally:
             self.model.load_state(weights, {})
-        return outcome_of(rows["", ""], world)
+        return outcome_of(rows["adapted", _PROTOCOL], encoded.world)
 
     @torch.no_grad()
     def _observe(
         self,
         split: str,
-        worlds: Mapping[str, tuple[World, Candidates]],
+        worlds: Mapping[str, _EncodedWorld],
         evaluators: Mapping[str, Evaluator],
-        stream: tuple[Tensor, Adapt] | None = None,
+        stream: _Stream | None = None,
     ) -> dict[tuple[str, str], Rows]:
-        """Return per-photo tensors by (world, evaluator). The protocol's use the name "".
-
-        `stream` is the photos' order and the function that adapts their scores. It cannot be
-        shared out, so every process goes through all of it.
-        """
-        runtime, ids = self.source.runtime, torch.from_numpy(self.dataset.ids(split))
-        labels = torch.from_numpy(self.dataset.labels[ids.numpy()])
-        others = torch.from_numpy(self.dataset.others_of(ids.numpy()))
-        truths = {name: true_columns(world, labels, others) for name, (world, _) in worlds.items()}
-        photos = torch.from_numpy(self.dataset.first_rows)[ids]
-        order = photos.argsort(stable=True)  # A photo's rows share its pass through the model.
-        # Processes take whole batches, so that each photo meets the same arithmetic as with one.
-        local_batches = order.split(_PHOTOS)[runtime.rank :: runtime.processes]
-        local_batches = stream[0].split(_PHOTOS) if stream else local_batches
-        buffer, done = RowBuffer(torch.cat([ids[:0], *local_batches])), 0
+        """Score a split, and return the per-photo tensors by world and evaluator."""
+        runtime = self.source.runtime
+        ids = self.dataset.ids(split)
+        labels = torch.from_numpy(self.dataset.labels[ids])
+        others = torch.from_numpy(self.dataset.others_of(ids))
+        truths = {name: true_columns(each.world, labels, others) for name, each in worlds.items()}
+        photos = torch.from_numpy(self.dataset.first_rows[ids])
+        if stream:
+            batches = stream.order.split(_PHOTOS)
+        else:
+            order = photos.argsort(stable=True)  # A photo's rows share its pass through the model.
+            # Processes take whole batches, so that each photo meets the same arithmetic as in one.
+            batches = order.split(_PHOTOS)[runtime.rank :: runtime.processes]
+        buffer = RowBuffer(torch.cat([torch.empty(0, dtype=torch.int64), *batches]))
+        done = 0
         with progress_bar(f"Scoring {split}", len(buffer.photos)) as advance:
-            for indices, inputs in zip(
-                local_batches,
-                self.source.batches(photos[each].unique_consecutive() for each in local_batches),
-                strict=True,
-            ):
-                with runtime.autocast():
-                    embeddings = self.model.embed_with_pooled(inputs)
-                distinct, places = photos[indices].unique_consecutive(return_inverse=True)
-                if len(distinct) < len(indices):
-                    embeddings = embeddings.apply(itemgetter(runtime.move(places)))
-                for name, (world, candidates) in worlds.items():
-                    observers = {
-                        key: each for key, each in evaluators.items() if name in each.worlds
-                    }
-                    step = max(_CELLS // len(world.pairs), 1)
+            for indices, embeddings in zip(batches, self._embed(photos, batches), strict=True):
+                for name, encoded in worlds.items():
+                    active = {key: each for key, each in evaluators.items() if name in each.worlds}
+                    step = max(_CELLS // len(encoded.world.pairs), 1)
                     for start in range(0, len(indices), step):
                         take = itemgetter(slice(start, start + step))
                         truth = runtime.move(truths[name][take(indices)])
-                        images = embeddings.apply(take)
-                        scores = self.model.score(images, candidates)
-                        scores = stream[1](images, scores) if stream else scores
-                        rows = self._rows(images, scores, truth, world, candidates, observers)
-                        for key, each in rows.items():
-                            buffer.put((name, key), done + start, each)
+                        reduced = self._reduce(
+                            embeddings.apply(take), truth, encoded, active, stream
+                        )
+                        for key, rows in reduced.items():
+                            buffer.put((name, key), done + start, rows)
                 done += len(indices)
                 advance(len(indices))
-        return joined([buffer] if stream else runtime.gather([buffer]))
+        if stream:
+            return joined([buffer])
+        return joined(runtime.gather([buffer]))
 
-    def _rows(
+    def _embed(self, photos: Tensor, batches: Sequence[Tensor]) -> Iterator[Embeddings]:
+        """Yield the embeddings of each batch of indices into `photos`, embedding a photo once."""
+        runtime = self.source.runtime
+        loaded = self.source.batches(photos[indices].unique_consecutive() for indices in batches)
+        for indices, inputs in zip(batches, loaded, strict=True):
+            with runtime.autocast():
+                embeddings = self.model.embed_with_pooled(inputs)
+            distinct, places = photos[indices].unique_consecutive(return_inverse=True)
+            if len(distinct) < len(indices):
+                embeddings = embeddings.apply(itemgetter(runtime.move(places)))
+            yield embeddings
+
+    def _reduce(
         self,
         embeddings: Embeddings,
-        scores: Tensor,
         truth: Tensor,
-        world: World,
-        candidates: Candidates,
+        encoded: _EncodedWorld,
         evaluators: Mapping[str, Evaluator],
+        stream: _Stream | None,
     ) -> dict[str, Mapping[str, Tensor]]:
-        seen = torch.arange(len(world.pairs), device=truth.device) < world.seen_count
+        """Score some photos, and return what the protocol and each evaluator keep of that."""
+        world = encoded.world
+        scores = self.model.score(embeddings, encoded.candidates)
+        if stream:
+            scores = stream.adapt(embeddings, scores)
         batch = ScoreBatch(
-            scores=scores, truth=truth, pairs=candidates.pairs, seen=seen, embeddings=embeddings
+            scores=scores,
+            truth=truth,
+            pairs=encoded.candidates.pairs,
+            seen=torch.arange(len(world.pairs), device=truth.device) < world.seen_count,
+            embeddings=embeddings,
         )
         batch = one_truth(batch, self.model.attribute_columns)
         rows = {key: evaluator.observe(batch) for key, evaluator in evaluators.items()}
-        return {"": top_scores(batch.scores, batch.truth, world, self.settings.top_k), **rows}
+        return {
+            _PROTOCOL: top_scores(batch.scores, batch.truth, world, self.settings.top_k),
+            **rows,
+        }
 
 
-def _without(worlds: Mapping[str, Any], name: str) -> dict[str, Any]:
-    return {key: each for key, each in worlds.items() if key != name}
+def _marked(observers: Mapping[str, Evaluator] | None) -> dict[str, Evaluator]:
+    return {_OBSERVER + name: observer for name, observer in (observers or {}).items()}
+
+
+def _observed(split: str, rows: Mapping[tuple[str, str], Rows]) -> dict[tuple[str, str, str], Rows]:
+    """Return the observers' share of a pass, as `Results.observed` has it."""
+    return {
+        (split, world, name.removeprefix(_OBSERVER)): tensors
+        for (world, name), tensors in rows.items()
+        if name.startswith(_OBSERVER)
+    }
 
 
 def _feasible_outcome(rows: Rows, world: World, results: Results) -> Outcome:
@@ -281,8 +343,10 @@ def _feasible_outcome(rows: Rows, world: World, results: Results) -> Outcome:
     If `results` has no threshold yet, `rows` are validation data, and it is chosen on them first.
     """
     if results.threshold is None:
-        areas = [exact_metrics(outcome_of(rows, world, j))["auc"] for j in range(len(world.ends))]
+        indices = range(len(world.ends))
+        areas = [exact_metrics(outcome_of(rows, world, index))["auc"] for index in indices]
         # Of thresholds that do equally well, the most lenient.
-        results.threshold = world.thresholds[max(range(len(areas)), key=lambda j: (areas[j], j))]
-    nearest = (torch.tensor(world.thresholds, dtype=torch.float64) - results.threshold).abs()
-    return outcome_of(rows, world, int(nearest.argmin()))
+        best = max(indices, key=lambda index: (areas[index], index))
+        results.threshold = world.thresholds[best]
+    distances = (torch.tensor(world.thresholds, dtype=torch.float64) - results.threshold).abs()
+    return outcome_of(rows, world, int(distances.argmin()))

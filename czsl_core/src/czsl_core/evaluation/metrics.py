@@ -12,7 +12,9 @@ _MARGIN = 1e-4
 
 
 def percent(flags: Tensor) -> float | None:
-    return 100 * int(flags.sum()) / len(flags) if len(flags) else None
+    if not len(flags):
+        return None
+    return 100 * int(flags.sum()) / len(flags)
 
 
 def compute_metrics(outcome: Outcome) -> dict[str, Any]:
@@ -21,38 +23,53 @@ def compute_metrics(outcome: Outcome) -> dict[str, Any]:
     Those that need a kind of photo, seen or unseen, that the outcome lacks are None.
     """
     right = outcome.right()
-    calibrated = percent(right[outcome.seen]), percent(right[~outcome.seen])
-    matches = [
-        (outcome.predictions(bias) == outcome.labels[:, None]).any(1) for bias in (None, FAR)
-    ]
-    if None in calibrated:
-        best = (
-            percent(outcome.right(-FAR)[outcome.seen]),
-            percent(outcome.right(FAR)[~outcome.seen]),
-        )
-        published: dict[str, Any] = {"auc": None, "best_hm": None}
-        published |= {"best_seen": best[0], "best_unseen": best[1]}
-        exact, hm = dict(published), None
+    seen = percent(right[outcome.seen])
+    unseen = percent(right[~outcome.seen])
+    if seen is None or unseen is None:
+        curve = _ends_of_curve(outcome)
+        hm = None
     else:
-        published, exact = published_metrics(outcome), exact_metrics(outcome)
-        hm = float(harmonic_mean(*torch.tensor(calibrated, dtype=torch.float64)))
+        curve = curve_metrics(outcome)
+        hm = float(harmonic_mean(*torch.tensor([seen, unseen], dtype=torch.float64)))
+    primitives = _right_primitives(outcome, outcome.bias)
+    unseen_primitives = _right_primitives(outcome, FAR)[~outcome.seen]
     return {
-        **published,
-        "exact": exact,
+        **curve,
         "calibrated": {
             "bias": outcome.bias,
             "accuracy": percent(right),
-            "seen": calibrated[0],
-            "unseen": calibrated[1],
+            "seen": seen,
+            "unseen": unseen,
             "hm": hm,
         },
-        "attribute_accuracy": percent(matches[0][:, 0]),
-        "object_accuracy": percent(matches[0][:, 1]),
-        "unseen_attribute_accuracy": percent(matches[1][~outcome.seen, 0]),
-        "unseen_object_accuracy": percent(matches[1][~outcome.seen, 1]),
+        "attribute_accuracy": percent(primitives[:, 0]),
+        "object_accuracy": percent(primitives[:, 1]),
+        "unseen_attribute_accuracy": percent(unseen_primitives[:, 0]),
+        "unseen_object_accuracy": percent(unseen_primitives[:, 1]),
         "top_k": outcome.top_k,
         "photos": {"seen": int(outcome.seen.sum()), "unseen": int((~outcome.seen).sum())},
     }
+
+
+def _right_primitives(outcome: Outcome, bias: float) -> Tensor:
+    """Return [N, 2] whether each photo's top pairs include its attribute, and its object."""
+    return (outcome.predictions(bias) == outcome.labels[:, None]).any(1)
+
+
+def _ends_of_curve(outcome: Outcome) -> dict[str, Any]:
+    """Return what is left of `curve_metrics` where the photos are all seen or all unseen."""
+    metrics = {
+        "auc": None,
+        "best_hm": None,
+        "best_seen": percent(outcome.right(-FAR)[outcome.seen]),
+        "best_unseen": percent(outcome.right(FAR)[~outcome.seen]),
+    }
+    return {**metrics, "exact": dict(metrics)}
+
+
+def curve_metrics(outcome: Outcome) -> dict[str, Any]:
+    """Return the metrics that need no bias: the published ones, and exact ones under "exact"."""
+    return {**published_metrics(outcome), "exact": exact_metrics(outcome)}
 
 
 def published_metrics(outcome: Outcome) -> dict[str, float]:
@@ -77,15 +94,11 @@ def balanced_bias(outcome: Outcome) -> float:
     A crossing moves less from sample to sample than the peak of a flat curve. A pair of n photos
     weighs √n, so that no one large pair decides it.
     """
-    biases, seen, unseen = _curve_by_pair(outcome)
-    lead = (seen / seen.max()).nan_to_num(0) - (unseen / unseen.max()).nan_to_num(0)
-    return float(biases[lead.abs().argmin()])
-
-
-def _curve_by_pair(outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
     _, pair, counts = outcome.labels.unique(dim=0, return_inverse=True, return_counts=True)
     biases = outcome.biases()
-    return biases, *outcome.accuracies(biases, counts[pair].double().rsqrt())
+    seen, unseen = outcome.accuracies(biases, counts[pair].double().rsqrt())
+    lead = (seen / seen.max()).nan_to_num(0) - (unseen / unseen.max()).nan_to_num(0)
+    return float(biases[lead.abs().argmin()])
 
 
 def staircase_area(seen: Tensor, unseen: Tensor) -> Tensor:

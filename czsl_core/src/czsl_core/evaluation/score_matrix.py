@@ -38,20 +38,27 @@ def score(
     """
     matrix, ids, is_seen, columns = map(np.asarray, (scores, pairs, seen, truth))
     _check(matrix, ids, is_seen, columns, top_k)
-    is_seen, columns = is_seen.astype(bool), columns.astype(np.int64)
+    is_seen = is_seen.astype(bool)
+    columns = columns.astype(np.int64)
     if is_seen[columns].all() or not is_seen[columns].any():
         raise UserError("The metrics need photos of seen pairs and photos of unseen pairs.")
     order = torch.from_numpy(np.argsort(~is_seen, kind="stable"))
     world = World(torch.from_numpy(ids.astype(np.int64))[order], int(is_seen.sum()), (len(order),))
     positions = order.argsort()[columns]
     dtype = np.promote_types(matrix.dtype, np.float32).newbyteorder("=")
-    step, batches = max(_CELLS // len(order), 1), []
+    seen_come_first = is_seen[: world.seen_count].all()
+    step = max(_CELLS // len(order), 1)
+    batches = []
     for start in range(0, len(matrix), step):
         rows = torch.from_numpy(np.require(matrix[start : start + step], dtype, ["C", "W"]))
-        rows = rows if is_seen[: world.seen_count].all() else rows.gather(1, order.expand_as(rows))
+        if not seen_come_first:
+            rows = rows.gather(1, order.expand_as(rows))
         batches.append(top_scores(rows, positions[start : start + step], world, top_k))
-    outcome = outcome_of({key: torch.cat([b[key] for b in batches]) for key in batches[0]}, world)
-    return compute_metrics(replace(outcome, bias=best_bias(outcome) if bias is None else bias))
+    joined = {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
+    outcome = outcome_of(joined, world)
+    if bias is None:
+        bias = best_bias(outcome)
+    return compute_metrics(replace(outcome, bias=bias))
 
 
 def _check(

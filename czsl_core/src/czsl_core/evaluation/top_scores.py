@@ -17,8 +17,15 @@ _BLOCK = 64
 def top_scores(scores: Tensor, truth: Tensor, world: World, k: int) -> dict[str, Tensor]:
     """Reduce scores [B, C] and true columns [B] to the per-photo tensors for `outcome_of`.
 
-    "values" and "columns" [B, 1 + thresholds, k] hold the top k wrong seen pairs, and then the
-    top k wrong unseen pairs under each threshold. "own" [B, 1] is the true pair's score.
+    Args:
+        scores: [B, C] with the candidates in the order of `world.pairs`.
+        truth: [B] the column of each photo's true pair.
+        world: The candidates.
+        k: How many wrong pairs to keep on each side.
+
+    Returns:
+        "values" and "columns" [B, 1 + thresholds, k] hold the top k wrong seen pairs, and then the
+        top k wrong unseen pairs under each threshold. "own" [B, 1] is the true pair's score.
     """
     values: list[Tensor] = []
     columns: list[Tensor] = []
@@ -27,7 +34,8 @@ def top_scores(scores: Tensor, truth: Tensor, world: World, k: int) -> dict[str,
         where = where + start
         best = best.masked_fill(where == truth[:, None], -torch.inf)
         if len(values) > 1:
-            best, where = torch.cat([values[-1], best], 1), torch.cat([columns[-1], where], 1)
+            best = torch.cat([values[-1], best], 1)
+            where = torch.cat([columns[-1], where], 1)
         best, order = best.topk(k)
         values.append(best)
         columns.append(where.gather(1, order))
@@ -43,7 +51,8 @@ def outcome_of(rows: Mapping[str, Tensor], world: World, threshold: int = -1) ->
     """Return the outcome at the threshold with this index. The default, the last, keeps all."""
     threshold %= len(world.ends)
     truth = rows["truth"][:, None]
-    values, columns = (rows[key][:, [0, threshold + 1]].flatten(1) for key in ("values", "columns"))
+    values = rows["values"][:, [0, threshold + 1]].flatten(1)
+    columns = rows["columns"][:, [0, threshold + 1]].flatten(1)
     # NaN ranks highest in amax and topk, so any NaN among the scores has come through to here.
     if not all((rows[key] < torch.inf).all() for key in ("values", "own")):
         raise UserError("Some scores are NaN or +inf, so the pairs cannot be ranked.")
@@ -60,8 +69,9 @@ def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     width = scores.shape[1]
     blocks = width // _BLOCK
     if blocks <= 2 * count:
-        padded = F.pad(scores, (0, count - width), value=-torch.inf) if width < count else scores
-        return tuple(padded.topk(count))  # type: ignore[return-value]
+        if width < count:
+            scores = F.pad(scores, (0, count - width), value=-torch.inf)
+        return scores.topk(count)
     whole = scores[:, : blocks * _BLOCK]
     if scores.stride(1) == 1:
         maxima = whole.unflatten(1, (blocks, _BLOCK)).amax(2)

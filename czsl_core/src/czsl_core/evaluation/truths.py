@@ -23,20 +23,26 @@ def one_truth(batch: ScoreBatch, columns: Tensor | None) -> ScoreBatch:
     That is its best true pair, or its best unseen one if it has any. The other true pairs, and
     those of other attribute `columns` [A], are no rivals: their scores become -inf.
     """
-    scores, truths, attributes = batch.scores, batch.truth, batch.pairs[:, 0]
+    scores = batch.scores
+    truths = batch.truth
     if columns is not None:
+        attributes = batch.pairs[:, 0]
         foreign = in_other_column(columns, attributes[truths[:, 0]], attributes)
         scores = scores.masked_fill(foreign, -torch.inf)
     if truths.shape[1] == 1:
         return replace(batch, scores=scores, truth=truths[:, 0])
     filled = truths.where(truths >= 0, truths[:, :1])
-    own, seen = scores.gather(1, filled), batch.seen[filled]
-    best = own.masked_fill(seen & ~seen.all(1, keepdim=True), -torch.inf).argmax(1, keepdim=True)
+    true_scores = scores.gather(1, filled)
+    seen = batch.seen[filled]
+    has_unseen = ~seen.all(1, keepdim=True)
+    best = true_scores.masked_fill(seen & has_unseen, -torch.inf).argmax(1, keepdim=True)
     truth = filled.gather(1, best)
+    scores = scores.scatter(1, filled, -torch.inf)
+    scores.scatter_(1, truth, true_scores.gather(1, best))
     return replace(
         batch,
-        scores=scores.scatter(1, filled, -torch.inf).scatter_(1, truth, own.gather(1, best)),
+        scores=scores,
         truth=truth[:, 0],
         other_truths=truths.where(truths != truth, -1),
-        other_scores=own,
+        other_scores=true_scores,
     )

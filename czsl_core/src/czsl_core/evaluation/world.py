@@ -34,11 +34,17 @@ def world_of(
     thresholds: int = 50,
     fixed: float | None = None,
 ) -> World:
-    """Return the world of the pairs in either mask [A, O], sorted by any `feasibility` [A, O].
+    """Return the world that has the seen pairs and the `candidates`.
 
-    Its thresholds span the feasibilities evenly, or are the `fixed` one and one that keeps all.
+    Args:
+        seen: [A, O] true at the training pairs.
+        candidates: [A, O] true at the further pairs to rank.
+        feasibility: [A, O] ratings by which to sort the unseen pairs.
+        thresholds: How many thresholds to space evenly between the highest and lowest rating.
+        fixed: One threshold to use in their place, followed by one that keeps every pair.
     """
-    unseen, count = (candidates & ~seen).nonzero(), int(seen.sum())
+    unseen = (candidates & ~seen).nonzero()
+    count = int(seen.sum())
     if feasibility is None or not len(unseen):
         return World(torch.cat([seen.nonzero(), unseen]), count, (count + len(unseen),))
     values, order = feasibility[candidates & ~seen].double().sort(descending=True, stable=True)

@@ -1,8 +1,9 @@
 """The interface of callbacks, which act at the steps of a run."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,10 +11,10 @@ from torch import Tensor
 
 from czsl_core.common.errors import UserError
 from czsl_core.data.dataset import Dataset
-from czsl_core.evaluation.loop import Results
+from czsl_core.evaluation.results import Results
 from czsl_core.parts.evaluator import Evaluator
 from czsl_core.parts.records import Embeddings
-from czsl_core.plugins.registry import registry
+from czsl_core.plugins.registry import Entry, registry
 from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.job import Job
 from czsl_core.settings.settings import Settings
@@ -28,13 +29,13 @@ class Request:
     recipe: Sequence[Mapping[str, Any]]
     """The tables of the recipe and of those that it extends. Later ones win."""
     run: RunFolder | None = None
-    """The run whose recipe that is, if it is a run's."""
+    """The run that the recipe was read from, if a run was given as the recipe."""
     flags: Mapping[str, Any] = field(default_factory=dict)
     """The flags that were given, by their Python keywords."""
     given: Mapping[str, Any] = field(default_factory=dict)
     """The values of the flags and of `--set`, by key."""
     resumes: bool = False
-    """Whether a stored run's settings lie under all of these."""
+    """Whether a stored run is being resumed. Its settings then fill in all that is not given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class PredictBatch:
     """The scores of B photos for C candidate pairs, from which their answers are made."""
 
     embeddings: Embeddings
+    """The photos' embeddings, [B, W] on each path."""
     pairs: Tensor
     """[C, 2] attribute and object ids."""
     scores: Tensor
@@ -51,10 +53,11 @@ class PredictBatch:
 
 
 class Callback:
-    """Steps that a plugin adds to runs. Every method has a default that does nothing.
+    """Code that runs at fixed points of a run. Every method has a default that does nothing.
 
-    Each registered callback that is `enabled` is built anew for each run that is trained or
-    loaded. With many processes, each of them calls it.
+    A registered callback joins every run for which it is `enabled`, and `use_callbacks` adds one
+    for a single run. It is built anew for each run that is trained or loaded. With several
+    processes, each of them calls it.
     """
 
     kind: ClassVar[str] = "callback"
@@ -77,7 +80,7 @@ class Callback:
 
     @classmethod
     def configure(cls, request: Request) -> Sequence[Mapping[str, Any]]:
-        """Return the recipe's tables, perhaps changed. The flags are laid over them."""
+        """Return the recipe's tables, perhaps changed. The user's flags still override them."""
         return request.recipe
 
     def source_run(self) -> RunFolder | None:
@@ -102,7 +105,12 @@ class Callback:
         """Act before training, also on a resume. It may fill in `job.selection`."""
 
     def on_epoch_end(self, job: Job, entry: Mapping[str, Any]) -> None:
-        """Act after an epoch has been stored. `entry` is its line of the history."""
+        """Act after an epoch has been stored. `entry` is its entry in the history.
+
+        `job.metric.value(entry["val"])` is the metric that chooses the epoch. To stop the run,
+        raise an exception, such as `optuna.TrialPruned`: it reaches the caller of `run`, and the
+        run can be resumed later.
+        """
 
     def after_fit(self, job: Job) -> None:
         """Act on the trained model, before it is evaluated."""
@@ -123,25 +131,68 @@ class Callback:
         """Print what the callback added to a run's metrics, below the core's table."""
 
 
+_temporary = ContextVar[tuple[type[Callback], ...]]("callbacks", default=())
+
+
+@contextmanager
+def use_callbacks(*classes: type[Callback]) -> Iterator[None]:
+    """Add callbacks to the runs that are trained or loaded in a `with` block, in this thread.
+
+    Unlike a class in `plugins`, which stays registered, these reach no run after the block.
+
+    Example:
+        with use_callbacks(Prune):
+            finished = run("defa", data="labels.csv")
+    """
+    wrong = [each for each in classes if not _is_callback(each)]
+    if wrong:
+        raise UserError(f"use_callbacks takes subclasses of Callback, and {wrong[0]!r} is not one.")
+    token = _temporary.set((*_temporary.get(), *classes))
+    try:
+        yield
+    finally:
+        _temporary.reset(token)
+
+
 def callback_classes(settings: Settings | None = None) -> list[type[Callback]]:
-    """Return every registered callback, in their order.
+    """Return every registered callback and those of `use_callbacks`, in their order.
 
     One that cannot be imported is skipped, unless it is czsl's own or `settings` ask for it.
     """
     classes = []
     for entry in registry().of_kind("callback"):
         try:
-            if not (isinstance(cls := entry.load(), type) and issubclass(cls, Callback)):
-                raise UserError(f"The callback '{entry.name}' of {entry.package} is no Callback.")
-            classes.append(cls)
+            classes.append(_load(entry))
         except UserError as error:
-            own = (s for s, package in registry().settings.values() if package == entry.package)
-            is_asked = settings and any(settings[each.key] != each.default for each in own)
-            if is_asked or entry.package in registry().shipped:
+            if entry.package in registry().shipped:
                 raise
-            if settings:
-                logger.warning(f"{error} Going on without it.")
-    return sorted(classes, key=lambda cls: cls.order)
+            if settings is None:
+                continue
+            if _sets_an_option_of(entry.package, settings):
+                raise
+            logger.warning(f"{error} Continuing without it.")
+    distinct = dict.fromkeys([*classes, *_temporary.get()])
+    return sorted(distinct, key=lambda cls: cls.order)
+
+
+def _is_callback(cls: object) -> bool:
+    return isinstance(cls, type) and issubclass(cls, Callback)
+
+
+def _load(entry: Entry) -> type[Callback]:
+    cls = entry.load()
+    if not _is_callback(cls):
+        raise UserError(
+            f"The callback '{entry.name}' of {entry.package} is not a subclass of Callback."
+        )
+    return cls
+
+
+def _sets_an_option_of(package: str, settings: Settings) -> bool:
+    return any(
+        owner == package and settings[setting.key] != setting.default
+        for setting, owner in registry().settings.values()
+    )
 
 
 def build_callbacks(settings: Settings) -> list[Callback]:

@@ -20,7 +20,7 @@ from czsl_core.common.shell import shell_words
 from czsl_core.common.tensor_files import read_tensors
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.stored_split import as_json, from_json
-from czsl_core.evaluation.loop import Results
+from czsl_core.evaluation.results import Results
 from czsl_core.migration import FORMAT, StoredRules
 from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import WordVectors
@@ -36,8 +36,11 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        """The run's folder."""
         self.recipe = self.path / "recipe.toml"
+        """The file with all of the run's settings."""
         self.checkpoint = self.path / "checkpoint.safetensors"
+        """The file to resume from. It is removed when the run finishes."""
         self.scratch = self.path / "folds"
         """A folder for callbacks' checkpoints. It is removed when the run finishes."""
 
@@ -51,7 +54,7 @@ class RunFolder:
             folder.info  # noqa: B018  A newer format is refused before anything else is read.
         if not folder.finished:
             raise UserError(
-                f"The run has not finished. Go on: czsl run --resume --out {shell_words(path)}"
+                f"The run has not finished. To resume: czsl run --resume --out {shell_words(path)}"
             )
         return folder
 
@@ -62,10 +65,11 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
+        """Whether the run has been trained and evaluated."""
         return (self.path / "metrics.json").is_file()
 
     @property
-    def holds_work(self) -> bool:
+    def has_progress(self) -> bool:
         """Whether an epoch or the whole run has finished."""
         return self.finished or self.checkpoint.exists() or self.scratch.exists()
 
@@ -111,10 +115,16 @@ class RunFolder:
     @cached_property
     def words(self) -> WordVectors | None:
         """The stored word vectors, or None if the run had none."""
-        return WordVectors(**self.read("words.safetensors")) if self.info["has_words"] else None
+        if not self.info["has_words"]:
+            return None
+        return WordVectors(**self.read("words.safetensors"))
 
     def require_held_out(self, purpose: str) -> None:
-        """Raise `UserError` if the run trained on all its photos, and has none to do `purpose`."""
+        """Raise `UserError` if the run has no held-out photos, as after a refit.
+
+        Args:
+            purpose: It completes the message "... has none to", as in "calibrate on".
+        """
         if not len(self.dataset.ids("val")):
             source = self.info["source_run"]
             advice = f" It is a refit of {source}: use that run." if source else ""
@@ -134,8 +144,12 @@ class RunFolder:
             world: One that `metrics` has for that split, such as "closed" or "open".
         """
         tensors = self.read("outcomes.safetensors")
-        pairs, scores, seen = (tensors[f"{split}/{world}/{n}"] for n in ("pairs", "scores", "seen"))
-        return Outcome(pairs=pairs, scores=scores, seen=seen, bias=self.info["biases"][world])
+        return Outcome(
+            pairs=tensors[f"{split}/{world}/pairs"],
+            scores=tensors[f"{split}/{world}/scores"],
+            seen=tensors[f"{split}/{world}/seen"],
+            bias=self.info["biases"][world],
+        )
 
     def has(self, name: str) -> bool:
         """Return whether the run has the file `name`, or had it when it finished."""
@@ -146,12 +160,13 @@ class RunFolder:
 
         A .json file gives its value, a .safetensors file its tensors by name, and others bytes.
         """
-        content, stored = self._content(name), self.info["checksums"].get(name)
+        content = self._content(name)
+        stored = self.info["checksums"].get(name)
         if stored and self.finished and stored != _checksum(content, name):
             change = f"{self.path / name} has been changed or damaged since the run finished."
             if name != "metrics.json":
                 raise UserError(
-                    f"{change} Put the run's own back, or train again: czsl run --recipe "
+                    f"{change} Restore the original file, or train again: czsl run --recipe "
                     f"{shell_words(self.recipe)}"
                 )
             logger.warning(f"{change} `czsl evaluate` gives the run's own metrics.")
@@ -160,12 +175,13 @@ class RunFolder:
         return content
 
     def write(self, name: str, content: Any) -> None:
-        """Write a file whole, in the form that `read` gives. This adds no checksum."""
+        """Write a file atomically, from content of the form that `read` gives, with no checksum."""
         if name.endswith(".json"):
             write_json(self.path / name, content)
+        elif name.endswith(".safetensors"):
+            write_bytes(self.path / name, save(dict(content)))
         else:
-            is_tensors = name.endswith(".safetensors")
-            write_bytes(self.path / name, save(dict(content)) if is_tensors else content)
+            write_bytes(self.path / name, content)
 
     def _content(self, name: str) -> Any:
         try:
@@ -193,7 +209,14 @@ class RunWriter(RunFolder):
         results: Results,
         files: Mapping[str, Any],
     ) -> None:
-        """Store the results, and the callbacks' `files` by name."""
+        """Store the results, and mark the run as finished.
+
+        Args:
+            info: Facts to add to run.json.
+            weights: The model's tensors by name.
+            results: The final evaluation's.
+            files: The content of the callbacks' files, by name.
+        """
         for name, content in files.items():
             self.write(name, content)
         self.write("weights.safetensors", weights)

@@ -1,5 +1,6 @@
 """`Job`: a model with its settings, data and device."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from czsl_core.common.process_state import restored_generators
 from czsl_core.data.dataset import Dataset, ScoredData
 from czsl_core.evaluation.bias import Rule
 from czsl_core.evaluation.loop import EvaluationLoop
@@ -21,17 +23,25 @@ from czsl_core.parts.training_photos import TrainingPhotos
 from czsl_core.runs.folder import RunFolder, check_file_name
 from czsl_core.runs.provenance import state_versions
 from czsl_core.runs.stored_settings import stored_settings
+from czsl_core.runs.validation import validation_metrics
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.layers import Layer, flag_layers
+from czsl_core.settings.metric import BUILT_IN_METRICS, EpochMetric
 from czsl_core.settings.resolve import resolve_layers
 from czsl_core.settings.settings import Settings
 from czsl_core.training.checkpoint import Checkpoint
+from czsl_core.training.phases import phase_of
 from czsl_core.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Selection:
-    """The choices of a run. Validation data makes those that no callback has made."""
+    """What a run chooses on held-out data. A callback may fill in any field before training.
+
+    What it leaves unset is chosen on the validation split.
+    """
 
     epoch: int | None = None
     """The epoch to stop at and keep. 0 keeps the untrained weights."""
@@ -49,39 +59,62 @@ class Selection:
     @classmethod
     def of_run(cls, folder: RunFolder) -> Self:
         """Return what a finished run chose."""
-        info, phases = folder.info, [entry.get("phase", 0) for entry in folder.history]
-        weights, biases = dict(info["score_weights"]), dict(info["biases"])
-        threshold = info["feasibility_threshold"]
-        return cls(info["best_epoch"], phases, weights, biases, threshold=threshold)
+        info = folder.info
+        return cls(
+            epoch=info["best_epoch"],
+            phases=[phase_of(entry) for entry in folder.history],
+            score_weights=dict(info["score_weights"]),
+            biases=dict(info["biases"]),
+            threshold=info["feasibility_threshold"],
+        )
 
 
 @dataclass
 class Job:
-    """A model with all that it needs to train and to be evaluated."""
+    """A model with all that it needs to train and to be evaluated. Callbacks receive one."""
 
     settings: Settings
+    """Every setting of the run."""
     dataset: Dataset
+    """The photos, their labels and their split."""
     model: Model
+    """The backbone and the parts."""
     runtime: Runtime
+    """The device, the precision and the processes."""
     folder: RunFolder
+    """The run's files."""
     words: WordVectors | None
+    """The labels' word vectors, if a part uses them."""
     selection: Selection = field(default_factory=Selection)
+    """The epoch, score weights and biases that have been chosen so far."""
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    """The state of training, from which `fit` goes on."""
+    """The state of training, from which `fit` resumes."""
     scored: ScoredData | None = None
     """In an evaluation on other data, all its photos. `dataset` has those with known labels."""
     files: dict[str, Any] = field(default_factory=dict)
     """What `store` has been given, by file name."""
+    is_fork: bool = False
+    """Whether `fork` made the job, as for a fold. Its epochs are then logged at DEBUG level."""
+    is_reweighted: bool = False
+    """Whether this evaluation has other score weights than the run. Whatever was fitted to the
+    run's scores, such as its calibration, then no longer holds."""
 
     @property
     def splits(self) -> list[str]:
         """The splits to evaluate: those of val and test that have photos and are asked for."""
         dataset = self.scored.dataset if self.scored else self.dataset
         present = [split for split in ("val", "test") if len(dataset.ids(split))]
-        return present if self.settings.config.evaluation.test else present[:1]
+        if self.settings.config.evaluation.test:
+            return present
+        return present[:1]
+
+    @property
+    def metric(self) -> EpochMetric:
+        """The validation metric that chooses the epoch, as `train.metric` names it."""
+        return EpochMetric(self.settings.config.train.metric)
 
     def settings_with(self, overrides: Mapping[str, Any], **flags: Any) -> Settings:
-        """Return the job's settings with these `--set` values and flags laid over them."""
+        """Return the job's settings, changed by these `--set` values and flags."""
         layers = [Layer(self.settings.to_dict()), *flag_layers(flags, overrides)]
         return replace(resolve_layers(layers), rules=self.settings.rules)
 
@@ -108,9 +141,11 @@ class Job:
             for part, original in zip(model.all_parts(), self.model.all_parts(), strict=True):
                 part.on_fork(original)
         selection = Selection(bias_rule=self.selection.bias_rule)
-        return Job(self.settings, dataset, model, self.runtime, self.folder, words, selection)
+        return Job(
+            self.settings, dataset, model, self.runtime, self.folder, words, selection, is_fork=True
+        )
 
-    def learnt_by(self, other: RunFolder) -> dict[str, Tensor]:
+    def trained_tensors(self, other: RunFolder) -> dict[str, Tensor]:
         """Return the tensors that training changed in a finished run on the same backbone."""
         backbone = build_backbone(self.settings)
         model = assemble(stored_settings(other), other.dataset, backbone, other.words)
@@ -125,42 +160,79 @@ class Job:
             on_epoch_end: Called after each epoch, when `checkpoint` is up to date.
             validate: Score the validation split after each epoch. Without it, set the epoch.
         """
-        config, chosen, state = self.settings.config, self.selection, self.checkpoint
-        self.model.to(self.runtime.device).set_score_weights(chosen.score_weights)
+        epochs = self.settings.config.train.epochs
+        selection = self.selection
+        checkpoint = self.checkpoint
+        self.model.to(self.runtime.device).set_score_weights(selection.score_weights)
         rows = torch.from_numpy(self.dataset.ids("train"))
         photos = TrainingPhotos(self.model, rows, self._source)
-        if state.history:
-            self.model.load_state(state.weights, {})
+        if checkpoint.history:
+            self.model.load_state(checkpoint.weights, {})
         else:
             photos._show_to_parts()
-        if not config.train.epochs or chosen.epoch == 0:
-            chosen.epoch = 0
+        if not epochs or selection.epoch == 0:
+            selection.epoch = 0
             return
-        if len(state.history) < (chosen.epoch or config.train.epochs):
+        if len(checkpoint.history) < (selection.epoch or epochs):
             loop = self.evaluation("val") if validate else None
+            self._train(photos, loop, on_epoch_end)
+        self.model.load_state(checkpoint.best, {})
+        selection.epoch = len(checkpoint.history) if selection.epoch else self._best_epoch()
+        selection.phases = [phase_of(entry) for entry in checkpoint.history]
 
-            def metrics() -> dict[str, Any]:
-                photos._show_to_parts()
-                return loop.validate(config.train.validation_world) if loop else {}
+    def _train(
+        self,
+        photos: TrainingPhotos,
+        loop: EvaluationLoop | None,
+        on_epoch_end: Callable[[], None] | None,
+    ) -> None:
+        if loop and not self.checkpoint.history and self.metric.name not in BUILT_IN_METRICS:
+            # Only a pass shows which names an evaluator gives. This one refuses a wrong name early.
+            with restored_generators(self.runtime.device):
+                self.validate(loop)
 
-            trainer = Trainer(self.model, self.dataset, config, self.runtime)
-            after = on_epoch_end or (lambda: None)
-            trainer.train(state, metrics, lambda _: after(), chosen.epoch, chosen.phases)
-        self.model.load_state(state.best, {})
-        chosen.epoch = len(state.history) if chosen.epoch else state.best_epoch
-        chosen.phases = [entry.get("phase", 0) for entry in state.history]
+        def validate_epoch() -> dict[str, Any]:
+            photos._show_to_parts()
+            return self.validate(loop) if loop else {}
+
+        def end_epoch(_: Checkpoint) -> None:
+            if on_epoch_end:
+                on_epoch_end()
+
+        log_level = logging.DEBUG if self.is_fork else logging.INFO
+        trainer = Trainer(self.model, self.dataset, self.settings.config, self.runtime, log_level)
+        selection = self.selection
+        trainer.train(self.checkpoint, validate_epoch, end_epoch, selection.epoch, selection.phases)
+
+    def _best_epoch(self) -> int:
+        history = self.checkpoint.history
+        epoch = self.metric.best_epoch(history)
+        if self.metric.value(history[epoch - 1]["val"]) is None:
+            logger.warning(f"No epoch has a value for {self.metric.name}, so the last one is kept.")
+        return epoch
+
+    def validate(self, loop: EvaluationLoop | None = None) -> dict[str, Any]:
+        """Score the validation split, and return what an entry of the history has under "val".
+
+        That is the AUC and the other metrics that need no bias, and the run's `metric`.
+
+        Args:
+            loop: What `evaluation("val")` returned, to use it again. By default, a new one.
+        """
+        return validation_metrics(loop or self.evaluation("val"), self.settings)
 
     def evaluation(self, *splits: str) -> EvaluationLoop:
         """Return the loop that scores these splits. Their features are cached first."""
         ids = torch.cat([torch.from_numpy(self.dataset.ids(split)) for split in splits])
         settings = self.settings.config.evaluation
-        if rule := self.selection.bias_rule:
-            settings = settings.model_copy(update={"bias": rule})
+        if self.selection.bias_rule:
+            settings = settings.model_copy(update={"bias": self.selection.bias_rule})
         return EvaluationLoop(self.model.eval(), self.dataset, self._source(ids), settings)
 
     def features(self, batches: Sequence[Tensor]) -> Iterator[Features]:
         """Yield the backbone's output, through the cache, for each batch of rows [B]."""
-        return map(self.finish, self._source(torch.cat(list(batches))).batches(batches))
+        source = self._source(torch.cat(list(batches)))
+        return map(self.finish, source.batches(batches))
 
     def feasibility(self) -> Tensor | None:
         """Return the filter's ratings [A, O] on the CPU, or None if the run has no filter."""
@@ -168,7 +240,8 @@ class Job:
 
     def frozen_pass(self, photos: int) -> FrozenPass:
         """Return the pass through the frozen backbone that suits this many photos."""
-        engine, extractor = choose_engine(self.runtime, photos), self.model.extractor
+        engine = choose_engine(self.runtime, photos)
+        extractor = self.model.extractor
         return FrozenPass(extractor, extractor.frozen_depth, self.runtime, engine)
 
     @torch.no_grad()
@@ -180,6 +253,7 @@ class Job:
         return self.model.features(finished.apply(Tensor.float))
 
     def _source(self, ids: Tensor) -> FeatureSource:
-        extractor, name = self.model.eval().extractor, str(self.settings.config.parts.backbone)
+        extractor = self.model.eval().extractor
+        name = str(self.settings.config.parts.backbone)
         depth = extractor.frozen_depth
         return feature_source(self.dataset, ids, extractor, depth, self.runtime, name)

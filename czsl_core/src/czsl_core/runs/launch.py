@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from czsl_core.data.changes import data_change
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.provider import data_provider
 from czsl_core.evaluation.bias import too_few_to_choose
-from czsl_core.evaluation.loop import Results
+from czsl_core.evaluation.results import Results
 from czsl_core.model.assembly import assemble, build_backbone, look_up_words
 from czsl_core.model.model import Model
+from czsl_core.parts.backbone import Backbone
 from czsl_core.runs.callback import Callback, build_callbacks
 from czsl_core.runs.evaluation import FinalEvaluation
 from czsl_core.runs.folder import RunFolder, RunWriter
@@ -53,7 +53,7 @@ def launch(
     Args:
         settings: The run's settings.
         out: Its folder. By default, a new one.
-        resume: Whether the folder may hold a run to go on with.
+        resume: Whether the folder may hold a run to resume.
         plugin_files: The packages of the `--plugin` files that were given.
         repeated: The run that was given as the recipe.
     """
@@ -75,8 +75,7 @@ def launch(
             for callback in callbacks:
                 stack.enter_context(callback.running(job))
             _fit(job, callbacks, probe)
-            chosen = job.selection
-            results = Results(biases=dict(chosen.biases), threshold=chosen.threshold)
+            results = Results(biases=dict(job.selection.biases), threshold=job.selection.threshold)
             evaluation.run(callbacks, results)
         if runtime.is_main:
             job.store(PROBE_FILE, probe.measure())
@@ -92,20 +91,26 @@ def _load(
     data = settings.config.data
     supplied = filter(None, (callback.load_dataset() for callback in callbacks))
     dataset = next(supplied, None)
-    if dataset is None and folder.holds_work:
+    if dataset is None and folder.has_progress:
         dataset = data_provider().reopen(folder, data)
     elif dataset is None:
         dataset = data_provider().load(data)
-    elif folder.holds_work:
+    elif folder.has_progress:
         check_data(folder.dataset, dataset)
     for callback in callbacks:
         callback.check_dataset(dataset)
-    if repeated and (change := data_change(repeated.dataset, dataset)):
-        logger.warning(
-            f"This is other data than that of {repeated.path}, so the two runs' metrics do not "
-            f"compare. {change}"
-        )
+    if repeated:
+        _warn_of_other_data(repeated, dataset)
     return dataset
+
+
+def _warn_of_other_data(repeated: RunFolder, dataset: Dataset) -> None:
+    change = data_change(repeated.dataset, dataset)
+    if change:
+        logger.warning(
+            f"This is other data than that of {repeated.path}, so the two runs' metrics cannot be "
+            f"compared. {change}"
+        )
 
 
 def _build(
@@ -116,16 +121,14 @@ def _build(
     callbacks: Sequence[Callback],
     source: RunFolder | None,
 ) -> Job:
-    earlier = folder if folder.holds_work else source
-    backbone, labels = build_backbone(settings), attrgetter("attributes", "objects")
-    asked, (height, width) = settings.config.tuning.image_size, backbone.preprocessing.shape
-    if asked not in (None, f"{width}x{height}", width if width == height else None):
-        logger.info(f"Photos are {width}x{height} pixels: the size nearest to {asked} that fits.")
+    earlier = folder if folder.has_progress else source
+    backbone = build_backbone(settings)
+    _report_changed_size(backbone, settings.config.tuning.image_size)
     if earlier:
         check_backbone(earlier, backbone)
         check_plugin_files(earlier)
         settings = replace(settings, rules=earlier.rules)
-    if earlier and labels(earlier.dataset) == labels(dataset):
+    if earlier and _have_same_labels(earlier.dataset, dataset):
         words = earlier.words
     else:
         words = look_up_words(settings, dataset, backbone)
@@ -133,34 +136,67 @@ def _build(
     job = Job(settings, dataset, model, runtime, folder, words)
     _call(callbacks, "setup", job)
     if folder.checkpoint.exists():
-        state = job.checkpoint = Checkpoint.read(folder.checkpoint)
-        logger.info(f"Going on after epoch {len(state.history)}.")
-        for name in ("best", "weights"):  # Under today's names, should a part have migrated.
-            model.load_state(getattr(state, name), state.versions)
-            setattr(state, name, model.state())
+        job.checkpoint = _read_checkpoint(folder, model)
     return job
+
+
+def _report_changed_size(backbone: Backbone, asked: int | str | None) -> None:
+    height, width = backbone.preprocessing.shape
+    if isinstance(asked, int):
+        is_met = width == height == asked
+    else:
+        is_met = asked in (None, f"{width}x{height}")
+    if not is_met:
+        logger.info(f"Photos are {width}x{height} pixels: the size nearest to {asked} that fits.")
+
+
+def _have_same_labels(first: Dataset, second: Dataset) -> bool:
+    return first.attributes == second.attributes and first.objects == second.objects
+
+
+def _read_checkpoint(folder: RunFolder, model: Model) -> Checkpoint:
+    """Read the checkpoint, and load its latest weights into the model."""
+    checkpoint = Checkpoint.read(folder.checkpoint)
+    logger.info(f"Resuming after epoch {len(checkpoint.history)}.")
+    # Each set passes through the model, which migrates the tensors of a part that has changed.
+    model.load_state(checkpoint.best, checkpoint.versions)
+    checkpoint.best = model.state()
+    model.load_state(checkpoint.weights, checkpoint.versions)
+    checkpoint.weights = model.state()
+    return checkpoint
 
 
 def _begin(
     job: Job, folder: RunWriter, plugin_files: Sequence[str], source: RunFolder | None
 ) -> None:
     """Write all that is known of the run before it trains."""
-    settings, dataset, runtime = job.settings, job.dataset, job.runtime
+    settings = job.settings
+    runtime = job.runtime
     info = describe(settings, job.model.extractor.backbone)
-    info |= {"source_run": source and str(source.path), "earlier_settings": []}
+    info["source_run"] = str(source.path) if source else None
+    info["earlier_settings"] = []
+    info["plugin_files"] = {}
     job.checkpoint.versions = state_versions(info)
-    if begun := folder.holds_work:
+    if folder.has_progress:
         mark_mixed_code(info, folder)
         _leave_retired_settings(folder, runtime)
         info["earlier_settings"] = folder.info["earlier_settings"]
-        if changed := arithmetic_changes(folder.info["settings"], settings):
+        info["plugin_files"] = folder.info["plugin_files"]
+        changed = arithmetic_changes(folder.info["settings"], settings)
+        if changed:
             info["earlier_settings"].append({"until_epoch": len(job.checkpoint.history), **changed})
     runtime.wait()
     if runtime.is_main:
         write_text(folder.recipe, settings.to_toml())  # Again, since the data may have moved.
-        kept = folder.info["plugin_files"] if begun else {}
-        info["plugin_files"] = kept or store_plugin_files(folder.path, settings, plugin_files)
-        folder.begin(info, dataset, job.words)
+        if not info["plugin_files"]:
+            info["plugin_files"] = store_plugin_files(folder.path, settings, plugin_files)
+        folder.begin(info, job.dataset, job.words)
+    _report_start(job)
+
+
+def _report_start(job: Job) -> None:
+    dataset = job.dataset
+    runtime = job.runtime
     processes = f", in {runtime.processes} processes" if runtime.processes > 1 else ""
     logger.info(
         f"{dataset.count_photos(dataset.ids('train')):,} training photos of "
@@ -201,19 +237,22 @@ def _fit(job: Job, callbacks: Sequence[Callback], probe: Probe) -> None:
 
 def _fixed_epoch(dataset: Dataset, train: Train) -> int | None:
     """Return the epoch to keep, or None if validation data is to choose it."""
-    few = too_few_to_choose(dataset) if train.epochs else None
-    last = train.keep == "last" or (few and train.keep == "auto" and train.patience is None)
-    if few:
-        outcome = "The last epoch is kept" if last else "The best epoch may be a lucky one"
+    keeps_last = train.keep == "last"
+    sizes = too_few_to_choose(dataset) if train.epochs else None
+    if sizes:
+        if train.keep == "auto" and train.patience is None:
+            keeps_last = True
+        outcome = "The last epoch is kept" if keeps_last else "The best epoch may be a lucky one"
         logger.warning(
-            f"The validation split is too small to choose from: it has {few}. {outcome}, and the "
+            f"The validation split is too small to choose from: it has {sizes}. {outcome}, and the "
             "bias is rough. --folds 5 chooses on more photos."
         )
-    return train.epochs if last else None
+    return train.epochs if keeps_last else None
 
 
 def _store(job: Job, folder: RunWriter, results: Results) -> None:
-    history, chosen = job.checkpoint.history, job.selection
+    history = job.checkpoint.history
+    chosen = job.selection
     folder.write("history.json", history)
     facts = {
         "best_epoch": chosen.epoch or 0,

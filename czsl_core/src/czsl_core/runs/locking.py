@@ -28,7 +28,14 @@ _LOCK = ".lock"
 def claim_together(
     settings: Settings, out: Path | None, resume: bool, runtime: Runtime
 ) -> Iterator[Path]:
-    """Claim the folder in the main process. The others hear of its path, or of its refusal."""
+    """Lock the run's folder in the main process, and yield its path in every process.
+
+    Args:
+        settings: The run's settings, which are stored as its recipe.
+        out: The folder. By default, a new one.
+        resume: Whether it may hold a run already.
+        runtime: The processes. If the folder is refused, each of them raises the error.
+    """
     with ExitStack() as stack:
         claimed: Path | UserError | None = None
         if runtime.is_main:
@@ -36,8 +43,10 @@ def claim_together(
                 claimed = stack.enter_context(_claim_folder(settings, out, resume))
             except UserError as error:
                 claimed = error
-        if not isinstance(claimed := runtime.from_main(claimed), Path):
-            raise claimed or AssertionError
+        claimed = runtime.from_main(claimed)
+        if isinstance(claimed, UserError):
+            raise claimed
+        assert claimed is not None
         yield claimed
 
 
@@ -46,30 +55,32 @@ def _claim_folder(settings: Settings, out: Path | None, resume: bool) -> Iterato
     """Lock the folder and store the recipe. A new run that is refused leaves nothing behind."""
     recipe = settings.to_toml()
     refuse_undecodable("The folder", str(out or ""))
-    path, lock = out or _new_folder(), ExitStack()
+    path = out or _new_folder()
     existed = out is not None and os.path.exists(path)  # noqa: PTH110  It never raises.
+    lock = ExitStack()
     lock.enter_context(locked_folder(path))
-    folder, fresh = RunFolder(path), False
+    folder = RunFolder(path)
+    is_new_run = False
     try:
         with lock:
             half_written = list(path.glob(f".*{PARTIAL_SUFFIX}"))
             if not (resume and folder.recipe.exists()):
                 _refuse_overwriting(folder, [*half_written, path / _LOCK])
-                fresh = True
+                is_new_run = True
             for each in half_written:
                 each.unlink()
-            if not folder.holds_work:  # Nothing is lost by starting anew, with any settings.
+            if not folder.has_progress:  # Nothing is lost by starting anew, with any settings.
                 (path / "run.json").unlink(missing_ok=True)
                 write_text(folder.recipe, recipe)
             yield path
     except UserError:
-        if fresh and not folder.holds_work:
+        if is_new_run and not folder.has_progress:
             for name in ("run.json", "recipe.toml", "split.json", "words.safetensors"):
                 (path / name).unlink(missing_ok=True)
             shutil.rmtree(path / plugin_files.FOLDER, ignore_errors=True)
         raise
     except KeyboardInterrupt:
-        logger.info(f"Stopped. To go on: czsl run --resume --out {shell_words(path)}")
+        logger.info(f"Stopped. To resume: czsl run --resume --out {shell_words(path)}")
         raise
     finally:
         with suppress(OSError):
@@ -93,7 +104,7 @@ def _new_folder() -> Path:
 
 def _refuse_overwriting(folder: RunFolder, ignored: list[Path]) -> None:
     if folder.recipe.exists():
-        advice = "" if folder.finished else ", or add --resume to go on with it"
+        advice = "" if folder.finished else ", or add --resume to continue it"
         raise UserError(f"{folder.path} holds a run already. Choose another --out{advice}.")
     if set(folder.path.iterdir()) - set(ignored):
         raise UserError(f"{folder.path} is not empty. Give --out a new or an empty folder.")

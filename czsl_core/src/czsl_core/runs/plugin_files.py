@@ -28,33 +28,39 @@ def store_plugin_files(folder: Path, settings: Settings, given: Iterable[str]) -
 
 def check_plugin_files(folder: RunFolder) -> None:
     """Raise `UserError` if a loaded file stands in for one of the run's, and has other code."""
-    stored = folder.info["plugin_files"]
-    loaded = {package: package for package in stored}
-    for part in folder.info["parts"]:  # The file may have been renamed.
-        if part["version"] == FILE and not registry().named(
-            part["kind"], f"{part['package']}/{part['name']}"
-        ):
-            for entry in registry().named(part["kind"], part["name"]):
-                loaded[part["package"]] = entry.package
-    for package in stored:
-        source, copy = (
-            registry().sources.get(loaded[package]),
-            folder.path / FOLDER / f"{package}.py",
-        )
-        if source is not None and not _is_same_code(source, copy, stored[package]):
+    renamed = _renamed_files(folder)
+    for package, stored_hash in folder.info["plugin_files"].items():
+        loaded = renamed.get(package, package)
+        source = registry().sources.get(loaded)
+        copy = folder.path / FOLDER / f"{package}.py"
+        if source is not None and not _is_same_code(source, copy, stored_hash):
             raise UserError(
-                f"The plugin {loaded[package]}.py has changed since {folder.path} was made with "
+                f"The plugin {loaded}.py has changed since {folder.path} was made with "
                 f"it. Give the run's own copy in its place, --plugin {shell_words(copy)}, or "
                 "train a new run with the new code."
             )
 
 
-def _is_same_code(source: bytes, copy: Path, stored: str) -> bool:
-    """Return whether `source` is the stored file, but for its comments and its layout."""
+def _renamed_files(folder: RunFolder) -> dict[str, str]:
+    """Map each of the run's plugin files that is not loaded to the one that now has its parts."""
+    renamed = {}
+    for part in folder.info["parts"]:
+        is_loaded = registry().named(part["kind"], f"{part['package']}/{part['name']}")
+        if part["version"] == FILE and not is_loaded:
+            for entry in registry().named(part["kind"], part["name"]):
+                renamed[part["package"]] = entry.package
+    return renamed
+
+
+def _is_same_code(source: bytes, copy: Path, stored_hash: str) -> bool:
+    """Return whether `source` is the stored file, apart from its comments and its layout."""
+    if _hash(source) == stored_hash:
+        return True
     with suppress(OSError, SyntaxError, ValueError):
-        if _hash(source) != stored and _hash(original := copy.read_bytes()) == stored:
+        original = copy.read_bytes()
+        if _hash(original) == stored_hash:
             return ast.dump(ast.parse(original)) == ast.dump(ast.parse(source))
-    return _hash(source) == stored
+    return False
 
 
 def _hash(source: bytes) -> str:

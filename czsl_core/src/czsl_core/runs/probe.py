@@ -33,7 +33,8 @@ class Probe:
     @torch.no_grad()
     def measure(self) -> dict[str, Tensor]:
         """Return the direction of each path's embedding, and the centred scores of seen pairs."""
-        model, runtime = self.job.model.eval(), self.job.runtime
+        model = self.job.model.eval()
+        runtime = self.job.runtime
         seen = model.context.seen_pairs
         with restored_generators(runtime.device):
             with runtime.autocast():

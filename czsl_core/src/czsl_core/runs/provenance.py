@@ -86,18 +86,28 @@ def qualified_part_names(folder: RunFolder) -> dict[tuple[str, str], str]:
     """Map (kind, NAME) to PACKAGE/NAME for a run's parts, or raise with what to install."""
     names = {}
     for part in folder.info["parts"]:
-        kind, name, package, version = (part[k] for k in ("kind", "name", "package", "version"))
-        if registry().named(kind, f"{package}/{name}"):
-            names[kind, name] = f"{package}/{name}"
-        elif version not in (FILE, PYTHON) or not registry().named(kind, name):
-            advice = {
-                FILE: f"Add --plugin with the path of {package}.py",
-                PYTHON: "Give its class in `plugins`, or its file with --plugin",
-            }.get(version, f"Install {package} {version}")
-            failure = registry().failures.get(package)
-            advice += f"; it is there, and failed to load ({failure})" if failure else ""
+        kind = part["kind"]
+        name = part["name"]
+        qualified = f"{part['package']}/{name}"
+        if registry().named(kind, qualified):
+            names[kind, name] = qualified
+        elif part["version"] not in (FILE, PYTHON) or not registry().named(kind, name):
+            advice = _how_to_get(part["package"], part["version"])
             raise UserError(f"The run {folder.path} uses the {kind} '{name}'. {advice}.")
     return names
+
+
+def _how_to_get(package: str, version: str) -> str:
+    if version == FILE:
+        advice = f"Add --plugin with the path of {package}.py"
+    elif version == PYTHON:
+        advice = "Give its class in `plugins`, or its file with --plugin"
+    else:
+        advice = f"Install {package} {version}"
+    failure = registry().failures.get(package)
+    if failure:
+        advice += f"; it is there, and failed to load ({failure})"
+    return advice
 
 
 def check_backbone(folder: RunFolder, backbone: Backbone) -> None:
@@ -111,5 +121,6 @@ def check_backbone(folder: RunFolder, backbone: Backbone) -> None:
 
 def check_data(stored: Dataset, found: Dataset) -> None:
     """Raise `UserError` if photos, labels or splits differ. The whole folder may have moved."""
-    if change := data_change(stored, found):
+    change = data_change(stored, found)
+    if change:
         raise UserError(f"The data has changed since the run began. {change}")

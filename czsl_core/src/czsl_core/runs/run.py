@@ -1,6 +1,7 @@
 """A finished run, ready to use."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +14,12 @@ from PIL import Image
 from torch import Tensor
 
 from czsl_core.common.errors import UserError, did_you_mean
-from czsl_core.common.options import flatten
 from czsl_core.common.progress import restored_reporting
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.provider import data_provider
+from czsl_core.data.photos import as_rgb, open_photo
 from czsl_core.features.frozen import frozen_activations
 from czsl_core.features.pixels import preprocess
-from czsl_core.model.assembly import assemble, build_backbone
+from czsl_core.model.model import Model
 from czsl_core.parts.records import Candidates, Embeddings, Features
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.answers import Answer
@@ -34,17 +34,14 @@ from czsl_core.runs.deployment import (
     TableOptions,
     deployment_class,
 )
-from czsl_core.runs.evaluation import evaluate_again
-from czsl_core.runs.folder import RunFolder
 from czsl_core.runs.job import Job
-from czsl_core.runs.plugin_files import check_plugin_files
-from czsl_core.runs.probe import PROBE_FILE, Probe
-from czsl_core.runs.provenance import check_backbone, state_versions
-from czsl_core.runtime.runtime import Runtime
-from czsl_core.settings.layers import Named, data_path, refuse_other_keys
+from czsl_core.runs.reevaluation import evaluate_again
+from czsl_core.runs.training_step import Ids, TrainingStep, training_step
+from czsl_core.settings.layers import Named
 from czsl_core.settings.settings import Settings
 
 FrameT = TypeVar("FrameT", bound=DataFrame)
+SinglePhoto = Image.Image | Path | str
 
 
 class Run:
@@ -54,7 +51,9 @@ class Run:
         self.job = job
         """The model with its settings, data and device, for plugins."""
         self.settings = job.settings
+        """Every setting of the run."""
         self.callbacks = build_callbacks(job.settings)
+        """The callbacks that take part in its predictions."""
         with job.runtime.working():
             job.model.eval()
             for callback in self.callbacks:
@@ -62,7 +61,18 @@ class Run:
 
     @property
     def path(self) -> Path:
+        """The run's folder."""
         return self.job.folder.path
+
+    @property
+    def model(self) -> Model:
+        """The backbone and the trained parts, as one `nn.Module`. It is the one that predicts."""
+        return self.job.model
+
+    @property
+    def dataset(self) -> Dataset:
+        """The photos' paths and labels, and the split that the run was trained on."""
+        return self.job.dataset
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -76,10 +86,12 @@ class Run:
 
     @property
     def attributes(self) -> tuple[str, ...]:
+        """The attributes' names. An attribute's id is its index here."""
         return self.job.folder.dataset.attributes
 
     @property
     def objects(self) -> tuple[str, ...]:
+        """The objects' names. An object's id is its index here."""
         return self.job.folder.dataset.objects
 
     def parts(self, kind: str) -> dict[str, Any]:
@@ -112,29 +124,41 @@ class Run:
             words: The word source for feasibility, in place of the vectors that the run stored.
             filter: What rates the pairs' feasibility. It turns `feasibility` on.
             adaptation: Also score the splits while this part adapts to their photos.
-            overrides: Settings of `data`, `evaluation` and the parts above, by `--set` key.
-            flags: Those that plugins add. In the bundle, the files `scores` and `answers`.
+            overrides: Settings of `data`, `evaluation` and the parts above, by `--set` key. They
+                may also change the weight of a path in the score, as `paths.composed.score` does,
+                or of a score term, as `KIND.NAME.score`. The biases are then chosen again on
+                validation data, and the figures on calibration are left out.
+            flags: Those that plugins add, such as czsl_tools' files `scores` and `answers`.
         """
-        for name in flags.keys() - {k for k, s in registry().flags().items() if s.in_evaluate}:
-            raise UserError(f"An evaluation takes no argument '{name}'.")
-        overrides = dict(overrides or {})
-        tables = "data", "evaluation", "evaluator", "filter", "adaptation", "words"
-        refuse_other_keys(overrides, tables)
-        if words and not (feasibility or filter or self.settings.config.evaluation.feasibility):
-            raise UserError("In an evaluation, --words is for --feasibility.")
-        if data is None and any(key.startswith("data.") for key in overrides):
-            raise UserError("Flags on how to read data need --data.")
-        given = None if data is None else {k.removeprefix("data.") for k in flatten(overrides)}
-        if data is not None:
-            stored = self.settings.config.data
-            overrides = data_provider().overrides_for(stored, Path(data_path(data)), overrides)
-        flags |= {"evaluator": evaluator, "top_k": top_k, "words": words}
-        flags |= {"feasibility": feasibility, "filter": filter, "adaptation": adaptation}
-        settings = self.settings_with(overrides, **flags)
-        return evaluate_again(self.job, settings, given, bool(words))
+        flags |= {
+            "evaluator": evaluator,
+            "top_k": top_k,
+            "words": words,
+            "feasibility": feasibility,
+            "filter": filter,
+            "adaptation": adaptation,
+        }
+        return evaluate_again(self.job, data, overrides or {}, flags)
+
+    def training_step(self, ids: Ids | None = None, *, seed: int = 0) -> TrainingStep:
+        """Run one batch through the model and the losses as training does, with gradients.
+
+        It works on a copy of the model, so the run's predictions do not change. The step is like
+        the run's last one, and every loss and augmenter acts in it. It needs the training photos.
+
+        Args:
+            ids: The batch, as distinct indices into the training split: photo i is row
+                `dataset.ids("train")[i]` of the dataset. By default, a random batch of the size
+                that training used.
+            seed: The seed of that draw, of dropout and of the augmenters.
+
+        Returns:
+            The `Step` that the parts received, the loss with its terms, and the model's copy.
+        """
+        return training_step(self.job, ids, seed)
 
     def settings_with(self, overrides: Mapping[str, Any], **flags: Any) -> Settings:
-        """Return the run's settings with these `--set` values and flags laid over them."""
+        """Return the run's settings, changed by these `--set` values and flags."""
         return self.job.settings_with(overrides, **flags)
 
     @overload
@@ -173,7 +197,9 @@ class Run:
         """
         _refuse_unknown(options, PredictOptions)
         if not isinstance(photos, DataFrame):
-            return self._deployment.predict(photos, 5 if top_k is None else top_k, cache, options)
+            if top_k is None:
+                top_k = 5
+            return self._deployment.predict(photos, top_k, cache, options)
         if cache:
             raise UserError("`cache` is for photos, and not for a table.")
         if top_k not in (None, 1):
@@ -251,7 +277,7 @@ class Run:
             table: A file, a DataFrame or a Hugging Face dataset.
             out: A new file to write.
             options: As in `predict`, with `accept` at 0.9 by default. The others say how to read
-                the table, where not as the run read its own.
+                the table. By default, it is read as the run's training table was.
 
         Returns:
             For a DataFrame, a copy with the added columns. Otherwise, a dict for each row.
@@ -287,7 +313,8 @@ class Run:
                 default, or if they are the run's own, its validation photos are used.
             folds: Without other photos, how many more models to train on other held-out pairs.
                 By default, as many as the run did.
-            flags: How to read `data`, where not as the run did: fields of `DataSettings`.
+            flags: Fields of `DataSettings` that say how to read `data`. By default, it is read as
+                the run's training data was.
         """
         self._deployment.calibrate(data, folds, flags)
 
@@ -310,13 +337,18 @@ class Run:
         """Return an RGB photo resized and cropped as the backbone sees it."""
         return Image.fromarray(preprocess(photo, self.job.model.extractor.backbone.preprocessing))
 
-    def features(self, photos: Sequence[Image.Image]) -> Features:
-        """Return the backbone's output for B photos in RGB, as one batch on the run's device."""
-        extractor, pixels = self.job.model.extractor, np.array([*map(self.preprocess, photos)])
-        depth = extractor.frozen_depth
-        return self.job.finish(
-            frozen_activations(extractor, torch.tensor(pixels), depth, self.job.runtime)
-        )
+    def features(self, photos: SinglePhoto | Sequence[SinglePhoto]) -> Features:
+        """Return the backbone's output for B photos, as one batch on the run's device.
+
+        Args:
+            photos: PIL images or the paths of files. `embed_photos` also takes folders and arrays,
+                and works through any number of photos in batches.
+        """
+        extractor = self.model.extractor
+        images = _rgb_images(photos, extractor.true_colour)
+        pixels = torch.tensor(np.array([self.preprocess(image) for image in images]))
+        inputs = frozen_activations(extractor, pixels, extractor.frozen_depth, self.job.runtime)
+        return self.job.finish(inputs)
 
     def cached_features(self, dataset: Dataset, batches: Sequence[Tensor]) -> Iterator[Features]:
         """Yield the backbone's output, via the cache, for each batch of `dataset`'s ids [B]."""
@@ -346,24 +378,22 @@ def _refuse_unknown(options: Mapping[str, object], schema: type) -> None:
         raise UserError(f"Unknown argument '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
 
 
-def open_run(folder: RunFolder, settings: Settings) -> Run:
-    """Load a finished run. Refuse it if the installed code gives other scores than its own did."""
-    run = Run(load_job(folder, settings))
-    if folder.has(PROBE_FILE):
-        with run.job.runtime.working():
-            Probe(run.job).check(folder.read(PROBE_FILE))
-    return run
-
-
-def load_job(folder: RunFolder, settings: Settings) -> Job:
-    """Build a finished run's model, and load its weights."""
-    runtime = Runtime.of_run(settings)
-    settings = replace(runtime.applied_to(settings), rules=folder.rules)
-    with runtime.working():
-        check_plugin_files(folder)
-        check_backbone(folder, backbone := build_backbone(settings))
-        model = assemble(settings, folder.dataset, backbone, folder.words)
-        model.load_state(folder.weights(), state_versions(folder.info))
-        model.set_score_weights(folder.info["score_weights"])
-        model.to(runtime.device)
-    return Job(settings, folder.dataset, model, runtime, folder, folder.words)
+def _rgb_images(photos: Any, true_colour: bool) -> list[Image.Image]:
+    if not isinstance(photos, Iterable) or isinstance(photos, str):
+        photos = [photos]
+    images = []
+    for photo in photos:
+        if isinstance(photo, str | os.PathLike):
+            images.append(open_photo(Path(photo).expanduser(), true_colour=true_colour))
+        elif not isinstance(photo, Image.Image):
+            raise UserError(
+                "`features` takes PIL images and the paths of files. For photos in another form, "
+                "call `embed_photos`."
+            )
+        elif photo.mode == "RGB":
+            images.append(photo)
+        else:
+            images.append(as_rgb(photo, true_colour))
+    if not images:
+        raise UserError("`features` needs at least one photo.")
+    return images

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,21 +23,28 @@ from czsl_core.settings.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-RunOnData = tuple[Settings, Dataset]
-
 _STAND_IN_WORD_WIDTH = 300
 
 
-def fill_cache(runs: Sequence[RunOnData]) -> None:
+class RunOnData(NamedTuple):
+    settings: Settings
+    dataset: Dataset
+
+
+def fill_cache(runs: Sequence[tuple[Settings, Dataset]]) -> None:
     """Cache the features that these runs will read, with one pass for those that share a backbone.
 
-    A run that augments its photos, or that cannot be built, is left to itself.
+    A run that augments its photos, or that cannot be built, is skipped.
 
     Args:
         runs: The settings of each run, with its dataset.
     """
-    cached = [run for run in runs if run[0].config.runtime.cache]
-    cached = [run for run in cached if data_provider().photo_transform(run[0].config) is None]
+    cached = [
+        RunOnData(settings, dataset)
+        for settings, dataset in runs
+        if settings.config.runtime.cache
+        and data_provider().photo_transform(settings.config) is None
+    ]
     for on_backbone in _grouped(cached, _backbone_key):
         try:
             for group in _by_preprocessing(on_backbone):
@@ -50,13 +58,14 @@ def fill_cache(runs: Sequence[RunOnData]) -> None:
 def _grouped(runs: Sequence[RunOnData], key: Callable[[Settings], str]) -> list[list[RunOnData]]:
     groups: dict[str, list[RunOnData]] = {}
     for run in runs:
-        groups.setdefault(key(run[0]), []).append(run)
+        groups.setdefault(key(run.settings), []).append(run)
     return list(groups.values())
 
 
 def _backbone_key(settings: Settings) -> str:
     """Return what is the same in runs that put the same photos through the same layers."""
-    config, backbone = settings.config, settings.of_kind("backbone")[0]
+    config = settings.config
+    backbone = settings.of_kind("backbone")[0]
     photos = config.data.path, settings.rules
     arithmetic = config.runtime.device, config.runtime.precision, config.runtime.engine
     return repr((backbone.entry.spec, backbone.options, photos, arithmetic))
@@ -70,7 +79,7 @@ def _by_preprocessing(runs: Sequence[RunOnData]) -> list[list[RunOnData]]:
     groups: dict[Preprocessing, list[RunOnData]] = {}
     for group in as_written:
         with restored_generators():
-            preprocessing = build_backbone(group[0][0]).preprocessing
+            preprocessing = build_backbone(group[0].settings).preprocessing
         groups.setdefault(preprocessing, []).extend(group)
     return list(groups.values())
 
@@ -85,7 +94,7 @@ def _model_key(settings: Settings) -> str:
 
 
 def _fill_for(group: Sequence[RunOnData], models: Sequence[RunOnData]) -> None:
-    settings = _frozen(group[0][0])
+    settings = _frozen(group[0].settings)
     runtime = Runtime.of_run(settings)
     with runtime.working():
         backbone = build_backbone(settings)

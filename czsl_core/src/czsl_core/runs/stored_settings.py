@@ -35,11 +35,13 @@ def stored_layer(folder: RunFolder) -> Layer:
         name, colon, value = spec.partition(":")
         return names.get((kind, name), name) + colon + value
 
-    tables["parts"] = {
-        kind: in_full(kind, specs) if isinstance(specs, str) else [in_full(kind, s) for s in specs]
-        for kind, specs in tables.get("parts", {}).items()
-    }
-    return Layer(tables)
+    parts: dict[str, str | list[str]] = {}
+    for kind, specs in tables.get("parts", {}).items():
+        if isinstance(specs, str):
+            parts[kind] = in_full(kind, specs)
+        else:
+            parts[kind] = [in_full(kind, spec) for spec in specs]
+    return Layer(tables | {"parts": parts})
 
 
 def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _without_missing_plugins(folder: RunFolder, recipe: dict[str, Any]) -> dict[
         problem = f"{folder.path} sets {listed(missing)} of {packages}, which is not here."
         if not folder.finished:
             raise UserError(f"{problem} Install it, or give its file with --plugin.")
-        logger.warning(f"{problem} Going on without what that adds.")
+        logger.warning(f"{problem} Continuing without what that package adds.")
     return without(recipe, missing)
 
 
@@ -82,13 +84,14 @@ def resumed_settings(folder: RunFolder, layers: list[Layer]) -> Settings:
     """
     stored = stored_layer(folder)
     settings = resolve_layers([stored, *layers])
-    if not folder.holds_work:
+    if not folder.has_progress:
         return settings
     check_plugin_files(folder)
     if settings.config.runtime.precision == "auto":
         kept = Layer({"runtime": {"precision": folder.info["settings"]["runtime.precision"]}})
         settings = resolve_layers([stored, *layers, kept])
-    before, now = resolve_layers([stored]).flat(), settings.flat()
+    before = resolve_layers([stored]).flat()
+    now = settings.flat()
     free = set() if folder.finished else _free_while_training(settings)
     if "runtime.precision" not in settings.explicit:  # A recipe's may have given way.
         free.add("runtime.precision")

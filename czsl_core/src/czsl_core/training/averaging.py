@@ -9,13 +9,14 @@ from torch import Tensor
 class WeightAverage:
     """An exponential moving average of the weights that learn. Buffers are not averaged.
 
-    Between epochs the model holds the average, and `spare` holds the weights that training goes
-    on from. During an epoch it is the other way round.
+    Between epochs the model holds the average, and `spare` holds the weights that training
+    continues from. During an epoch it is the other way round.
     """
 
     def __init__(self, weights: Sequence[Tensor], span: float) -> None:
         """Average `weights` over about the last `span` steps."""
-        self.weights, self.span = list(weights), max(span, 1)
+        self.weights = list(weights)
+        self.span = max(span, 1)
         self.spare = [weight.detach().clone() for weight in self.weights]
 
     @torch.no_grad()

@@ -30,7 +30,9 @@ class MicroBatch:
     """This process's photos for one forward pass, on the device."""
 
     ids: Tensor
+    """[B] rows of `context.train_labels`."""
     labels: Tensor
+    """[B, 2] attribute and object ids."""
     inputs: Activations
     partners: Mapping[str, Partners | None]
     """The partners of each started part, by an augmenter's name or "loss/NAME"."""
@@ -38,12 +40,15 @@ class MicroBatch:
     weight: float
     """The loss's factor: this share of the batch, times the number of processes averaged over."""
     ends_step: bool
+    """Whether it is the last micro-batch before the optimiser's step."""
     photos: Tensor | None = None
     """[B] where a photo has several rows, each row's place in `inputs`, which has it once."""
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """A micro-batch whose photos and partners are chosen, and not yet read."""
+
     ids: Tensor
     partners: dict[str, Tensor | None]
     progress: Progress
@@ -51,17 +56,43 @@ class _Plan:
     ends_step: bool
 
 
+@dataclass(frozen=True)
+class _HostPhotos:
+    """Photos that a thread has read, not yet on the device."""
+
+    indices: dict[str, Tensor]
+    """The index tensors of a `MicroBatch` or of `Partners`, by field."""
+    inputs: Raw
+    own_inputs: Raw | None = None
+    """For partners at another depth than the batch, the batch's photos at that depth."""
+
+
+@dataclass(frozen=True)
+class _HostBatch:
+    photos: _HostPhotos
+    partners: dict[str, _HostPhotos]
+
+
 class Batches:
+    """The training batches of a run.
+
+    Args:
+        model: The model, whose augmenters and losses choose partners.
+        dataset: The data, whose training photos are cached first.
+        config: The run's settings.
+        runtime: The device and the processes.
+    """
+
     def __init__(self, model: Model, dataset: Dataset, config: RunConfig, runtime: Runtime) -> None:
-        self.settings, self.runtime = config.train, runtime
+        self.settings = config.train
+        self.runtime = runtime
         self.augmenters = model.of_kind("augmenter")
         self.losses = {f"loss/{name}": loss for name, loss in model.of_kind("loss").items()}
         self.labels = model.context.train_labels
         self.photos = torch.from_numpy(dataset.ids("train"))
         # A photo's rows go through a step together. `rows` [P, K] has them, padded with -1.
-        _, self.photo_of = torch.from_numpy(dataset.first_rows)[self.photos].unique(
-            return_inverse=True
-        )
+        first_rows = torch.from_numpy(dataset.first_rows)[self.photos]
+        _, self.photo_of = first_rows.unique(return_inverse=True)
         self.rows = _rows_by_photo(self.photo_of)
         # Batches differ in size by one at most: a last small one would make a noisy step.
         self.per_pass = math.ceil(len(self.rows) / self.settings.batch_size)
@@ -69,133 +100,155 @@ class Batches:
         self.steps = self.per_pass * max(passes, 1)
         if len(self.rows) // self.per_pass < runtime.processes:
             raise UserError(f"train.batch_size is too small for {runtime.processes} processes.")
-        extractor, augment = model.extractor, data_provider().photo_transform(config)
 
-        def source(depth: int) -> FeatureSource:
-            name = str(config.parts.backbone)
-            return feature_source(dataset, self.photos, extractor, depth, runtime, name, augment)
-
-        depths = {
-            name: extractor.frozen_depth if level is None else min(level, extractor.frozen_depth)
-            for name, augmenter in self.augmenters.items()
-            for level in [augmenter.level()]
-        }
-        by_depth = {
-            depth: source(depth) for depth in sorted({extractor.frozen_depth, *depths.values()})
-        }
+        extractor = model.extractor
+        depths = dict.fromkeys([*self.augmenters, *self.losses], extractor.frozen_depth)
+        for name, augmenter in self.augmenters.items():
+            level = augmenter.level()
+            if level is not None:
+                depths[name] = min(level, extractor.frozen_depth)
+        backbone = str(config.parts.backbone)
+        transform = data_provider().photo_transform(config)
+        by_depth: dict[int, FeatureSource] = {}
+        for depth in sorted({extractor.frozen_depth, *depths.values()}):
+            by_depth[depth] = feature_source(
+                dataset, self.photos, extractor, depth, runtime, backbone, transform
+            )
         self.main = by_depth[extractor.frozen_depth]
+        """The source of the batches' own photos."""
         self.sources = {name: by_depth[depth] for name, depth in depths.items()}
-        self.sources |= dict.fromkeys(self.losses, self.main)
+        """The source of each part's partners."""
 
     def progress(self, step: int, phase: int) -> Progress:
-        epochs, phases = self.settings.epochs, len(self.settings.phase_ends) + 1
-        epoch, fraction = step // self.steps, step / (self.steps * epochs)
-        return Progress(epoch=epoch, epochs=epochs, fraction=fraction, phase=phase, phases=phases)
+        return Progress(
+            epoch=step // self.steps,
+            epochs=self.settings.epochs,
+            fraction=step / (self.steps * self.settings.epochs),
+            phase=phase,
+            phases=len(self.settings.phase_ends) + 1,
+        )
 
     def epoch(self, epoch: int, phase: int = 0) -> Iterator[MicroBatch]:
         """Yield an epoch's micro-batches. Partner draws use torch's generator, seeded per epoch."""
         workers = max(source.workers for source in [self.main, *self.sources.values()])
         # Planned whole beforehand, so that how far the threads read ahead changes no draw.
         plans = list(self._plan(epoch, phase))
-        for plan, raws in zip(plans, prefetch(self._read, plans, workers), strict=True):
-            yield self._ready(plan, raws)
+        for plan, on_host in zip(plans, prefetch(self._read, plans, workers), strict=True):
+            yield self._ready(plan, on_host)
 
-    def heaviest(self) -> MicroBatch:
-        """Return a micro-batch for the last step, in which each augmenter acts if it ever does."""
-        epochs, micro_batches = (
-            self.settings.epochs,
-            self.runtime.processes * self.settings.accumulate,
-        )
-        size = math.ceil(len(self.rows) / self.per_pass / micro_batches)
-        ids = self._ids(torch.randperm(len(self.rows))[:size])
-        progress = self.progress(self.steps * epochs - 1, len(self.settings.phase_ends))
+    def heaviest(self, ids: Tensor | None = None) -> MicroBatch:
+        """Return a micro-batch for the last step, in which each augmenter acts if it ever does.
+
+        Args:
+            ids: [B] distinct rows of `context.train_labels`. By default, they are drawn at random.
+        """
+        if ids is None:
+            micro_batches = self.runtime.processes * self.settings.accumulate
+            size = math.ceil(len(self.rows) / self.per_pass / micro_batches)
+            ids = self._ids(torch.randperm(len(self.rows))[:size])
+        last_step = self.steps * self.settings.epochs - 1
+        progress = self.progress(last_step, len(self.settings.phase_ends))
         partners = self._partners(ids, progress, 1)
         for name, augmenter in self.augmenters.items():
             draws = (augmenter.partners(self.labels[ids], progress) for _ in range(_DRAWS))
             partners[name] = next((draw for draw in draws if draw is not None), None)
-        plan = _Plan(ids, partners, progress, 1, True)
+        plan = _Plan(ids, partners, progress, weight=1, ends_step=True)
         return self._ready(plan, self._read(plan))
 
     def _partners(self, ids: Tensor, progress: Progress, done: float) -> dict[str, Tensor | None]:
         """Return the partners of each augmenter and loss that has started by `done`, 0 to 1."""
-        choosers = {name: (each, each.partners) for name, each in self.augmenters.items()}
-        choosers |= {key: (each, each.choose_partners) for key, each in self.losses.items()}
-        return {
-            key: choose(self.labels[ids], progress)
-            for key, (part, choose) in choosers.items()
-            if done > part.starts_at
-        }
+        partners = {}
+        for name, augmenter in self.augmenters.items():
+            if done > augmenter.starts_at:
+                partners[name] = augmenter.partners(self.labels[ids], progress)
+        for key, loss in self.losses.items():
+            if done > loss.starts_at:
+                partners[key] = loss.choose_partners(self.labels[ids], progress)
+        return partners
+
+    def _shuffled(self, epoch: int) -> Iterator[Tensor]:
+        """Yield the photos of each of an epoch's steps. Every process draws the same order."""
+        generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
+        for _ in range(self.steps // self.per_pass):
+            order = torch.randperm(len(self.rows), generator=generator)
+            yield from order.tensor_split(self.per_pass)
 
     def _plan(self, epoch: int, phase: int) -> Iterator[_Plan]:
-        runtime, total = self.runtime, self.steps * self.settings.epochs
-        # Every process draws the same order.
-        generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
-        batches = (
-            batch
-            for _ in range(self.steps // self.per_pass)
-            for batch in torch.randperm(len(self.rows), generator=generator).tensor_split(
-                self.per_pass
-            )
-        )
-        for step, batch in enumerate(batches, start=epoch * self.steps):
+        runtime = self.runtime
+        total_steps = self.steps * self.settings.epochs
+        for step, batch in enumerate(self._shuffled(epoch), start=epoch * self.steps):
             progress = self.progress(step, phase)
             share = batch.tensor_split(runtime.processes)[runtime.rank]
             micro_batches = share.tensor_split(min(self.settings.accumulate, len(share)))
             for photos in micro_batches:
                 ids = self._ids(photos)
-                partners = self._partners(ids, progress, (step + 1) / total)
+                partners = self._partners(ids, progress, (step + 1) / total_steps)
                 weight = runtime.processes * len(photos) / len(batch)
-                yield _Plan(ids, partners, progress, weight, photos is micro_batches[-1])
+                yield _Plan(ids, partners, progress, weight, ends_step=photos is micro_batches[-1])
 
     def _ids(self, photos: Tensor) -> Tensor:
         rows = self.rows[photos]
         return rows[rows >= 0]
 
-    def _read(self, plan: _Plan) -> dict[tuple[str, str], Raw]:
-        epoch, pin = plan.progress.epoch, self.runtime.pin
+    def _read(self, plan: _Plan) -> _HostBatch:
+        """Read a micro-batch into host memory. Several threads may call it at once."""
+        epoch = plan.progress.epoch
         photos, places = self.photo_of[plan.ids].unique_consecutive(return_inverse=True)
-        raws = {("", "photos"): self.main.read(self.photos[self.rows[photos, 0]], epoch)}
-        raws["", "labels"] = {"ids": pin(plan.ids.clone()), "labels": pin(self.labels[plan.ids])}
+        inputs = self.main.read(self.photos[self.rows[photos, 0]], epoch)
+        indices = {"ids": plan.ids.clone(), "labels": self.labels[plan.ids]}
         if self.rows.shape[1] > 1:
-            raws["", "labels"]["photos"] = pin(places)
-        for name, partner_ids in plan.partners.items():
-            if not (found := listed_partners(partner_ids)):
+            indices["photos"] = places
+        partners = {}
+        for name, chosen in plan.partners.items():
+            found = listed_partners(chosen)
+            if found is None:
                 continue
-            source, (rows, slots, ids) = self.sources[name], found
-            raws[name, "labels"] = {
-                "rows": pin(rows),
-                "slots": pin(slots),
-                "labels": pin(self.labels[ids]),
-            }
-            raws[name, "photos"] = source.read(self.photos[ids], epoch)
+            rows, slots, ids = found
+            source = self.sources[name]
+            partner_indices = {"rows": rows, "slots": slots, "labels": self.labels[ids]}
+            partner_inputs = source.read(self.photos[ids], epoch)
+            own_inputs = None
             if source is not self.main:
-                raws[name, "own"] = source.read(self.photos[plan.ids[rows]], epoch)
-        return raws
+                own_inputs = source.read(self.photos[plan.ids[rows]], epoch)
+            partners[name] = _HostPhotos(self._pinned(partner_indices), partner_inputs, own_inputs)
+        return _HostBatch(_HostPhotos(self._pinned(indices), inputs), partners)
 
-    def _ready(self, plan: _Plan, raws: dict[tuple[str, str], Raw]) -> MicroBatch:
-        def moved(name: str) -> Raw:
-            return {k: to_device(t, self.runtime.device) for k, t in raws[name, "labels"].items()}
-
-        def partners(name: str) -> Partners:
-            source, indices = self.sources[name], moved(name)
-            if source is self.main:
-                rows = own["photos"][indices["rows"]] if "photos" in own else indices["rows"]
-                own_inputs = inputs.apply(lambda each: each.index_select(0, rows))
+    def _ready(self, plan: _Plan, on_host: _HostBatch) -> MicroBatch:
+        """Move what `_read` returned to the device."""
+        inputs = self.main.ready(on_host.photos.inputs)
+        indices = self._moved(on_host.photos.indices)
+        partners: dict[str, Partners | None] = dict.fromkeys(plan.partners)
+        for name, photos in on_host.partners.items():
+            source = self.sources[name]
+            partner_indices = self._moved(photos.indices)
+            if photos.own_inputs is None:
+                own_inputs = _select(inputs, partner_indices["rows"], indices.get("photos"))
             else:
-                own_inputs = source.ready(raws[name, "own"])
-            return Partners(
-                **indices, inputs=source.ready(raws[name, "photos"]), own_inputs=own_inputs
+                own_inputs = source.ready(photos.own_inputs)
+            partners[name] = Partners(
+                **partner_indices, inputs=source.ready(photos.inputs), own_inputs=own_inputs
             )
-
-        inputs, own = self.main.ready(raws["", "photos"]), moved("")
         return MicroBatch(
-            **own,
+            **indices,
             inputs=inputs,
-            partners={n: partners(n) if (n, "photos") in raws else None for n in plan.partners},
+            partners=partners,
             progress=plan.progress,
             weight=plan.weight,
             ends_step=plan.ends_step,
         )
+
+    def _pinned(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: self.runtime.pin(tensor) for name, tensor in tensors.items()}
+
+    def _moved(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: to_device(tensor, self.runtime.device) for name, tensor in tensors.items()}
+
+
+def _select(inputs: Activations, rows: Tensor, photo_of_row: Tensor | None) -> Activations:
+    """Return the activations of a batch's `rows`, of which several may share a photo."""
+    if photo_of_row is not None:
+        rows = photo_of_row[rows]
+    return inputs.apply(lambda tensor: tensor.index_select(0, rows))
 
 
 def _rows_by_photo(photo_of: Tensor) -> Tensor:
@@ -211,7 +264,7 @@ def listed_partners(chosen: Tensor | None) -> tuple[Tensor, Tensor, Tensor] | No
     if chosen is None or not (chosen >= 0).any():
         return None
     table = chosen.reshape(len(chosen), -1)
-    rows, slots = (each.contiguous() for each in (table >= 0).nonzero().T)
+    rows, slots = (table >= 0).nonzero().T.contiguous()
     return rows, slots, table[rows, slots]
 
 

@@ -18,29 +18,29 @@ _OPTIONAL_GROUPS = ("unaveraged", "probe")
 
 @dataclass
 class Checkpoint:
+    """The state of training after an epoch: all that is needed to resume."""
+
     history: list[dict[str, Any]] = field(default_factory=list)
     """One entry per finished epoch."""
     weights: dict[str, Tensor] = field(default_factory=dict)
+    """The weights after the last epoch, as `Model.state` gives them."""
     best: dict[str, Tensor] = field(default_factory=dict)
     """The weights of the epoch that is kept so far."""
     unaveraged: dict[str, Tensor] = field(default_factory=dict)
-    """Where `weights` are a running average, those that training goes on from."""
+    """Where `weights` are a running average, those that training continues from."""
     probe: dict[str, Tensor] = field(default_factory=dict)
     """What `weights` computed for a drawn image, by which a resume notices changed code."""
     score_weights: dict[str, float] = field(default_factory=dict)
     """The weights of the score's terms that `probe` had, where they are not the recipe's."""
     optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+    """The "state" of the optimiser's `state_dict`."""
     scaler: dict[str, Any] = field(default_factory=dict)
+    """The `state_dict` of the gradient scaler, in fp16."""
     versions: dict[str, int] = field(default_factory=dict)
     """The `state_version` of each part, when these weights were stored."""
 
-    @property
-    def best_epoch(self) -> int:
-        """The first epoch with the best exact validation AUC, counted from 1, or 0."""
-        areas = [entry["val"]["exact"]["auc"] for entry in self.history]
-        return areas.index(max(areas)) + 1 if areas else 0
-
     def write(self, path: Path) -> None:
+        """Write a safetensors file. An interrupted write leaves any earlier file as it was."""
         tensors = {f"weights:{key}": each for key, each in self.weights.items()}
         if self.best is not self.weights:
             tensors |= {f"best:{key}": each for key, each in self.best.items()}
@@ -53,6 +53,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        """Read what `write` stored."""
         tensors, rest = read_tensors(path)
         groups: dict[str, dict[str, Tensor]] = {}
         for name, tensor in tensors.items():

@@ -1,7 +1,8 @@
 """The training objective of one micro-batch: the weighted sum of all loss terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +10,20 @@ from torch import Tensor, nn
 from czsl_core.common.errors import UserError
 from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import VirtualSamples
+from czsl_core.parts.loss import Loss
 from czsl_core.parts.records import mix
 from czsl_core.parts.step import Step
 from czsl_core.training.batches import MicroBatch
 
-Term = tuple[str, float, Tensor]
-"""A loss term: its name in the history, its weight, and its value."""
+
+class Term(NamedTuple):
+    """One term of the loss. Several may have one name."""
+
+    name: str
+    """Its name in the history."""
+    weight: float
+    value: Tensor
+    """A scalar, not yet weighted."""
 
 
 class Objective(nn.Module):
@@ -27,10 +36,17 @@ class Objective(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.augmenters, self.losses = model.of_kind("augmenter"), model.of_kind("loss")
+        self.augmenters = model.of_kind("augmenter")
+        self.losses = model.of_kind("loss")
 
     def forward(self, micro_batch: MicroBatch) -> Tensor:
-        self.step = step = Step(
+        terms = self.loss_terms(micro_batch)
+        self.terms = sum_by_name([term._replace(value=term.value.detach()) for term in terms])
+        return weighted_sum(terms)
+
+    def loss_terms(self, micro_batch: MicroBatch) -> list[Term]:
+        """Run the model, the augmenters and the losses. The `Step` is left in `self.step`."""
+        self.step = Step(
             self.model,
             micro_batch.ids,
             micro_batch.labels,
@@ -38,26 +54,25 @@ class Objective(nn.Module):
             micro_batch.progress,
             micro_batch.photos,
         )
-        self.started = {n: e for n, e in self.losses.items() if f"loss/{n}" in micro_batch.partners}
-        virtual = [
-            (name, each)
-            for name in micro_batch.partners
-            if name in self.augmenters
-            for each in self._augment(name, micro_batch)
-        ]
+        started = micro_batch.partners.keys()
+        losses = {name: loss for name, loss in self.losses.items() if f"loss/{name}" in started}
+        virtual = {
+            name: self._augment(name, micro_batch) for name in started if name in self.augmenters
+        }
         # Label embeddings are made on first use, so autocast stays on; the scorer turns it off.
-        terms = list(self._real_terms(step, micro_batch))
-        terms += [term for name, each in virtual for term in self._virtual_terms(step, name, each)]
+        terms = list(self._real_terms(losses, micro_batch))
+        for name, sample_sets in virtual.items():
+            for samples in sample_sets:
+                terms.extend(self._virtual_terms(losses, name, samples))
         if not terms:
             raise UserError("No loss gives a term. Set a weight, as in --set paths.direct.loss=1.")
-        self.terms = {}
-        for name, _, value in terms:
-            self.terms[name] = self.terms.get(name, 0) + value.detach()
-        return torch.stack([weight * value for _, weight, value in terms]).sum()
+        return terms
 
     def _augment(self, name: str, micro_batch: MicroBatch) -> list[VirtualSamples]:
-        augmenter, partners = self.augmenters[name], micro_batch.partners[name]
-        if partners is not None and (level := augmenter.level()) is not None:
+        augmenter = self.augmenters[name]
+        partners = micro_batch.partners[name]
+        level = augmenter.level()
+        if partners is not None and level is not None:
             partners = replace(
                 partners,
                 inputs=self.step.advance(partners.inputs, level),
@@ -66,29 +81,58 @@ class Objective(nn.Module):
         samples = augmenter.augment(self.step._view_for(augmenter), partners)
         return [each for each in samples if len(each.labels)]
 
-    def _real_terms(self, step: Step, micro_batch: MicroBatch) -> Iterator[Term]:
-        weights = None if self.augmenters else self._sample_weights(step.labels)
-        for name, loss in self.started.items():
-            partners = micro_batch.partners[f"loss/{name}"]
-            for term, values in loss(step._view_for(loss, partners)).items():
+    def _real_terms(self, losses: dict[str, Loss], micro_batch: MicroBatch) -> Iterator[Term]:
+        sample_weights = None
+        if not self.augmenters:
+            sample_weights = self._sample_weights(self.step.labels)
+        for name, loss in losses.items():
+            step = self.step._view_for(loss, micro_batch.partners[f"loss/{name}"])
+            for term, values in loss(step).items():
+                full_name = name if term == name else f"{name}/{term}"
                 weight = loss.options.weight * loss.term_weight(term)
-                yield name if term == name else f"{name}/{term}", weight, _mean(values, weights)
+                yield Term(full_name, weight, _mean(values, sample_weights))
 
-    def _virtual_terms(self, step: Step, name: str, samples: VirtualSamples) -> Iterator[Term]:
-        weights = self._sample_weights(samples.labels)
-        if weights is not None and samples.partner_labels is not None and samples.share is not None:
-            others = self._sample_weights(samples.partner_labels)
-            weights = weights if others is None else mix(weights, others, samples.share)
-        for loss in self.started.values():
-            for term, values in loss.virtual(step._view_for(loss), samples).items():
+    def _virtual_terms(
+        self, losses: dict[str, Loss], name: str, samples: VirtualSamples
+    ) -> Iterator[Term]:
+        sample_weights = self._virtual_weights(samples)
+        for loss in losses.values():
+            for term, values in loss.virtual(self.step._view_for(loss), samples).items():
                 weight = self.augmenters[name].options.weight * loss.options.weight
                 weight *= samples.path_weights.get(term, loss.term_weight(term))
-                yield f"{name}/{term}", weight, _mean(values, weights)
+                yield Term(f"{name}/{term}", weight, _mean(values, sample_weights))
+
+    def _virtual_weights(self, samples: VirtualSamples) -> Tensor | None:
+        """Return the debiaser's weights of virtual samples, mixed as their labels are."""
+        weights = self._sample_weights(samples.labels)
+        if weights is None or samples.partner_labels is None or samples.share is None:
+            return weights
+        partner_weights = self._sample_weights(samples.partner_labels)
+        if partner_weights is None:
+            return weights
+        return mix(weights, partner_weights, samples.share)
 
     def _sample_weights(self, labels: Tensor) -> Tensor | None:
-        return None if self.model.debiaser is None else self.model.debiaser.weights(labels)
+        if self.model.debiaser is None:
+            return None
+        return self.model.debiaser.weights(labels)
+
+
+def weighted_sum(terms: Sequence[Term]) -> Tensor:
+    """Return the total loss."""
+    return torch.stack([term.weight * term.value for term in terms]).sum()
+
+
+def sum_by_name(terms: Sequence[Term]) -> dict[str, Tensor]:
+    """Return the unweighted terms by name, adding up those that share one."""
+    sums: dict[str, Tensor] = {}
+    for term in terms:
+        sums[term.name] = sums.get(term.name, 0) + term.value
+    return sums
 
 
 def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
     values = values.float()
-    return (values if weights is None or values.dim() == 0 else values * weights).mean()
+    if weights is not None and values.dim() > 0:
+        values = values * weights
+    return values.mean()

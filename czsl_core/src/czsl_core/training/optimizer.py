@@ -13,10 +13,6 @@ from czsl_core.settings.schema import RunConfig, Train
 
 def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
     """Return one optimiser group per kind of part and rate factor, if it has trainable weights."""
-    common, rates = config.train.learning_rate, config.train.rates.model_dump()
-    defaults = {"backbone": common / 10} if config.tuning.mode == "full" else {}
-    for kind, leader in (("words", "labels"), ("tuner", "encoder")):
-        defaults[kind] = common if rates[leader] is None else rates[leader]
     owners: list[tuple[str, nn.Module]] = [
         *(("words", module) for module in model.parts.modules() if isinstance(module, WordTable)),
         ("backbone", model.extractor),
@@ -34,13 +30,28 @@ def parameter_groups(model: Model, config: RunConfig) -> list[dict[str, Any]]:
         for parameter in part.get_submodule(name).parameters()
     }
     groups = []
-    for kind, configured in rates.items():
-        trainable = [p for p, owner in kinds.items() if owner == kind and p.requires_grad]
-        for factor in dict.fromkeys(factors.get(p, 1.0) for p in trainable):
-            rate = factor * (defaults.get(kind, common) if configured is None else configured)
-            members = [p for p in trainable if factors.get(p, 1.0) == factor]
+    for kind, kind_rate in _rates_by_kind(config).items():
+        by_factor: dict[float, list[nn.Parameter]] = {}
+        for parameter, owner in kinds.items():
+            if owner == kind and parameter.requires_grad:
+                by_factor.setdefault(factors.get(parameter, 1.0), []).append(parameter)
+        for factor, members in by_factor.items():
+            rate = factor * kind_rate
             groups.append({"params": members, "lr": rate, "peak": rate})
     return groups
+
+
+def _rates_by_kind(config: RunConfig) -> dict[str, float]:
+    """Return `train.rates`, with the default in place of each that is unset."""
+    configured = config.train.rates.model_dump()
+    given = {kind: rate for kind, rate in configured.items() if rate is not None}
+    common = config.train.learning_rate
+    defaults = dict.fromkeys(configured, common)
+    if config.tuning.mode == "full":
+        defaults["backbone"] = common / 10
+    defaults["words"] = given.get("labels", common)
+    defaults["tuner"] = given.get("encoder", common)
+    return defaults | given
 
 
 def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Optimizer:
@@ -53,7 +64,9 @@ def make_optimizer(groups: list[dict[str, Any]], train: Train) -> torch.optim.Op
 
 def lr_multiplier(train: Train, fraction: float, steps: int) -> float:
     """Return the learning rates' multiplier when `fraction` of the run's `steps` are done."""
-    rising = min((fraction + 1 / steps) / train.warmup, 1) if train.warmup else 1
+    rising = 1.0
+    if train.warmup:
+        rising = min((fraction + 1 / steps) / train.warmup, 1)
     if train.schedule == "cosine":
         after = max(fraction - train.warmup, 0) / (1 - train.warmup)
         return rising * (1 + math.cos(math.pi * after)) / 2

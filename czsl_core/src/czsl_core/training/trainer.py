@@ -15,21 +15,43 @@ from czsl_core.data.dataset import Dataset
 from czsl_core.model.model import Model
 from czsl_core.parts.records import Progress
 from czsl_core.runtime.runtime import Runtime
+from czsl_core.settings.metric import DEFAULT_METRIC, EpochMetric
 from czsl_core.settings.schema import RunConfig
 from czsl_core.training.averaging import WeightAverage
 from czsl_core.training.batches import Batches, MicroBatch, epoch_seed
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_core.training.objective import Objective
 from czsl_core.training.optimizer import lr_multiplier, make_optimizer, parameter_groups
-from czsl_core.training.phases import next_phase
+from czsl_core.training.phases import next_phase, phase_of
 from czsl_core.training.terms import TermLog
 
 logger = logging.getLogger(__name__)
 
 
 class Trainer:
-    def __init__(self, model: Model, dataset: Dataset, config: RunConfig, runtime: Runtime) -> None:
-        self.model, self.runtime, self.settings = model, runtime, config.train
+    """Trains a model, an epoch at a time.
+
+    Args:
+        model: The model, on the runtime's device.
+        dataset: The data, of which the training split is used.
+        config: The run's settings.
+        runtime: The device, the precision and the processes.
+        log_level: The level at which epochs are logged.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        dataset: Dataset,
+        config: RunConfig,
+        runtime: Runtime,
+        log_level: int = logging.INFO,
+    ) -> None:
+        self.model = model
+        self.runtime = runtime
+        self.settings = config.train
+        self.metric = EpochMetric(config.train.metric)
+        self.log_level = log_level
         groups = parameter_groups(self.model, config)
         if not groups:
             raise UserError("No part of this run has weights that learn. Add --epochs 0.")
@@ -53,15 +75,42 @@ class Trainer:
         stop_at: int | None = None,
         phases: Sequence[int] = (),
     ) -> None:
-        """Train from the checkpoint `state`, whose weights the model has. Update it each epoch.
+        """Train until the last epoch, or until patience runs out.
 
-        With `stop_at`, that epoch is the last and is kept, whatever the validation data says.
-        `phases` gives each epoch's phase, where there is no validation data to decide it.
+        Args:
+            state: The checkpoint to start from, whose weights the model has. Each epoch updates it.
+            validate: Returns the model's validation metrics, after each epoch.
+            after_epoch: Called with `state`, once that is up to date.
+            stop_at: The epoch to stop at and keep, whatever the validation data says.
+            phases: Each epoch's phase, where there is no validation data to decide it.
         """
+        self._prepare(state)
+        while len(state.history) < (stop_at or self.settings.epochs):
+            if not stop_at and self._out_of_patience(state):
+                break
+            started = time.perf_counter()
+            epoch = len(state.history)
+            phase = phases[epoch] if phases else next_phase(state.history, self.settings)
+            if state.history and phase > phase_of(state.history[-1]):
+                logger.log(self.log_level, f"Phase {phase + 1} begins.")
+                self.optimizer.state.clear()
+            entry: dict[str, Any] = {"epoch": epoch + 1}
+            entry["loss"] = self._epoch(epoch, phase)
+            entry["val"] = validate()
+            entry["seconds"] = time.perf_counter() - started
+            if self.settings.phase_ends:
+                entry["phase"] = phase
+            state.history.append(entry)
+            is_best = not stop_at and self.metric.best_epoch(state.history) == epoch + 1
+            self._update(state, keep=is_best or bool(stop_at))
+            after_epoch(state)
+            logger.log(self.log_level, self._epoch_summary(entry, is_best))
+
+    def _prepare(self, state: Checkpoint) -> None:
+        """Restore the optimiser on a resume, or else tell the parts that training starts."""
         if state.history:
-            self.optimizer.load_state_dict(
-                {**self.optimizer.state_dict(), "state": state.optimizer}
-            )
+            optimizer_state = {**self.optimizer.state_dict(), "state": state.optimizer}
+            self.optimizer.load_state_dict(optimizer_state)
             if state.scaler:
                 self.scaler.load_state_dict(state.scaler)
         else:
@@ -72,41 +121,31 @@ class Trainer:
             self.average = WeightAverage(self.weights, span)
             if state.history:
                 self.average.load_state(state.unaveraged)
-        while len(state.history) < (stop_at or self.settings.epochs):
-            if not stop_at and self._out_of_patience(state):
-                break
-            started, epoch = time.perf_counter(), len(state.history)
-            phase = phases[epoch] if phases else next_phase(state.history, self.settings)
-            if state.history and phase > state.history[-1].get("phase", 0):
-                logger.info(f"Phase {phase + 1} begins.")
-                self.optimizer.state.clear()
-            losses, metrics = self._epoch(epoch, phase), validate()
-            seconds = time.perf_counter() - started
-            state.history.append(
-                {"epoch": epoch + 1, "loss": losses, "val": metrics, "seconds": seconds}
-                | ({"phase": phase} if self.settings.phase_ends else {})
-            )
-            state.weights = self.model.state()
-            state.best = state.weights if stop_at or state.best_epoch == epoch + 1 else state.best
-            state.unaveraged = self.average.state() if self.average else {}
-            state.optimizer = self.optimizer.state_dict()["state"]
-            state.scaler = self.scaler.state_dict()
-            after_epoch(state)
-            logger.info(
-                self._epoch_summary(state.history[-1], not stop_at and state.best is state.weights)
-            )
+
+    def _update(self, state: Checkpoint, keep: bool) -> None:
+        """Put the state of training into the checkpoint. With `keep`, these are its `best`."""
+        state.weights = self.model.state()
+        if keep:
+            state.best = state.weights
+        if self.average:
+            state.unaveraged = self.average.state()
+        state.optimizer = self.optimizer.state_dict()["state"]
+        state.scaler = self.scaler.state_dict()
 
     def _epoch(self, epoch: int, phase: int) -> dict[str, float]:
-        epochs, steps = self.settings.epochs, self.batches.steps
+        """Train one epoch, and return the mean of each loss term."""
+        steps = self.batches.steps
         seed = epoch_seed(self.settings.seed, epoch, self.runtime.rank)
         seed_generators(seed, self.runtime.device)
         steps_done = epoch * steps
         if self.average:
             self.average.swap()
-        parts, log = self.model.train().all_parts(), TermLog(epoch, self.runtime)
-        for part in parts:
-            part.on_epoch_start(self.batches.progress(epoch * steps, phase))
-        with progress_bar(f"Epoch {epoch + 1}", epochs * steps, epoch * steps) as advance:
+        self.model.train()
+        for part in self.model.all_parts():
+            part.on_epoch_start(self.batches.progress(steps_done, phase))
+        log = TermLog(epoch, self.runtime)
+        total_steps = self.settings.epochs * steps
+        with progress_bar(f"Epoch {epoch + 1}", total_steps, steps_done) as advance:
             for micro_batch in self.batches.epoch(epoch, phase):
                 self._backward(micro_batch, log)
                 if micro_batch.ends_step:
@@ -168,21 +207,35 @@ class Trainer:
 
     def _out_of_patience(self, state: Checkpoint) -> bool:
         """Return whether to stop early, counting from the best epoch or any later start."""
+        if self.settings.patience is None:
+            return False
+        best_epoch = self.metric.best_epoch(state.history)
         last_start = max(part.starts_at for part in self.model.all_parts()) * self.settings.epochs
         last_phase = len(self.settings.phase_ends)
-        before_it = sum(entry.get("phase", 0) < last_phase for entry in state.history)
-        waited = len(state.history) - max(state.best_epoch, last_start, before_it)
-        if self.settings.patience is None or waited < self.settings.patience:
+        before_last_phase = sum(phase_of(entry) < last_phase for entry in state.history)
+        waited = len(state.history) - max(best_epoch, last_start, before_last_phase)
+        if waited < self.settings.patience:
             return False
-        logger.info(f"Stopping early: the best epoch is still {state.best_epoch}.")
+        logger.log(self.log_level, f"Stopping early: the best epoch is still {best_epoch}.")
         return True
 
-    def _epoch_summary(self, entry: dict[str, Any], best: bool) -> str:
+    def _epoch_summary(self, entry: dict[str, Any], is_best: bool) -> str:
         left = entry["seconds"] * (self.settings.epochs - entry["epoch"])
-        metrics, mark = "", "*" if best else " "
-        if val := entry["val"]:
-            metrics = "val AUC {auc:.1f} HM {best_hm:.1f}, exact AUC {exact[auc]:.1f}".format(**val)
+        mark = "*" if is_best else " "
         return (
             f"Epoch {entry['epoch']}/{self.settings.epochs}  loss {entry['loss']['total']:.3f}  "
-            f"{metrics}{mark} {entry['seconds']:.0f} s, about {left:.0f} s left"
+            f"{self._validation_summary(entry['val'])}{mark} {entry['seconds']:.0f} s, "
+            f"about {left:.0f} s left"
         )
+
+    def _validation_summary(self, metrics: dict[str, Any]) -> str:
+        """Return the published AUC and HM, and then the metric that chooses the epoch."""
+        if not metrics:
+            return ""
+        published = f"val AUC {metrics['auc']:.1f} HM {metrics['best_hm']:.1f}"
+        value = self.metric.value(metrics)
+        if value is None:
+            return f"{published}, no {self.metric.name}"
+        if self.metric.name == DEFAULT_METRIC:
+            return f"{published}, exact AUC {value:.1f}"
+        return f"{published}, {self.metric.name} {value:.4g}"

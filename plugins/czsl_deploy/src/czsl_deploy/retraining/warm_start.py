@@ -83,7 +83,7 @@ def warm_start(job: Job, earlier: RunFolder) -> None:
     larger = job.fork(*_with_more_labels(job.dataset, job.words)).model.state()
     sources = job.dataset.vocabulary.map_to(earlier.dataset.vocabulary)
     axes = _axes_by_growth(sources, earlier.dataset.vocabulary)
-    trained = job.learnt_by(earlier)
+    trained = job.trained_tensors(earlier)
     # Shrink and perturb (Ash and Adams). A backbone's weights and running statistics stay whole.
     modules = {"heads": model.heads, **model.parts}.items()
     shrunk = {f"{key}/{name}" for key, each in modules for name, _ in each.named_parameters()}
