@@ -70,3 +70,8 @@ def content():
         dataset.splits.tolist(),
         {split: pairs.tolist() for split, pairs in dataset.pairs.items()},
     )
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from czsl_core.common.errors import UserError
@@ -76,3 +78,12 @@ def test_an_unclear_layout_is_refused(read, folders, message):
 def test_a_group_column_is_refused_where_it_could_have_no_effect(read):
     with pytest.raises(UserError, match="--group-column is for a table"):
         read(["red hats", "blue hats"], group_column="product")
+
+
+@pytest.mark.parametrize(
+    "folder", ["#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", "~snapshot", "lost+found"]
+)
+def test_a_file_servers_own_folders_hold_no_data(folder, photo, in_tmp_path):
+    for name in ("red bag/1.png", f"{folder}/red bag/2.png", f"red bag/{folder}/3.png"):
+        photo(Path("photos", name))
+    assert list(read_records(DataSettings(path="photos")).images) == ["red bag/1.png"]

@@ -98,3 +98,13 @@ def test_a_run_of_format_1_ignores_profiles_as_it_was_trained_to(run, tmp_path):
     for model, same in ((old, True), (run, False)):
         first, second = (model.predict(file.getvalue())[0].predictions for file in files)
         assert (first == second) == same
+
+
+def test_heic_that_declares_display_p3_without_a_profile_becomes_srgb(in_tmp_path):
+    photo_formats()
+    # sRGB's (255, 0, 0) and (30, 160, 50), as Display P3 spells them.
+    for stored, shown in (((234, 51, 35), (255, 0, 0)), ((76, 158, 68), (30, 160, 50))):
+        Image.new("RGB", (16, 16), stored).save(
+            "p3.heic", quality=-1, chroma=444, color_primaries=12, transfer_characteristics=13
+        )
+        assert open_photo("p3.heic").getpixel((8, 8)) == pytest.approx(shown, abs=7)

@@ -241,3 +241,38 @@ def test_a_cell_in_use_that_is_nested_too_deeply_is_refused():
     )
     with pytest.raises(UserError, match=r"row 1: .*nested"):
         read_records(DataSettings(path="t.jsonl"))
+
+
+def test_woocommerces_parent_row_adds_only_what_holds_for_all_its_variants():
+    header = "ID,Type,SKU,Categories,Images,Parent,Attribute 1 name,Attribute 1 value(s)"
+    rows = [
+        [1, "variable", "mug", "Home, Home > Mugs", "mug.jpg", "", "Color", "Red, Blue"],
+        [2, "variation", "", "", "red.jpg", "mug", "Color", "Red"],
+        [3, "variation", "", "", "blue.jpg", "id:1", "Color", "Blue"],
+        [4, "variable", "cap", "Caps", "cap.jpg", "", "Color", "Green"],
+        [5, "variation", "", "", "large.jpg", "cap", "", ""],
+        [6, "simple", "bag", "Bags", "bag.jpg", "", "Color", "Red, Gold"],
+    ]
+    flags = {"attribute_column": "Attribute 1 value(s)", "object_column": "Categories"}
+    assert lines(records(header, rows, **flags)) == [
+        *("red.jpg Red Home > Mugs", "blue.jpg Blue Home > Mugs", "cap.jpg Green Caps"),
+        *("large.jpg Green Caps", "bag.jpg Red Bags", "bag.jpg Gold Bags"),
+    ]
+
+
+def test_a_shopify_variant_takes_its_products_photo_where_that_can_show_no_other():
+    header = "Handle,Type,Option1 Name,Option1 Value,Image Src,Variant Image"
+    rows = [
+        ["mug", "Mug", "Color", "Red", "mug.jpg", ""],
+        ["mug", "", "", "", "mug-back.jpg", ""],
+        ["cap", "Cap", "Color", "Red", "cap.jpg", ""],
+        ["cap", "", "", "Blue", "", "blue.jpg"],
+        ["bag", "Bag", "Color", "Red", "bag.jpg", ""],
+        ["bag", "", "", "Blue", "", ""],
+    ]
+    flags = {"image_column": "Variant Image", "attribute_column": "Option1 Value"}
+    assert lines(records(header, rows, **flags)) == [
+        "mug.jpg Red Mug",
+        "cap.jpg Red Cap",
+        "blue.jpg Blue Cap",
+    ]

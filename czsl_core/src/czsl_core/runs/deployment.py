@@ -65,8 +65,10 @@ class PredictOptions(NewWordOptions, total=False):
 
 
 class TableOptions(PredictOptions, total=False):
-    """The keywords of `Run.predict_table`. Those added here are fields of `DataSettings`."""
+    """The keywords of `Run.predict_table`. Those after `fill` are fields of `DataSettings`."""
 
+    fill: bool
+    """Write accepted answers to the table's empty cells, and add no column."""
     format: str | None
     image_column: str | None
     attribute_column: str | None

@@ -276,11 +276,12 @@ class Run:
         Args:
             table: A file, a DataFrame or a Hugging Face dataset.
             out: A new file to write.
-            options: As in `predict`, with `accept` at 0.9 by default. The others say how to read
-                the table. By default, it is read as the run's training table was.
+            options: As in `predict`, with `accept` at 0.9 by default. With `fill`, accepted
+                answers go to the table's empty cells, and no column is added. The others say how
+                to read the table. By default, it is read as the run's training table was.
 
         Returns:
-            For a DataFrame, a copy with the added columns. Otherwise, a dict for each row.
+            For a DataFrame, a copy with the answers. Otherwise, a dict for each row.
         """
         file = Path(out).expanduser() if out else None
         return self._deployment.predict_table(table, file, options)

@@ -24,4 +24,12 @@ from .splits.folds import with_training_rows as with_training_rows
 from .tables.catalogue import Catalogue as Catalogue
 from .tables.catalogue import is_table as is_table
 from .tables.catalogue import read_catalogue as read_catalogue
+from .tables.filling import FillCount as FillCount
+from .tables.filling import Filler as Filler
 from .tables.plain_rows import read_rows as read_rows
+from .tables.writing.edits import AddedColumn as AddedColumn
+from .tables.writing.edits import Edits as Edits
+from .tables.writing.files import check_edits as check_edits
+from .tables.writing.files import check_table_file as check_table_file
+from .tables.writing.files import table_text as table_text
+from .tables.writing.files import write_table as write_table

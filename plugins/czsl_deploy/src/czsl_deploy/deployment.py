@@ -58,10 +58,10 @@ class CalibratedDeployment(Deployment):
         predict_into(out, photos, self.predictor, ranker, best_pairs, resume)
 
     def predict_table(self, table: Any, out: Path | None, options: TableOptions) -> Any:
-        tagged = tag(self.predictor, table, out, options)
+        edits = tag(self.predictor, table, out, options).edits
         if isinstance(table, DataFrame):
-            return table.assign(**tagged.added)
-        return tagged.records()
+            return edits.applied_to(table)
+        return edits.records()
 
     def search(
         self, pair: Pair | Sequence[str], photos: Photos, options: NewWordOptions

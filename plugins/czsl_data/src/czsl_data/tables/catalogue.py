@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,11 @@ from czsl_data.tables.entries import box_in, photos_in
 from czsl_data.tables.json_rows import with_numbers
 from czsl_data.tables.labels import labels_in
 from czsl_data.tables.locating import Locator
+from czsl_data.tables.products import Product
 from czsl_data.tables.run_columns import columns_for_run
 from czsl_data.tables.sharing import shared_rows
-from czsl_data.tables.text_style import TextStyle, text_style
+from czsl_data.tables.shops import Shop
+from czsl_data.tables.text_file import TextFile, TextTable
 from czsl_data.tables.values import TOO_DEEP, is_too_deep
 
 
@@ -26,7 +27,10 @@ from czsl_data.tables.values import TOO_DEEP, is_too_deep
 class CatalogueRow:
     number: int
     """As an editor shows it."""
-    cells: list[Any]
+    cells: dict[int, Any]
+    """The cells that the file has, by their place in the header."""
+    index: int | None = None
+    """Its place in the table's `Columns`. A blank row, or the header again, has none."""
     photos: list[str] = field(default_factory=list)
     labels: dict[str, list[str]] = field(default_factory=dict)
     """By role: "attribute" or "attribute:COLUMN", "object", or "label" for both words."""
@@ -41,78 +45,135 @@ class CatalogueRow:
 @dataclass(frozen=True)
 class Catalogue:
     header: list[str]
+    """As wide as the longest row."""
     rows: list[CatalogueRow]
     titles: dict[str, str]
     """By role, the title of each column of labels that the table has."""
-    style: TextStyle | None = None
-    """How it is saved, if it is delimited text."""
+    columns: Columns
+    shop: Shop
+    settings: DataSettings
+    text: TextTable | None
+    """The file as it was saved, if it is delimited text."""
+
+    @property
+    def path(self) -> Path:
+        return self.columns.path
 
 
 def is_table(path: Path) -> bool:
+    """Return whether a path is named as a table's file is."""
     return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
 def read_catalogue(
     path: Path, settings: DataSettings, trained: Dataset, given: Collection[str] = ()
 ) -> Catalogue:
-    """Read a table for a run that `trained` with `settings`, of which the user has `given` some.
+    """Read a table that a run is to tag.
 
-    The table may lack any column that the user has not named, but for that of the photos.
+    Args:
+        path: The table.
+        settings: How to read it.
+        trained: The run's data.
+        given: The names of the settings that the user gave for this table. It may lack any column
+            that they do not name, but for that of the photos.
     """
     columns, shop = columns_for_run(path, settings, trained, given)
     locator = Locator(path.parent, settings.image_folder)
     photos = _photos(columns, locator)
-    gallery = _gallery(columns, locator)
-    product_photos: dict[int, list[str]] = {}
-    for product in shop.products:
-        for index in set(product.rows) - set(product.variants):
-            photos[index] = photos[index] or gallery[index]
-        if not any(photos[index] for index in product.rows):
-            own = [file for index in product.rows for file in gallery[index]]
-            product_photos |= dict.fromkeys(product.rows, own)
+    product_photos = _add_galleries(photos, shop.products, _gallery(columns, locator))
     labels = {
-        role: [[n for n in own if not settings.is_missing(n)] for own in labels_in(columns, role)]
+        role: _given_labels(columns, role, settings)
         for role in columns.roles("attribute", "object", "label")
     }
     variants, products = shared_rows(columns, shop, settings, trained, "group_column" in given)
-    style = text_style(path, columns.delimiter, settings.encoding) if columns.delimiter else None
-    places, rows = defaultdict[int, deque[int]](deque), []
+    text = None
+    if columns.delimiter:
+        file = TextFile.read(path, settings.encoding)
+        text = TextTable.cut(file, columns.written, columns.delimiter, columns.is_quoted)
+
+    # The annotations of a Label Studio task are rows with one number.
+    indices: dict[int, deque[int]] = defaultdict(deque)
     for index, number in enumerate(columns.rows):
-        places[number].append(index)
-    width = max([len(columns.header), *(max(cells) + 1 for _, cells in columns.written)])
-    for number, written in columns.written:
-        cells = [written.get(place) for place in range(width)]
-        if style:
-            cells = style.with_line_ends(number, cells)
+        indices[number].append(index)
+    rows = []
+    for number, cells in columns.written:
+        if number <= columns.header_row or not cells:
+            continue
+        if text:
+            cells = dict(enumerate(map(text.text_of, text.rows[number])))
         elif is_too_deep(cells):
             raise UserError(f"{path}, row {number}: {TOO_DEEP}.")
-        cells = with_numbers(cells)
-        if not places[number]:
+        else:
+            cells = with_numbers(cells)
+        if not indices[number]:
             rows.append(CatalogueRow(number, cells))
             continue
-        at = places[number].popleft()
-        said = {role: each[at] for role, each in labels.items()}
-        ids = variants[at], products[at]
-        rows.append(CatalogueRow(number, cells, photos[at], said, *ids, product_photos.get(at, [])))
-    header = [*columns.header, *[""] * (width - len(columns.header))]
-    return Catalogue(header, rows, {role: columns.titles[role] for role in labels}, style)
+        index = indices[number].popleft()
+        row = CatalogueRow(
+            number,
+            cells,
+            index,
+            photos=photos[index],
+            labels={role: labels[role][index] for role in labels},
+            variant=variants[index],
+            product=products[index],
+            product_photos=product_photos.get(index, []),
+        )
+        rows.append(row)
+    width = max(max(row.cells) + 1 for row in rows)
+    header = columns.header + [""] * (width - len(columns.header))
+    titles = {role: columns.titles[role] for role in labels}
+    return Catalogue(header, rows, titles, columns, shop, settings, text)
+
+
+def _given_labels(columns: Columns, role: str, settings: DataSettings) -> list[list[str]]:
+    return [
+        [label for label in labels if not settings.is_missing(label)]
+        for labels in labels_in(columns, role)
+    ]
 
 
 def _photos(columns: Columns, locator: Locator) -> list[list[str]]:
     """Return the files of each row's photos, or of its box in each."""
     found = photos_in(columns, locator, None)
-    photos = [[(locator.root / path).as_posix() for path in own] for own in found]
-    for index, own in enumerate(photos if columns.roles("box") else ()):
+    photos = [[(locator.root / path).as_posix() for path in paths] for paths in found]
+    if not columns.roles("box"):
+        return photos
+    boxed: list[list[str]] = [[] for _ in photos]
+    for index, files in enumerate(photos):
         box = box_in(columns, index)
-        own[:] = filter(None, (crops(Path(photo), [box])[1][0] for photo in own if box))
-    return photos
+        if box is None:
+            continue
+        for file in files:
+            _, [crop] = crops(Path(file), [box])
+            if crop:
+                boxed[index].append(crop)
+    return boxed
 
 
 def _gallery(columns: Columns, locator: Locator) -> list[list[str]]:
     """Return the file of the product's photo on each row. A user need not have these."""
-    cells, files = columns.texts(columns.layout.gallery), {}
-    with suppress(UserError):
-        for cell, path in locator.find(filter(None, cells), columns.path, None).items():
-            file = (locator.root / path).as_posix()
-            files[cell] = [file] if os.path.isfile(file) else []  # noqa: PTH113  It never raises.
+    cells = columns.texts(columns.layout.gallery)
+    try:
+        paths = locator.find(filter(None, cells), columns.path, None)
+    except UserError:
+        paths = {}
+    files = {}
+    for cell, path in paths.items():
+        if os.path.isfile(locator.root / path):  # noqa: PTH113  It never raises.
+            files[cell] = [(locator.root / path).as_posix()]
     return [files.get(cell, []) for cell in cells]
+
+
+def _add_galleries(
+    photos: list[list[str]], products: Sequence[Product], gallery: list[list[str]]
+) -> dict[int, list[str]]:
+    """Give the rows of no variant their gallery's photo, and return the `product_photos`."""
+    product_photos: dict[int, list[str]] = {}
+    for product in products:
+        for index in set(product.rows) - set(product.variants):
+            photos[index] = photos[index] or gallery[index]
+        if not any(photos[index] for index in product.rows):
+            files = [file for index in product.rows for file in gallery[index]]
+            product_photos |= dict.fromkeys(product.rows, files)
+    return product_photos

@@ -13,8 +13,8 @@ from typing import Any
 
 from czsl_core import UserError, utils
 from czsl_data.tables.json_rows import json_tables
-from czsl_data.tables.text_rows import text_rows
-from czsl_data.tables.values import BadRow
+from czsl_data.tables.text_rows import text_rows, uses_quotes
+from czsl_data.tables.values import BadRow, SheetError
 
 Row = tuple[int, dict[int, Any]]
 """A row's number as an editor shows it, and its cells by their place."""
@@ -36,6 +36,8 @@ class Grid:
     sheet: str | None = None
     delimiter: str = ""
     """That of a text table, where one too many or too few moves a row's later cells."""
+    is_quoted: bool = True
+    """False for a TSV whose quotes are text."""
     note: str = ""
     """What to add to a message about a lacking column."""
     refusal: str = ""
@@ -62,14 +64,21 @@ def grids(path: Path, encoding: str | None = None) -> Iterator[list[Grid]]:
         yield [Grid(partial(each.rows, path), each.name, note=each.note) for each in tables]
     else:
         text = utils.read_text(path, encoding)
-        found = [Grid(_by_place(text_rows, path, text, d), delimiter=d) for d in ",;\t|"]
-        spaces = _by_place(enumerate, [line.split() for line in text[:10_000].splitlines()], 1)
-        refusal = "spaces do not separate columns, as a label may have some. Use commas or tabs"
         limit = csv.field_size_limit(2**31 - 1)
         try:
-            yield [*found, Grid(spaces, refusal=refusal)]
+            yield list(_text_grids(path, text))
         finally:
             csv.field_size_limit(limit)
+
+
+def _text_grids(path: Path, text: str) -> Iterator[Grid]:
+    for delimiter in ",;\t|":
+        is_quoted = uses_quotes(path, text, delimiter)
+        rows = _by_place(text_rows, path, text, delimiter, is_quoted)
+        yield Grid(rows, delimiter=delimiter, is_quoted=is_quoted)
+    words = [line.split() for line in text[:10_000].splitlines()]
+    refusal = "spaces do not separate columns, as a label may have some. Use commas or tabs"
+    yield Grid(_by_place(enumerate, words, 1), refusal=refusal)
 
 
 def _by_place(rows: Callable[..., Dense], *arguments: Any) -> Callable[[], Iterator[Row]]:
@@ -107,9 +116,9 @@ def _sheet_rows(sheet: Any) -> Dense:
 
 
 def _cell_value(cell: Any) -> Any:
-    """Return a cell's value: None for an error such as #N/A, and "007" for a 7 formatted so."""
+    """Return a cell's value: "007" for a 7 that is formatted so."""
     if cell.data_type == "e":
-        return None
+        return SheetError(cell.value)
     if type(cell.value) is int and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
     return cell.value

@@ -23,7 +23,6 @@ from czsl_data.tables.locating import unpacked
 from czsl_data.tables.values import (
     TOO_DEEP,
     RepeatedKey,
-    Unreadable,
     field_of,
     is_too_deep,
     items_of,
@@ -55,11 +54,14 @@ class Columns:
     titles: dict[str, str]
     """The title of each role's column. A noticed column has the role KIND:KEY, as product:sku."""
     header: list[str]
+    header_row: int
     places: dict[str, Place]
     layout: Layout
     sheet: str | None
     delimiter: str
     """That of a text table."""
+    is_quoted: bool
+    """False for a TSV whose quotes are text."""
     rows: list[int] = field(default_factory=list)
     """The number of each row, for messages."""
     values: dict[str, list[Any]] = field(default_factory=dict)
@@ -67,7 +69,9 @@ class Columns:
     cells: list[dict[int, Any]] = field(default_factory=list)
     """All cells of each row, if they were asked for or the table is a shop's."""
     written: list[Row] = field(default_factory=list)
-    """With those, every row below the header as the file has it, blank ones too."""
+    """If all cells were asked for, every row of the file, with the header and blank ones."""
+    found_roles: set[str] = field(default_factory=set)
+    """The roles that some row has a cell or a field for, even an empty one."""
     variations: set[int] = field(default_factory=set)
     """The indices of the rows that say "variation", as WooCommerce's do in every language."""
     option_names: dict[str, str] = field(default_factory=dict)
@@ -127,7 +131,7 @@ def read_columns(
         columns = _collect(path, header, all_cells)
     for role, place in columns.places.items():
         is_required = role.partition(":")[0] not in optional
-        if place.fields and is_required and not any(columns.values[role]):
+        if place.fields and is_required and role not in columns.found_roles:
             title = columns.titles[role]
             raise UserError(f"{path} has no column '{title}', and no record has that field.")
     return columns
@@ -140,7 +144,17 @@ def _collect(path: Path, header: Header, all_cells: bool) -> Columns:
     titles = {role: header.title(place) for role, place in places.items()}
     layout = layout_of(header.names)
     grid = header.grid
-    columns = Columns(path, titles, header.names, places, layout, grid.sheet, grid.delimiter)
+    columns = Columns(
+        path,
+        titles,
+        header.names,
+        header.row,
+        places,
+        layout,
+        sheet=grid.sheet,
+        delimiter=grid.delimiter,
+        is_quoted=grid.is_quoted,
+    )
     columns.values.update({role: [] for role in places})
     keeps_cells = all_cells or layout is not PLAIN or columns.has_options
     packed = places_of(header.names, layout.packed_options)
@@ -160,11 +174,12 @@ def _collect(path: Path, header: Header, all_cells: bool) -> Columns:
                 raise UserError(f"{path}, row {row}: {TOO_DEEP}. That is in '{titles[role]}'.")
             if place.index in packed and isinstance(cell, str):
                 cell = key_values(cell) or cell
-            value = _value(role, field_of(cell, place.fields), titles[role], path, row)
-            columns.values[role].append(value)
+            cell = field_of(cell, place.fields)
+            if cell is not None:
+                columns.found_roles.add(role)
+            columns.values[role].append(_value(role, cell, titles[role], path, row))
     if all_cells:
-        below = ((row, cells) for row, cells in grid.rows() if row > header.row and cells)
-        columns.written.extend(below)
+        columns.written.extend(grid.rows())
     if uneven:
         checked = [role for role in ordinary if _is_label(role) or role == "split"]
         _check_uneven_rows(columns, uneven, checked)
@@ -191,8 +206,6 @@ def _value(role: str, cell: Any, title: str, path: Path, row: int) -> Any:
     if role.partition(":")[0] in _NOTICED:
         text = text_of(cell)
         return str(cell)[:200] if text is None else text
-    if isinstance(cell, Unreadable):
-        raise UserError(f"{path}, row {row}: {cell.reason}. That is in the column '{title}'.")
     if isinstance(cell, RepeatedKey):
         raise UserError(f"{path}, row {row}: the record has this key twice: '{title}'.")
     if role.startswith("box"):

@@ -40,6 +40,15 @@ class Layout:
     """A variant's options in one cell, as `color=Red,size=S`."""
     comma_lists: tuple[str, ...] = ()
     """The kinds of label that are listed with commas."""
+    product_columns: str = ""
+    """A pattern for the titles of the columns that only a product's own row may fill. So is the
+    object, whatever its title. An option's value belongs on each variant's row."""
+    names_options_once: bool = False
+    """Whether only a product's own row names its options. Otherwise each variant's must."""
+    lists_options: bool = False
+    """Whether a product's own row lists the values that its variants may have."""
+    scope: Titles = ()
+    """If it has a value, the row only overrides another row's cells for one language or store."""
 
 
 # WooCommerce translates its titles. These are English, German, French, Spanish and Portuguese.
@@ -61,16 +70,20 @@ _VARIANT_IMAGE = ("Variant Image", "Variant image URL")
 _SKU = ("SKU", "Variant SKU", "Seller SKU", "Item SKU", "Product SKU", "SKU ID", "SKU code")
 _MAGENTO = ("store_view_code", "attribute_set_code", "additional_attributes", "base_image")
 
+SHOPIFY = Layout(
+    name="Shopify",
+    marks=((_HANDLE, OPTION_NAME), (_HANDLE, _VARIANT_IMAGE)),
+    product=_HANDLE,
+    variant=_SKU,
+    one_row_per_variant=True,
+    photo=_VARIANT_IMAGE,
+    gallery=("Image Src", "Product image URL"),
+    product_columns=r"^(type|vendor|tags|product category)$|^google shopping|product\.metafields\.",
+    names_options_once=True,
+)
+
 LAYOUTS = (
-    Layout(
-        name="Shopify",
-        marks=((_HANDLE, OPTION_NAME), (_HANDLE, _VARIANT_IMAGE)),
-        product=_HANDLE,
-        variant=_SKU,
-        one_row_per_variant=True,
-        photo=_VARIANT_IMAGE,
-        gallery=("Image Src", "Product image URL"),
-    ),
+    SHOPIFY,
     Layout(
         name="WooCommerce",
         marks=(
@@ -86,6 +99,8 @@ LAYOUTS = (
         object=_CATEGORIES,
         kind=_TYPE,
         comma_lists=("attribute", "object"),
+        product_columns=f"^({'|'.join(_CATEGORIES)}|catégories|categorias|tags|brands)$",
+        lists_options=True,
     ),
     Layout(
         name="Magento",
@@ -97,6 +112,7 @@ LAYOUTS = (
         kind=("product_type",),
         packed_options=("additional_attributes",),
         comma_lists=("object",),
+        scope=("store_view_code",),
     ),
     Layout(
         name="Akeneo",

@@ -157,8 +157,15 @@ def _at_place(
     title: str, place: int, options: Sequence[Options], names: Mapping[str, str]
 ) -> str | None:
     """Return the option that a numbered column means: its commonest, with sizes last."""
-    held = ((key, option) for own in options for key, option in own.items() if key)
-    counts = Counter(key for key, option in held if option.place == place and option.value)
+    held = [
+        (key, option.value)
+        for row_options in options
+        for key, option in row_options.items()
+        if key and option.place == place
+    ]
+    counts = Counter(key for key, value in held if value)
+    if not counts:  # A table that is to be filled may have no value yet.
+        counts = Counter(key for key, _ in held)
     if not counts:
         return None
     key = max(counts, key=lambda key: (not is_size(key), counts[key]))

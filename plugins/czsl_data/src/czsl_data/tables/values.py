@@ -32,13 +32,8 @@ class BadRow(UserError):
     """The error for a row that cannot be read in the way that is being tried."""
 
 
-class Unreadable(str):
-    """The text of a cell that may not be what was meant. It is an error in a column in use."""
-
-    reason = (
-        "a quotation mark is not closed, or text follows it. Put the whole cell in quotes, and "
-        'write a quote inside it as ""'
-    )
+class SheetError(str):
+    """A workbook's error cell, such as #N/A. It is read as empty."""
 
 
 class RepeatedKey(str):
@@ -47,6 +42,8 @@ class RepeatedKey(str):
 
 def text_of(cell: Any) -> str | None:
     """Return a cell as stripped text, or None if it holds several values or bytes."""
+    if isinstance(cell, SheetError):
+        return ""
     if isinstance(cell, str):
         return utils.visible(cell).strip()
     if isinstance(cell, list | tuple | set | dict | bytes):
@@ -83,6 +80,12 @@ def key_values(text: str) -> dict[str, str]:
     if before:
         return {}
     return {key: value.strip(' "') for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
+
+
+def with_key_value(text: str, key: str, value: str) -> str:
+    """Return a cell such as `color=,size=S` with a value for one of its empty keys."""
+    empty = re.compile(rf'(?:^\s*|, ?){re.escape(key)}="?(?=[\s"]*(?:,|$))')
+    return empty.sub(lambda found: found[0] + value, text, count=1)
 
 
 def parsed(cell: Any) -> Any:

@@ -1,3 +1,5 @@
+"""The command `czsl predict`."""
+
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -44,7 +46,13 @@ def _table_flags(function: Any) -> Any:
 @click.option("--feasible", is_flag=True, help="Leave out the implausible pairs.")
 @click.option("--bias", type=float, help="Added to unseen pairs. Without it, the run's own.")
 @click.option(
-    "--out", type=PATH, metavar="FILE", help="Write a .csv, .jsonl or .parquet as it goes."
+    "--out",
+    type=PATH,
+    metavar="FILE",
+    help="Write a .csv, .jsonl or .parquet. A table can also be written in its own format.",
+)
+@click.option(
+    "--fill", is_flag=True, help="Write accepted answers to a table's empty cells. Add no column."
 )
 @click.option("--resume", is_flag=True, help="Add only the photos that --out lacks.")
 @new_word_flags
@@ -52,7 +60,7 @@ def _table_flags(function: Any) -> Any:
 @_table_flags
 @output_flags
 def command(
-    run: Path, photos: tuple[Path, ...], out: Path | None, resume: bool, **flags: Any
+    run: Path, photos: tuple[Path, ...], out: Path | None, fill: bool, resume: bool, **flags: Any
 ) -> None:
     """Name the attribute and the object in photos, or add them to a table's rows.
 
@@ -65,18 +73,22 @@ def command(
     if out and form != "table":
         raise UserError(f"Choose --out or --{form}. The file's suffix gives its format.")
     if resume and not out:
-        raise UserError("--resume needs --out, the file to go on with.")
-    reading = {name: flags.pop(name) for name in [*flags] if name in DataSettings.model_fields}
+        raise UserError("--resume needs --out, the file to resume.")
+    if out:
+        out = out.expanduser()
+    reading = {name: flags.pop(name) for name in list(flags) if name in DataSettings.model_fields}
     if reading["format"] or any(map(is_table, photos)):
         source = click.get_current_context().get_parameter_source("top_k")
-        if photos[1:] or resume or source is ParameterSource.COMMANDLINE:
+        if len(photos) > 1 or resume or source is ParameterSource.COMMANDLINE:
             raise UserError("Give a table alone, with no other photos, --top-k or --resume.")
-        _tag(run, photos[0], out, form, reading, flags)
+        _tag(run, photos[0].expanduser(), out, form, reading | {"fill": fill}, flags)
+    elif fill:
+        raise UserError("--fill is for a table, and these are photos.")
     elif any(value is not None for value in reading.values()):
         raise UserError("Flags on how to read data are for a table, and these are photos.")
     elif out:
         if is_main_process():
-            check_answer_file(out.expanduser(), resume)
+            check_answer_file(out, resume)
         open_run(run, flags).predict_into(out, photos, resume=resume, **flags)
     else:
         answers = list(open_run(run, flags).stream(photos, shared=True, **flags))
@@ -89,22 +101,22 @@ def _tag(
     table: Path,
     out: Path | None,
     form: str,
-    reading: dict[str, Any],
+    table_flags: dict[str, Any],
     flags: dict[str, Any],
 ) -> None:
+    from czsl_data import check_table_file, table_text
     from czsl_deploy.catalogue.tagging import tag
-    from czsl_deploy.catalogue.writing import check_table_file
     from czsl_deploy.prediction.predictor import Predictor
 
     if out:
-        check_table_file(out.expanduser())
+        check_table_file(table, out)
     loaded = open_run(run, flags)
     del flags["top_k"]
-    options = cast("TableOptions", flags | reading)
-    tagged = tag(Predictor(loaded.job, loaded.callbacks), table, out and out.expanduser(), options)
+    options = cast("TableOptions", flags | table_flags)
+    tagged = tag(Predictor(loaded.job, loaded.callbacks), table, out, options)
     if out:
-        logger.info(f"The {len(tagged.table.rows):,} rows and their answers are in {out}")
+        logger.info(f"The {len(tagged.edits.table.rows):,} rows and their answers are in {out}")
     elif is_main_process():
-        echo(tagged.json() if form == "json" else tagged.csv(), nl=False)
+        echo(table_text(tagged.edits, as_json=form == "json"), nl=False)
     if tagged.unreadable:
         raise unreadable(tagged.unreadable[0], len(tagged.unreadable))

@@ -1,0 +1,1 @@
+"""Writing a table again, with filled cells or added columns."""
