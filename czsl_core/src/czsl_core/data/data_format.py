@@ -98,7 +98,7 @@ class DataSettings(Options):
         description="The share of seen pairs' photos that go to val and test.",
     )
     skip_bad_photos: bool = Field(
-        default=False, description="Go on without missing or corrupt photos."
+        default=False, description="Leave out photos that are missing or corrupt."
     )
     split_of: LocalPath | None = Field(
         default=None, description="A run whose photos keep the split they had. `--from` sets it."
@@ -113,12 +113,18 @@ class DataSettings(Options):
     @classmethod
     def _folder_beside_the_table(cls, values: Any) -> Any:
         """Take a relative `image_folder` that is not in the working folder from the table's."""
-        given = [values.get(k) for k in ("path", "image_folder")] if type(values) is dict else []
-        if given and all(isinstance(each, str | Path) for each in given):
-            path, folder = (Path(str(each)).expanduser() for each in given)
-            beside = (path if os.path.isdir(path) else path.parent) / folder  # noqa: PTH112
-            if not os.path.isdir(folder) and os.path.isdir(beside):  # noqa: PTH112  It never raises.
-                return values | {"image_folder": beside}
+        if type(values) is not dict:
+            return values
+        path = values.get("path")
+        folder = values.get("image_folder")
+        if not (isinstance(path, str | Path) and isinstance(folder, str | Path)):
+            return values
+        path = Path(path).expanduser()
+        folder = Path(folder).expanduser()
+        is_folder = os.path.isdir  # Unlike Path.is_dir, it never raises.
+        table_folder = path if is_folder(path) else path.parent
+        if not is_folder(folder) and is_folder(table_folder / folder):
+            return values | {"image_folder": table_folder / folder}
         return values
 
     def is_missing(self, label: str) -> bool:
@@ -190,7 +196,7 @@ class DataFormat(ABC):
         """Return the labelled photos at `path`, read as the run's data `settings` say.
 
         Raises:
-            UserError: The data has a fault that the user can mend.
+            UserError: The data has a fault that the user can fix.
         """
 
     def store(self, data: object) -> Path | None:

@@ -49,13 +49,13 @@ class Dataset:
     other_attributes: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """By row, the other attributes of its column that are true of the photo."""
     former_photos: Mapping[str, str] = field(default_factory=dict)
-    """By digest, the split of each photo that an earlier run had, and this data has not."""
+    """By digest, the split of each photo that an earlier run had and this data lacks."""
     former_pairs: tuple[PairKey, ...] = ()
     """The pairs that earlier runs trained on."""
     group_names: Mapping[str, tuple[GroupName, ...]] = field(default_factory=dict)
     """By digest, the groups that the data puts a photo in. It covers `former_photos`."""
     thumbnails: Mapping[str, bytes] = field(default_factory=dict)
-    """By digest, what a photo's near copies are known by. It covers `former_photos`."""
+    """By digest, the thumbnail that near copies are found by. It covers `former_photos`."""
     titles: Mapping[str, str] = field(default_factory=dict)
     """The titles of the table's columns, by role."""
     is_drawn: bool = field(default=False, compare=False)
@@ -87,7 +87,8 @@ class Dataset:
 
     def only(self, ids: NDArray[np.int64]) -> "Dataset":
         """Return the dataset of the rows `ids`, with the same labels and lists of pairs."""
-        rows, others = ids.tolist(), self.other_attributes
+        rows = ids.tolist()
+        others = self.other_attributes
         return replace(
             self,
             images=tuple(self.images[row] for row in rows),
@@ -111,10 +112,13 @@ class Dataset:
 
     def others_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the `other_attributes` [n, K] of the rows `ids`, padded with -1. K may be 0."""
-        table = np.full((len(ids), max(map(len, self.other_attributes.values()), default=0)), -1)
-        for place, row in enumerate(ids.tolist() if self.other_attributes else ()):
+        width = max(map(len, self.other_attributes.values()), default=0)
+        table = np.full((len(ids), width), -1)
+        if not width:
+            return table
+        for index, row in enumerate(ids.tolist()):
             others = self.other_attributes.get(row, ())
-            table[place, : len(others)] = others
+            table[index, : len(others)] = others
         return table
 
     def ids(self, split: str) -> NDArray[np.int64]:
@@ -127,7 +131,8 @@ class Dataset:
 
     def open_photo(self, index: int, true_colour: bool = True) -> Image.Image:
         """Return photo `index` upright and in RGB. Raise `BadPhoto` if it is gone or changed."""
-        if digest_of(path := self.path(index)) != self.digests[index]:
+        path = self.path(index)
+        if digest_of(path) != self.digests[index]:
             raise BadPhoto(path, "it has changed since the run began")
         return open_photo(path, true_colour=true_colour)
 

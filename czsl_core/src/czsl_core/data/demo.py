@@ -59,19 +59,24 @@ def demo_table() -> Path:
 
 def dataset() -> Dataset:
     """Return the demo set, ordered as any data is: by split, pair and content."""
-    root, attributes, objects = demo_table().parent, sorted(COLOURS), sorted(SHAPES)
-    rows = sorted(
-        (SPLITS.index(split), attributes.index(a), objects.index(o), digest_of(root / image), image)
-        for line in (root / "labels.csv").read_text("utf-8").split()[1:]
-        for image, a, o, split in [line.split(",")]
-    )
-    splits, labels = np.array([row[0] for row in rows]), np.array([row[1:3] for row in rows])
+    table = demo_table()
+    root = table.parent
+    attributes = sorted(COLOURS)
+    objects = sorted(SHAPES)
+    rows = []
+    for line in table.read_text("utf-8").split()[1:]:
+        image, colour, shape, split = line.split(",")
+        pair = attributes.index(colour), objects.index(shape)
+        rows.append((SPLITS.index(split), pair, digest_of(root / image), image))
+    split_ids, pairs, digests, images = zip(*sorted(rows), strict=True)
+    splits = np.array(split_ids)
+    labels = np.array(pairs)
     return Dataset(
         root=root,
         attributes=tuple(attributes),
         objects=tuple(objects),
-        images=tuple(row[4] for row in rows),
-        digests=tuple(row[3] for row in rows),
+        images=images,
+        digests=digests,
         labels=labels,
         splits=splits,
         pairs={split: np.unique(labels[splits == i], axis=0) for i, split in enumerate(SPLITS)},
@@ -87,6 +92,12 @@ def draw(folder: Path, photos: int = 600, size: int = 64, seed: int = 0) -> Path
 
     There are 6 colours and 5 shapes. 23 pairs are seen, with unequal counts; 3 are unseen in val
     and 4 in test. At least 40 photos are needed to show them all.
+
+    Args:
+        folder: Where to write. It is made if it does not exist.
+        photos: The number of photos.
+        size: Their width and height, in pixels.
+        seed: The seed of their backgrounds, positions and shades.
     """
     if photos < 40:
         raise UserError(f"The set of shapes needs at least 40 photos, not {photos}.")
@@ -116,7 +127,9 @@ def _plan(photos: int) -> list[tuple[str, str, str]]:
     weights = [1 / (rank + 3) for rank in range(len(seen))]
     counts = [1 + int(spare * weight / sum(weights)) for weight in weights]
     counts[0] += photos - len(plan) - sum(counts)
-    return plan + [(*pair, "train") for pair, n in zip(seen, counts, strict=True) for _ in range(n)]
+    for pair, count in zip(seen, counts, strict=True):
+        plan += [(*pair, "train")] * count
+    return plan
 
 
 def _photo(colour: str, shape: str, size: int, generator: random.Random) -> Image.Image:
@@ -127,7 +140,8 @@ def _photo(colour: str, shape: str, size: int, generator: random.Random) -> Imag
     image = Image.new("RGB", (side, side), (red, green, blue))
     radius = between(0.24, 0.38) * side
     x, y = (between(1.1 * radius, side - 1.1 * radius) for _ in range(2))
-    turn, shade = between(-20, 20), between(0.8, 1.05)
+    turn = between(-20, 20)
+    shade = between(0.8, 1.05)
     corners = [
         (
             x + radius * reach * math.sin(math.radians(angle + turn)),

@@ -23,7 +23,8 @@ class BadPhoto(UserError):
 
     def __init__(self, path: Path | str, reason: str) -> None:
         super().__init__(path, reason)  # Both, so that it survives the trip from a worker process.
-        self.path, self.reason = path, reason
+        self.path = path
+        self.reason = reason
 
     def __str__(self) -> str:
         return f"Cannot read the photo {self.path}: {self.reason}."

@@ -36,8 +36,9 @@ class DataProvider(ABC):
         """Return a run's stored split, with its photos where they are now. No split is drawn.
 
         Raises:
-            UserError: The data that `settings` name has other photos or labels than the run. For
-                a run of an earlier format, whose table may now read differently, it only warns.
+            UserError: The data that `settings` name has other photos, labels or given splits than
+                the run. For a run of an earlier format, whose table may now read differently, it
+                only warns.
         """
 
     @abstractmethod
@@ -46,7 +47,10 @@ class DataProvider(ABC):
     ) -> dict[str, Any]:
         """Return the overrides that make a run's `stored` settings read other `data`.
 
-        They include those that the user has `given`, by their `--set` keys.
+        Args:
+            stored: The run's data settings.
+            data: The other data's file or folder.
+            given: The user's overrides by their `--set` keys. They are among those returned.
         """
 
     @abstractmethod
@@ -55,7 +59,10 @@ class DataProvider(ABC):
     ) -> ScoredData:
         """Read photos to score a run on, under its label ids and without those it trained on.
 
-        `explicit` names the fields of `settings` that the user set for this evaluation.
+        Args:
+            folder: The run.
+            settings: The data, and how to read it.
+            explicit: The fields of `settings` that the user set for this evaluation.
         """
 
     @abstractmethod
@@ -64,7 +71,13 @@ class DataProvider(ABC):
 
     @abstractmethod
     def build(self, records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
-        """Return the dataset of some records, without opening a photo."""
+        """Return the dataset of some records, without opening a photo.
+
+        Args:
+            records: N labelled photos.
+            digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
+            settings: How to draw what the records lack of a split.
+        """
 
     def photo_transform(self, config: "RunConfig") -> PhotoTransform | None:
         """Return what changes a run's training photos at random, if anything does."""

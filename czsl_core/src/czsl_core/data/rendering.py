@@ -41,23 +41,31 @@ def fitted(
     """Resize and crop a photo to `size`, rounding as torchvision does.
 
     The pretrained weights were evaluated with that rounding.
+
+    Args:
+        photo: An RGB photo.
+        size: The width and height of the result.
+        resize: "crop" keeps the photo's aspect ratio. Anything else stretches it.
+        crop_fraction: The share of each side of the resized photo that the centre crop keeps.
+        interpolation: The name of one of Pillow's filters, such as "bicubic".
     """
     width, height = (int(side / crop_fraction + 1e-6) for side in size)
     if resize == "crop":
-        photo = _centre_crop(photo, *(min(each, _LONGEST * min(photo.size)) for each in photo.size))
+        longest = _LONGEST * min(photo.size)
+        photo = _centre_crop(photo, min(photo.width, longest), min(photo.height, longest))
         if width * photo.height >= height * photo.width:
             height = int(width * photo.height / photo.width)
         else:
             width = int(height * photo.width / photo.height)
-    return _centre_crop(
-        photo.resize((width, height), Image.Resampling[interpolation.upper()]), *size
-    )
+    resized = photo.resize((width, height), Image.Resampling[interpolation.upper()])
+    return _centre_crop(resized, *size)
 
 
 def _centre_crop(photo: Image.Image, width: int, height: int) -> Image.Image:
     if photo.size == (width, height):
         return photo
-    left, top = round((photo.width - width) / 2), round((photo.height - height) / 2)
+    left = round((photo.width - width) / 2)
+    top = round((photo.height - height) / 2)
     return photo.crop((left, top, left + width, top + height))
 
 
@@ -66,23 +74,31 @@ def rendered(image: Image.Image, true_colour: bool) -> Image.Image:
 
     Without `true_colour`, profiles and 12-bit ranges are ignored.
     """
-    twelve_bit = true_colour and image.format == "TIFF"
-    upright, profile = _upright(image), image.info.get("icc_profile") if true_colour else None
+    upright = _upright(image)
     if upright.mode.startswith(("I", "F")):
-        upright = _eight_bit(upright, twelve_bit)
+        upright = _eight_bit(upright, twelve_bit=true_colour and image.format == "TIFF")
     alpha = None
     if upright.has_transparency_data:
-        alpha = (upright := upright.convert("RGBA")).getchannel("A")
-    mode = {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
-    if profile and (transform := _to_srgb(profile, mode)):
-        upright = transform.apply(upright.convert(mode))
-    elif true_colour and not profile and (nclx := image.info.get("nclx_profile")):
-        upright = _from_primaries(upright, nclx.get("color_primaries"))
+        upright = upright.convert("RGBA")
+        alpha = upright.getchannel("A")
+    if true_colour:
+        upright = _in_srgb(upright, image)
     if alpha is not None:
         upright.putalpha(alpha)
         upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
     upright.info = {}
     return upright if upright.mode == "RGB" else upright.convert("RGB")
+
+
+def _in_srgb(pixels: Image.Image, original: Image.Image) -> Image.Image:
+    """Convert `pixels` from the colour space that their `original` names, if it names one."""
+    profile = original.info.get("icc_profile")
+    if profile:
+        mode = {"L": "L", "LA": "L", "CMYK": "CMYK"}.get(original.mode, "RGB")
+        transform = _to_srgb(profile, mode)
+        return transform.apply(pixels.convert(mode)) if transform else pixels
+    nclx = original.info.get("nclx_profile")
+    return _from_primaries(pixels, nclx.get("color_primaries")) if nclx else pixels
 
 
 @lru_cache(32)
@@ -111,7 +127,8 @@ def _from_primaries(image: Image.Image, code: int | None) -> Image.Image:
         return xyz[:, :3] * np.linalg.solve(xyz[:, :3], xyz[:, 3])
 
     matrix = np.linalg.solve(to_xyz(_SRGB), to_xyz(_WIDE_PRIMARIES[code])).astype(np.float32)
-    levels, light = np.arange(256, dtype=np.float32) / 255, np.arange(4096) / 4095
+    levels = np.arange(256, dtype=np.float32) / 255
+    light = np.arange(4096) / 4095
     decoding = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
     encoding = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
     linear = decoding[np.asarray(image.convert("RGB"))] @ (4095 * matrix.T)
@@ -148,7 +165,7 @@ def _eight_bit(image: Image.Image, twelve_bit: bool) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
     # Modes I and F have no fixed range: take the smallest usual one that holds the values.
     usual = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
-    # Cameras store 12 bits in 16, and few say so.
-    usual += (4095,) * twelve_bit
+    if twelve_bit:  # Cameras store 12 bits in 16, and few say so.
+        usual += (4095,)
     white = next((top for top in usual if values.max(initial=0) <= top), 65535)
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))

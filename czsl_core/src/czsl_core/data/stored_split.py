@@ -40,7 +40,9 @@ def from_json(split: dict[str, Any]) -> Dataset:
         digests=tuple(split["digests"]),
         labels=np.array(split["labels"], np.int64),
         splits=np.array([SPLITS.index(name) for name in split["splits"]], np.int64),
-        pairs={k: np.array(v, np.int64).reshape(-1, 2) for k, v in split["pairs"].items()},
+        pairs={
+            name: np.array(pairs, np.int64).reshape(-1, 2) for name, pairs in split["pairs"].items()
+        },
         left_out=split["left_out"],
         columns=tuple(split["columns"]),
         attribute_columns=tuple(split["attribute_columns"]),

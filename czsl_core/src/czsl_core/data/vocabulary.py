@@ -97,7 +97,7 @@ class Vocabulary:
         """Match the labels with those of `other` by name, and attributes within their column.
 
         Columns are matched by title. If no title matches and either side has only one column, that
-        is matched with the column that shares the most labels with it.
+        is matched with the first column that shares the most labels with it.
         """
         columns = self._columns_by_title(other)
         if (columns < 0).all():
