@@ -102,6 +102,13 @@ def test_a_stopped_run_of_an_earlier_format_goes_on_if_its_table_now_reads_other
     assert "shiny" not in RunFolder(Path("stopped")).dataset.attributes
 
 
+def test_a_stopped_run_whose_data_is_the_same_gets_no_warning_about_it(moved):
+    said = czsl("run", "--resume", "--out", "stopped", "--data", "photos/labels.csv", *moved).stderr
+    assert "began with" not in said
+    dataset = RunFolder(Path("stopped")).dataset
+    assert dataset.root == Path("photos").absolute() and not dataset.is_drawn
+
+
 @pytest.mark.parametrize("line", ["data.version = 2", "tuning.resize_first = false"])
 def test_a_recipe_with_a_retired_setting_opens_and_a_flag_is_refused(line, tmp_path):
     (tmp_path / "old.toml").write_text(f"extends = 'plain'\n{line}\n")

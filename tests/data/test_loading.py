@@ -6,6 +6,7 @@ import pytest
 from czsl_core.common.errors import UserError
 from czsl_core.data import demo
 from czsl_core.data.data_format import DataSettings
+from czsl_core.data.dataset import SPLITS
 from czsl_core.data.loading import load_dataset
 
 
@@ -15,12 +16,11 @@ def load(path, **settings):
 
 def test_each_photo_keeps_its_labels_and_split(shapes, rows):
     dataset = load(shapes)
-    assert sorted(rows) == sorted(
-        [dataset.path(i).as_posix(), dataset.attributes[a], dataset.objects[o], split]
-        for split in dataset.pairs
-        for i in dataset.ids(split)
-        for a, o in [dataset.labels[i]]
-    )
+    found = [
+        [dataset.path(row).as_posix(), dataset.attributes[a], dataset.objects[o], SPLITS[split]]
+        for row, ((a, o), split) in enumerate(zip(dataset.labels, dataset.splits, strict=True))
+    ]
+    assert sorted(found) == sorted(rows)
 
 
 def test_a_drawn_split_depends_on_neither_format_nor_order_nor_file_names(

@@ -10,8 +10,8 @@ from czsl_data.splits import drawing
 from czsl_data.splits.draft import CannotSplit, Rows
 
 
-def draw_split(labels, ties, settings):
-    return drawing.draw_split(Rows(labels, ties), settings)
+def draw_split(labels, group_keys, settings):
+    return drawing.draw_split(Rows(labels, group_keys), settings)
 
 
 def grid(attributes, objects, photos):
@@ -22,17 +22,17 @@ def pairs_by_split(labels, splits):
     return [set(map(tuple, labels[splits == side].tolist())) for side in range(3)]
 
 
-@given(seed=st.integers(0, 10**6), share=st.floats(0.05, 0.9), tied=st.floats(0, 0.6))
-@example(seed=414, share=0.5, tied=0.59375)
-def test_a_drawn_split_is_compositional_and_keeps_tied_photos_together(seed, share, tied):
+@given(seed=st.integers(0, 10**6), share=st.floats(0.05, 0.9), grouped=st.floats(0, 0.6))
+@example(seed=414, share=0.5, grouped=0.59375)
+def test_a_drawn_split_is_compositional_and_keeps_groups_together(seed, share, grouped):
     random = np.random.default_rng(seed)
     labels = grid(5, 6, random.geometric(0.2, 30) * (random.random(30) < 0.8))
-    ties = [
-        [str(random.integers(len(labels))) if random.random() < tied else "" for _ in labels]
+    group_keys = [
+        [str(random.integers(len(labels))) if random.random() < grouped else "" for _ in labels]
         for _ in range(2)
     ]
     try:
-        splits = draw_split(labels, ties, DataSettings(split_seed=seed, held_out_pairs=share))
+        splits = draw_split(labels, group_keys, DataSettings(split_seed=seed, held_out_pairs=share))
     except CannotSplit:
         reject()
     train, val, test = pairs_by_split(labels, splits)
@@ -40,7 +40,7 @@ def test_a_drawn_split_is_compositional_and_keeps_tied_photos_together(seed, sha
     assert not (val & test) - train
     for column in range(2):
         assert {pair[column] for pair in train} == set(labels[:, column])
-    for values in ties:
+    for values in group_keys:
         sides = defaultdict(set)
         for value, side in zip(values, splits, strict=True):
             sides[value].add(side)
@@ -61,6 +61,17 @@ def test_a_seed_always_gives_the_same_split():
     first, other = (draw_split(grid(3, 3, 2), [], DataSettings(split_seed=s)) for s in (0, 1))
     assert "".join(map(str, first)) == "010002110000002200"
     assert first.tolist() != other.tolist()
+
+
+def test_where_every_pair_harms_a_label_the_least_harmful_goes():
+    """Without (0, 2) or (0, 3), an object keeps under half its photos. Other pairs cost less."""
+    labels = grid(2, 4, [10, 10, 25, 25, 10, 10, 16, 16])
+    for seed in range(8):
+        train, val, test = pairs_by_split(
+            labels, draw_split(labels, [], DataSettings(split_seed=seed))
+        )
+        assert val - train and test - train
+        assert {(0, 2), (0, 3)} <= train
 
 
 def test_a_share_that_cannot_be_met_is_reported(caplog):

@@ -10,7 +10,6 @@ import czsl_core
 import czsl_data
 import czsl_tools
 from czsl_core import RunFolder, UserError
-from czsl_data.matching import labels_by_column
 from czsl_deploy.calibration.storage import read_calibration
 from kit import TINY_PLUGIN, czsl, refused, small_flags, train
 from shop import COLOURS, products, read, splits, write
@@ -123,7 +122,10 @@ def test_labels_stay_in_their_column_when_the_columns_change(single, several, fr
 
     def columns(run, name, **flags):
         out = czsl_core.run(start_from=run.path, data=data, out=tmp_path / name, epochs=0, **flags)
-        return labels_by_column(RunFolder(out.path).dataset)
+        vocabulary = RunFolder(out.path).dataset.vocabulary
+        return {
+            title: set(vocabulary.column_cells(i)) for i, title in enumerate(vocabulary.columns)
+        }
 
     assert columns(several, "a", attribute_column="colour") == {"colour": set(COLOURS)}
     both = columns(single, "b", attribute_columns=["season", "colour"])

@@ -10,12 +10,12 @@ from .matching import ids_in as ids_in
 from .matching import labels_by_column as labels_by_column
 from .precision import label_metrics as label_metrics
 from .preparing import prepare_benchmark as prepare_benchmark
-from .runs.identity import identified_dataset as identified_dataset
-from .runs.identity import splits_of as splits_of
-from .runs.photos import data_difference as data_difference
+from .runs.changes import data_difference as data_difference
+from .runs.fingerprints import identified_dataset as identified_dataset
+from .runs.fingerprints import splits_of as splits_of
 from .runs.photos import locate_photos as locate_photos
-from .runs.photos import photos_to_score as photos_to_score
 from .runs.photos import run_dataset as run_dataset
+from .runs.scoring import photos_to_score as photos_to_score
 from .runs.settings import data_settings_of as data_settings_of
 from .runs.settings import overrides_for_data as overrides_for_data
 from .splits.draft import CannotSplit as CannotSplit

@@ -19,8 +19,10 @@ _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 def photo_transform(config: RunConfig) -> "Augmentation | None":
     """Return the augmentation that a run's settings ask for, if any."""
-    found = Augmentation(config.tuning, config.train.seed)
-    return found if found.tuning.random_crop or found.moves else None
+    augmentation = Augmentation(config.tuning, config.train.seed)
+    if augmentation.changes_originals or augmentation.changes_batches:
+        return augmentation
+    return None
 
 
 class Augmentation(PhotoTransform):
@@ -31,21 +33,35 @@ class Augmentation(PhotoTransform):
     """
 
     def __init__(self, tuning: Any, seed: int) -> None:
-        self.tuning, self.seed = tuning, seed
-        self.moves = any((tuning.random_flip, tuning.random_perspective, tuning.random_rotation))
+        self.tuning = tuning
+        self.seed = seed
         self.changes_originals = tuning.random_crop
-        self.changes_batches = self.moves
+        self.changes_batches = any(
+            (tuning.random_flip, tuning.random_perspective, tuning.random_rotation)
+        )
 
     def apply(self, pixels: Tensor, changes: Tensor) -> Tensor:
         return warp(pixels, changes)
 
     def on_original(self, photo: Image.Image, epoch: int, index: int) -> Image.Image:
-        """Make the changes that come before the resize."""
+        """Crop a photo, before it is resized.
+
+        Args:
+            photo: The original.
+            epoch: With `index`, it seeds the crop.
+            index: The photo's row in the dataset.
+        """
         random = np.random.default_rng([self.seed, epoch, index])
         return _crop(photo, self.tuning.crop_area, random)
 
     def draw(self, indices: list[int], epoch: int, shape: tuple[int, int]) -> Tensor:
-        """Return the changes [B, 11] that `warp` makes to photos of this height and width."""
+        """Return the changes [B, 11] that `warp` makes.
+
+        Args:
+            indices: The B photos' rows in the dataset.
+            epoch: With a photo's index, it seeds that photo's changes.
+            shape: The height and width of the resized photos.
+        """
         draws = [self._draw(np.random.default_rng([self.seed, epoch, i, 1])) for i in indices]
         flips, corners, degrees = map(np.array, zip(*draws, strict=True))
         angles = np.radians(degrees)
@@ -54,7 +70,8 @@ class Augmentation(PhotoTransform):
 
     def _draw(self, random: Generator) -> tuple[bool, NDArray[np.generic], float]:
         """Return whether to flip, where the corners [4, 2] of a unit square go, and the angle."""
-        tuning, corners = self.tuning, _CORNERS
+        tuning = self.tuning
+        corners = _CORNERS
         flip = tuning.random_flip and random.random() < 0.5
         if tuning.random_perspective and random.random() < 0.5:
             corners = np.abs(_CORNERS - random.uniform(0, tuning.random_perspective / 2, (4, 2)))
@@ -76,7 +93,8 @@ def warp(pixels: Tensor, changes: Tensor) -> Tensor:
     y = torch.arange(height, device=pixels.device)[:, None] + (1 - height) / 2
     x, y = cos * x - sin * y + width / 2, sin * x + cos * y + height / 2
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    x, y = x.floor_().add_(0.5), y.floor_().add_(0.5)
+    x = x.floor_().add_(0.5)
+    y = y.floor_().add_(0.5)
     depth = g * x + h * y + 1
     x, y = (a * x + b * y + c) / depth, (d * x + e * y + f) / depth
     inside &= (x >= 0) & (x < width) & (y >= 0) & (y < height)
@@ -86,13 +104,14 @@ def warp(pixels: Tensor, changes: Tensor) -> Tensor:
     return read.round_().byte().mul_(inside[:, None]).permute(0, 2, 3, 1).contiguous()
 
 
-def _crop(photo: Image.Image, least_area: float | None, random: Generator) -> Image.Image:
-    whole = size = np.array(photo.size)
-    if least_area is None:
+def _crop(photo: Image.Image, min_area: float | None, random: Generator) -> Image.Image:
+    whole = np.array(photo.size)
+    size = whole
+    if min_area is None:
         size = np.ceil(whole * random.uniform(0.7, 1, 2)).astype(int)
     else:
         for _ in range(10):  # A box that does not fit is drawn again.
-            area = whole.prod() * random.uniform(least_area, 1)
+            area = whole.prod() * random.uniform(min_area, 1)
             aspect = math.exp(random.uniform(*_ASPECTS))
             drawn = np.ceil(np.sqrt([area * aspect, area / aspect])).astype(int)
             if (drawn <= whole).all():

@@ -35,7 +35,13 @@ _OFFERED = (
         "callback",
         "photo-identity",
         "runs.callback:PhotoIdentity",
-        "Stores what near copies are known by.",
+        "Stores the thumbnails by which near copies are recognised.",
+    ),
+    (
+        "callback",
+        "repeated-split",
+        "runs.repeating:RepeatedSplit",
+        "Keeps the split of an earlier release's run that is given as the recipe.",
     ),
 )
 

@@ -12,17 +12,24 @@ def label_metrics(
 
     `truths` has each photo's true labels. A share of no photos is None.
     """
-    said, true, right = Counter[str](), Counter[str](), Counter[str]()
-    for label, own in zip(predicted, truths, strict=True):
-        said[label] += 1
-        true.update(set(own))
-        right[label] += label in own
+    predicted_counts = Counter[str]()
+    true_counts = Counter[str]()
+    hits = Counter[str]()
+    for label, true_labels in zip(predicted, truths, strict=True):
+        predicted_counts[label] += 1
+        true_counts.update(set(true_labels))
+        if label in true_labels:
+            hits[label] += 1
     return {
         label: {
-            "photos": true[label],
-            "precision": round(100 * right[label] / said[label], 2) if said[label] else None,
-            "recall": round(100 * right[label] / true[label], 2) if true[label] else None,
-            "f1": round(200 * right[label] / (said[label] + true[label]), 2),
+            "photos": true_counts[label],
+            "precision": _percent(hits[label], predicted_counts[label]),
+            "recall": _percent(hits[label], true_counts[label]),
+            "f1": _percent(2 * hits[label], predicted_counts[label] + true_counts[label]),
         }
-        for label in sorted(said.keys() | true.keys())
+        for label in sorted(predicted_counts.keys() | true_counts.keys())
     }
+
+
+def _percent(count: int, total: int) -> float | None:
+    return round(100 * count / total, 2) if total else None

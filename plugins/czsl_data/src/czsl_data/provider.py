@@ -18,11 +18,14 @@ from czsl_core import (
 from czsl_data.augmentation import photo_transform
 from czsl_data.loading.building import build_dataset
 from czsl_data.loading.loading import load_dataset, scan_data
-from czsl_data.runs.photos import photos_to_score, reopen
+from czsl_data.runs.reopening import reopen
+from czsl_data.runs.scoring import photos_to_score
 from czsl_data.runs.settings import overrides_for_data
 
 
 class LabelledPhotos(DataProvider):
+    """Reads, checks and splits data in any registered format."""
+
     def load(self, settings: DataSettings) -> Dataset:
         return load_dataset(settings)
 

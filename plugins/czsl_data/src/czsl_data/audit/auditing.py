@@ -14,7 +14,8 @@ from czsl_core import Dataset, Run, Selection, UserError, load_run
 from czsl_data.audit.noise import Judged, fit_noise
 from czsl_data.audit.record import Audit, read_audit, write_audit
 from czsl_data.audit.sheet import check_sheet, write_sheet
-from czsl_data.runs.photos import data_difference, run_dataset
+from czsl_data.runs.changes import data_difference
+from czsl_data.runs.photos import run_dataset
 from czsl_data.runs.settings import data_settings_of
 from czsl_data.splits.folds import with_training_rows
 

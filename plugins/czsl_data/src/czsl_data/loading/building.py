@@ -1,55 +1,41 @@
 """Conversion of a format's records to a `Dataset`: one spelling per label, one order, a split."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core import SPLITS, Dataset, DataSettings, PairKey, Records, UserError, get_part
-from czsl_core.utils import label_key, listed
+from czsl_core.utils import listed
 from czsl_data.loading.health import divided
-from czsl_data.loading.vocabulary import vocabularies
+from czsl_data.loading.labels import EncodedLabels, encode_labels, pair_key
 from czsl_data.splits.components import group_ids
 from czsl_data.splits.draft import ASIDE, NEW, TRAIN, Rows
 from czsl_data.splits.drawing import complete_split, draw_split, extend_split, generator
 from czsl_data.splits.setting_aside import SET_ASIDE, draw_with_aside, extend_with_aside
 
 
-def keep(records: Records, mask: Sequence[bool], reason: str) -> Records:
-    """Return the records where `mask` is true, counting the others as left out for `reason`."""
-    if all(mask):
-        return records
+@dataclass(frozen=True)
+class EarlierSplit:
+    """What new data takes over from the run that it follows. By default, nothing."""
 
-    def only(values: Sequence[str]) -> list[str]:
-        return [value for value, kept in zip(values, mask, strict=True) if kept]
-
-    lost = len(mask) - sum(mask)
-    if records.columns:  # A photo has a record for each column, and is lost with its last one.
-        lost = len({*records.images} - {*only(records.images)})
-    return replace(
-        records,
-        images=only(records.images),
-        attributes=only(records.attributes),
-        objects=only(records.objects),
-        splits=records.splits and only(records.splits),
-        groups=records.groups and only(records.groups),
-        group_columns={kind: only(names) for kind, names in records.group_columns.items()},
-        columns=records.columns and only(records.columns),
-        left_out={**records.left_out, reason: records.left_out.get(reason, 0) + lost},
-    )
+    splits: Mapping[str, str] = field(default_factory=dict)
+    """By digest, the split that a photo keeps: its own in that run, or its group's."""
+    digests: Collection[str] = ()
+    """The photos that had a split in that run. They are never set aside."""
+    trained: Collection[PairKey] = ()
+    """The pairs that it trained on. They stay seen pairs."""
 
 
 def build_dataset(
     records: Records,
     digests: Sequence[str],
     settings: DataSettings,
-    earlier: Mapping[str, str] | None = None,
-    trained: Collection[PairKey] = (),
+    earlier: EarlierSplit | None = None,
+    *,
     may_set_aside: bool = False,
-    stored: Container[str] = (),
 ) -> Dataset:
     """Return the dataset of some records, without opening a photo.
 
@@ -59,142 +45,170 @@ def build_dataset(
         records: N labelled photos.
         digests: [N] each photo's `utils.digest_of`, or "" where it is not known.
         settings: How to draw what the records lack of a split.
-        earlier: By digest, the split that a photo had before, and keeps.
-        trained: The pairs that an earlier run trained on. They stay seen pairs.
+        earlier: The split of the run that the data follows, if it follows one.
         may_set_aside: Whether to leave photos out, so that products stay whole and pairs unseen.
-        stored: The digests of the earlier run's own photos, which are never left out.
     """
-    attributes, objects = vocabularies(records, settings)
+    if settings.splitter and records.splits is None and earlier is None:
+        return _split_by_plugin(records, digests, settings)
+    earlier = earlier or EarlierSplit()
+    labels = encode_labels(records, settings.attribute_columns)
+    was_trained = _was_trained(labels, earlier.trained)
+    groups = [name.casefold() for name in records.groups or ()]
 
-    def encode(rows: Iterable[tuple[str, str, str]]) -> NDArray[np.int64]:
-        width = len(objects.names)
-        codes = (attributes.ids[c, a] * width + objects.ids["", o] for c, a, o in rows)
-        return np.fromiter(codes, np.int64)
-
-    def decode(codes: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.stack(np.divmod(codes, len(objects.names)), axis=1)
-
-    columns = records.columns or [""] * len(records.images)
-    codes = encode(zip(columns, records.attributes, records.objects, strict=True))
-    keys = (np.array(digests, dtype="S32"), codes)
-    order, splits = np.lexsort(keys), np.empty(len(codes), dtype=np.int64)
-    groups = [each.casefold() for each in records.groups or ()]
-    ties = [[each[i] for i in order.tolist()] for each in (digests, groups) if each]
-    numbers = {image: number for number, image in enumerate(records.images)}
-    photos = np.array([numbers[image] for image in records.images])[order]
-    rows_to_split, was_trained = (
-        Rows(decode(codes[order]), ties, photos),
-        np.zeros(len(codes), bool),
-    )
-    if trained:
-        title, key = records.titles.get("attribute", ""), cache(label_key)
-        cells = zip(columns, records.attributes, records.objects, strict=True)
-        was_trained = np.array([(c or title, key(a), key(o)) in trained for c, a, o in cells])
-    if earlier:
-        kept, own = (
-            np.array([SPLITS.index(split) if split else NEW for split in each])[order]
-            for each in (map(earlier.get, digests), records.splits or [""] * len(codes))
-        )
-        splits[order] = extend_split(rows_to_split, kept, own, was_trained[order], settings)
+    # The split is drawn for the records in this order, and then put back into theirs.
+    order = np.lexsort((np.array(digests, dtype="S32"), labels.ids[:, 1], labels.ids[:, 0]))
+    photo_ids = {image: number for number, image in enumerate(records.images)}
+    photos = np.array([photo_ids[image] for image in records.images])
+    group_keys = [digests, groups] if groups else [digests]
+    rows = Rows(labels.ids, group_keys, photos).only(order)
+    given = _split_ids(records.splits or [""] * len(order))[order]
+    if earlier.splits:
+        kept = _split_ids(earlier.splits.get(digest, "") for digest in digests)[order]
+        drawn = extend_split(rows, kept, given, was_trained[order], settings)
         if may_set_aside:
-            kept = np.where([digests[i] in stored for i in order.tolist()], kept, NEW)
-            splits[order] = extend_with_aside(
-                rows_to_split, splits[order], kept, was_trained[order]
-            )
-    elif records.splits is None and settings.splitter:
-        pool = replace(records, splits=["train"] * len(codes))
-        return _split_by_plugin(pool, digests, settings)
+            is_earlier = np.array([digest in earlier.digests for digest in digests])[order]
+            stored = np.where(is_earlier, kept, NEW)
+            drawn = extend_with_aside(rows, drawn, stored, was_trained[order])
     elif records.splits is None and may_set_aside:
-        splits[order] = draw_with_aside(rows_to_split, settings, generator(settings))
+        drawn = draw_with_aside(rows, settings, generator(settings))
     elif records.splits is None:
-        splits[order] = draw_split(rows_to_split, settings)
+        drawn = draw_split(rows, settings)
+    elif records.listed_pairs:
+        drawn = given
     else:
-        given = np.array([SPLITS.index(split) for split in records.splits], dtype=np.int64)[order]
-        whole = records.listed_pairs
-        splits[order] = given if whole else complete_split(rows_to_split, given, settings)
-    rows = [row for row in np.lexsort((*keys, splits)).tolist() if splits[row] != ASIDE]
-    aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE).tolist()}
-    left_out = {**records.left_out, SET_ASIDE: len(aside)}
-    others: dict[int, tuple[int, ...]] = {}
-    if len(set(records.images)) < len(codes):
-        rows, others = _merged(rows, records.images, columns, decode(codes), splits)
-    column_names = tuple(dict.fromkeys([*settings.attribute_columns, *columns]))
-    column_names = tuple(name for name in column_names if name in attributes.columns and name)
-    return Dataset(
-        root=records.root,
-        attributes=attributes.names,
-        objects=objects.names,
-        images=tuple(records.images[i] for i in rows),
-        digests=tuple(digests[i] for i in rows),
-        labels=decode(codes[rows]),
-        splits=splits[rows],
-        pairs={
-            split: decode(np.union1d(codes[own], encode(("", *pair) for pair in named)))
-            for i, split in enumerate(SPLITS)
-            for own in [(splits == i) | (was_trained & (i == TRAIN))]
-            for named in [records.listed_pairs.get(split, ())]
+        drawn = complete_split(rows, given, settings)
+    splits = np.empty_like(drawn)
+    splits[order] = drawn
+
+    by_split = order[np.argsort(drawn, kind="stable")]
+    return replace(
+        _dataset_of_rows(records, digests, labels, splits, by_split),
+        pairs=_pairs_by_split(labels, splits, was_trained),
+        former_photos={
+            digest: earlier.splits[digest]
+            for digest in sorted(earlier.splits.keys() - set(digests))
         },
-        left_out={reason: count for reason, count in left_out.items() if count},
-        groups=tuple(groups[i] for i in rows) if groups else (),
-        columns=column_names,
-        attribute_columns=tuple(map(column_names.index, attributes.columns))
-        if column_names
-        else (),
-        other_attributes={place: others[i] for place, i in enumerate(rows) if i in others},
-        former_photos={key: earlier[key] for key in sorted({*earlier} - {*digests})}
-        if earlier
-        else {},
-        former_pairs=tuple(sorted(trained)),
-        titles=dict(records.titles),
-        is_drawn=_names_of(splits) != set(records.splits or ()),
+        former_pairs=tuple(sorted(earlier.trained)),
     )
 
 
-def _names_of(splits: np.ndarray) -> set[str]:
+def split_names(splits: NDArray[np.int64]) -> set[str]:
     """Return the splits that have a row. A row that is set aside is in none."""
     return {name for index, name in enumerate(SPLITS) if index in splits}
 
 
-def _split_by_plugin(pool: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
-    """Have the registered `settings.splitter` split records that are all in training."""
-    dataset, name = build_dataset(pool, digests, settings), str(settings.splitter)
-    groups = group_ids(len(dataset.images), [dataset.images, dataset.digests, dataset.groups])
-    splits = list(get_part("splitter", name)().split(dataset, groups, settings))
-    if len(splits) != len(groups) or not set(splits) <= set(SPLITS):
-        raise UserError(f"The splitter '{name}' must give train, val or test for each row.")
-    if found := divided(map(str, groups), splits):
-        photos = listed((dataset.images[row] for row in found[0]), 3)
-        raise UserError(f"The splitter '{name}' divides copies, or one product's photos: {photos}.")
-    split_of = dict(zip(dataset.images, splits, strict=True))
-    chosen = replace(
-        pool, splits=[split_of[image] for image in pool.images], listed_pairs={"train": []}
-    )
-    return replace(build_dataset(chosen, digests, settings), is_drawn=True)
+def _split_ids(names: Iterable[str]) -> NDArray[np.int64]:
+    return np.array([SPLITS.index(name) if name else NEW for name in names], np.int64)
 
 
-def _merged(
-    rows: list[int],
-    images: Sequence[str],
-    columns: Sequence[str],
-    labels: NDArray[np.int64],
+def _was_trained(labels: EncodedLabels, trained: Collection[PairKey]) -> NDArray[np.bool_]:
+    """Return [N] whether each record's pair is among `trained`."""
+    if not trained:
+        return np.zeros(len(labels.ids), bool)
+    pairs, pair_of = Rows(labels.ids).pair_ids()
+    keys = [pair_key(labels.vocabulary, *pair) for pair in pairs.tolist()]
+    return np.array([key in trained for key in keys])[pair_of]
+
+
+def _pairs_by_split(
+    labels: EncodedLabels, splits: NDArray[np.int64], was_trained: NDArray[np.bool_]
+) -> dict[str, NDArray[np.int64]]:
+    pairs = {}
+    for index, split in enumerate(SPLITS):
+        is_in_split = splits == index
+        if index == TRAIN:
+            is_in_split |= was_trained
+        mask = np.zeros(labels.vocabulary.shape, bool)
+        mask[tuple(labels.ids[is_in_split].T)] = True
+        if split in labels.listed_pairs:
+            mask[tuple(labels.listed_pairs[split].T)] = True
+        pairs[split] = np.ascontiguousarray(np.argwhere(mask))
+    return pairs
+
+
+def _dataset_of_rows(
+    records: Records,
+    digests: Sequence[str],
+    labels: EncodedLabels,
     splits: NDArray[np.int64],
+    order: NDArray[np.int64],
+) -> Dataset:
+    """Return the records that have a split, in `order`. The dataset has no `pairs` yet."""
+    rows = order[splits[order] != ASIDE].tolist()
+    others: dict[int, tuple[int, ...]] = {}
+    if len(set(records.images)) < len(records.images):
+        rows, others = _merge_attributes(rows, records.images, labels, splits)
+    aside = {records.images[row] for row in np.flatnonzero(splits == ASIDE).tolist()}
+    left_out = {**records.left_out, SET_ASIDE: len(aside)}
+    dataset = Dataset(
+        root=records.root,
+        attributes=labels.vocabulary.attributes,
+        objects=labels.vocabulary.objects,
+        images=tuple(records.images[row] for row in rows),
+        digests=tuple(digests[row] for row in rows),
+        labels=labels.ids[rows],
+        splits=splits[rows],
+        pairs={},
+        left_out={reason: count for reason, count in left_out.items() if count},
+        other_attributes={new: others[row] for new, row in enumerate(rows) if row in others},
+        titles=dict(records.titles),
+        is_drawn=split_names(splits) != set(records.splits or ()),
+    )
+    if records.groups:
+        dataset = replace(dataset, groups=tuple(records.groups[row].casefold() for row in rows))
+    if any(records.columns or ()):  # Ordinary data stores no columns.
+        column_of = tuple(labels.vocabulary.column_of.tolist())
+        dataset = replace(dataset, columns=labels.vocabulary.columns, attribute_columns=column_of)
+    return dataset
+
+
+def _merge_attributes(
+    rows: list[int], images: Sequence[str], labels: EncodedLabels, splits: NDArray[np.int64]
 ) -> tuple[list[int], dict[int, tuple[int, ...]]]:
     """Return the rows to keep, and for each its photo's other true attributes in that column.
 
     Training keeps a row for each true attribute. Validation and test score a photo once, and
     keep the row of an unseen pair if there is one.
     """
-    pairs, sides = list(map(tuple, labels.tolist())), splits.tolist()
-    seen = {pair for pair, side in zip(pairs, sides, strict=True) if side == TRAIN}
-    by_photo: dict[tuple[str, str, int, int], dict[int, int]] = defaultdict(dict)
+    pairs = list(map(tuple, labels.ids.tolist()))
+    split_of = splits.tolist()
+    column_of = labels.vocabulary.column_of.tolist()
+    seen = {pair for pair, split in zip(pairs, split_of, strict=True) if split == TRAIN}
+    by_photo: dict[tuple[str, int, int, int], dict[int, int]] = defaultdict(dict)
     for row in rows:
         attribute, object_ = pairs[row]
-        by_photo[images[row], columns[row], object_, sides[row]].setdefault(attribute, row)
-    kept, others = set(), {}
-    for (*_, side), found in by_photo.items():
-        own = sorted(found.values(), key=lambda row: pairs[row] in seen)
-        for row in own if side == TRAIN else own[:1]:
-            kept.add(row)
-            if len(found) > 1:
-                others[row] = tuple(each for each in found if each != pairs[row][0])
+        photo = (images[row], column_of[attribute], object_, split_of[row])
+        by_photo[photo].setdefault(attribute, row)
+    kept = set()
+    others = {}
+    for (*_, split), row_of_attribute in by_photo.items():
+        photo_rows = sorted(row_of_attribute.values(), key=lambda row: pairs[row] in seen)
+        if split != TRAIN:
+            photo_rows = photo_rows[:1]
+        kept.update(photo_rows)
+        if len(row_of_attribute) > 1:
+            for row in photo_rows:
+                others[row] = tuple(each for each in row_of_attribute if each != pairs[row][0])
     return [row for row in rows if row in kept], others
+
+
+def _split_by_plugin(records: Records, digests: Sequence[str], settings: DataSettings) -> Dataset:
+    """Have the registered `settings.splitter` split the records."""
+    name = str(settings.splitter)
+    unsplit = build_dataset(replace(records, splits=["train"] * len(digests)), digests, settings)
+    groups = group_ids(len(unsplit.images), [unsplit.images, unsplit.digests, unsplit.groups])
+    splits = list(get_part("splitter", name)().split(unsplit, groups, settings))
+    if len(splits) != len(groups) or not set(splits) <= set(SPLITS):
+        raise UserError(f"The splitter '{name}' must give train, val or test for each row.")
+    broken = divided(map(str, groups), splits)
+    if broken:
+        photos = listed((unsplit.images[row] for row in broken[0]), 3)
+        raise UserError(f"The splitter '{name}' divides copies, or one product's photos: {photos}.")
+    split_of = dict(zip(unsplit.images, splits, strict=True))
+    chosen = replace(records, splits=[split_of[image] for image in records.images])
+    return replace(build_dataset(as_final(chosen), digests, settings), is_drawn=True)
+
+
+def as_final(records: Records) -> Records:
+    """Mark the records' split as a benchmark's is, so that nothing is drawn from it or moved."""
+    return replace(records, listed_pairs=records.listed_pairs or {"train": []})

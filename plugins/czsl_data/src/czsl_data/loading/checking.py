@@ -37,40 +37,49 @@ class PhotoChecks:
     """The path on disk, for each photo whose listed path is spelt differently."""
     thumbnails: dict[str, bytes] = field(default_factory=dict)
 
+    def thumbnails_by_digest(self) -> dict[str, bytes]:
+        images = [image for image in self.thumbnails if image in self.digests]
+        return {self.digests[image]: self.thumbnails[image] for image in images}
+
 
 def check_photos(root: Path, images: Iterable[str]) -> PhotoChecks:
     """Check that photos decode, skipping those whose size and times match an earlier good check."""
     key = hashlib.sha256(os.fsencode(root)).hexdigest()[:32]
     cache_file = cache_folder() / "photos" / f"{key}-3.json"
-    cached = _read_cache(cache_file)
-    checked, finder, stamps = PhotoChecks(), _Finder(root), {}
+    cached = _read_cache(cache_file)  # By path, STAMP:DIGEST:THUMBNAIL.
+    checked = PhotoChecks()
+    finder = _Finder(root)
+    stamps_to_read = {}
     for image in dict.fromkeys(images):
         try:
             on_disk, status = finder.find(image)
-        except (OSError, ValueError) as error:
-            denied = isinstance(error, PermissionError)
-            checked.faults[image] = "permission is denied" if denied else BadPhoto.MISSING
+        except PermissionError:
+            checked.faults[image] = "permission is denied"
+            continue
+        except (OSError, ValueError):
+            checked.faults[image] = BadPhoto.MISSING
             continue
         if on_disk != image:
             checked.respelt[image] = on_disk
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        known_stamp, digest, small, *_ = f"{cached.get(image)}::".split(":")
+        entry = str(cached.get(image)).split(":")
         if not stat.S_ISREG(status.st_mode):
             checked.faults[image] = "it is not a file"
-        elif known_stamp == stamp:
-            checked.digests[image], checked.thumbnails[image] = digest, b64decode(small)
+        elif len(entry) == 3 and entry[0] == stamp:
+            checked.digests[image] = entry[1]
+            checked.thumbnails[image] = b64decode(entry[2])
         else:
-            stamps[image] = stamp
-    if stamps:
-        _read_all(root, list(stamps), checked)
-        good = {
-            image: f"{stamp}:{digest}:{b64encode(checked.thumbnails[image]).decode()}"
-            for image, stamp in stamps.items()
-            if (digest := checked.digests.get(image, ""))
-        }
-        if good:
-            with suppress(UserError):  # A cache that cannot be written costs only time.
-                write_json(cache_file, cached | good, indent=None)
+            stamps_to_read[image] = stamp
+    if stamps_to_read:
+        _read_all(root, list(stamps_to_read), checked)
+    new_entries = {
+        image: f"{stamp}:{checked.digests[image]}:{b64encode(checked.thumbnails[image]).decode()}"
+        for image, stamp in stamps_to_read.items()
+        if image in checked.digests
+    }
+    if new_entries:
+        with suppress(UserError):  # A cache that cannot be written costs only time.
+            write_json(cache_file, cached | new_entries, indent=None)
     return checked
 
 

@@ -1,115 +1,146 @@
 """Data that follows an earlier run's: photos keep their split, and those of that run may join."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 from czsl_core import Dataset, DataSettings, PairKey, Records, UserError
-from czsl_core.utils import label_key, listed
-from czsl_data.loading.checking import PhotoChecks, check_photos
-from czsl_data.matching import labels_by_column, matching_columns
+from czsl_core.utils import listed
+from czsl_data.loading.checked_records import CheckedRecords
+from czsl_data.loading.checking import check_photos
+from czsl_data.loading.labels import encode_labels, pair_key
 from czsl_data.splits.copies import near_copies
 
 logger = logging.getLogger(__name__)
 
 
-def columns_now(earlier: Dataset, records: Records) -> dict[str, str]:
-    """Map the titles of the earlier attribute columns to those of `records` that continue them."""
-    labels: dict[str, set[str]] = {}
-    titles = records.columns or [records.titles.get("attribute", "")] * len(records.images)
-    for title, attribute in dict.fromkeys(zip(titles, records.attributes, strict=True)):
-        labels.setdefault(title, set()).add(label_key(attribute))
-    for role in records.titles:  # A column may have no label this month.
-        if role.startswith("attribute:"):
-            labels.setdefault(role.partition(":")[2], set())
-    return matching_columns(labels_by_column(earlier), labels)
-
-
 def trained_pairs(earlier: Dataset, records: Records) -> set[PairKey]:
     """Return the pairs that `earlier` and the runs before it trained on, in `records`' columns."""
-    own = (
-        (earlier.attribute_cells[a][0], label_key(earlier.attribute_cells[a][1]), label_key(name))
-        for a, o in earlier.pairs["train"].tolist()
-        for name in [earlier.objects[o]]
-    )
-    columns = columns_now(earlier, records)
-    return {(columns[c], a, o) for c, a, o in (*own, *earlier.former_pairs) if c in columns}
+    own = [pair_key(earlier.vocabulary, *pair) for pair in earlier.pairs["train"].tolist()]
+    titles = _new_titles(earlier, records)
+    return {
+        (titles[column], attribute, object_)
+        for column, attribute, object_ in (*own, *earlier.former_pairs)
+        if column in titles
+    }
+
+
+def _new_titles(earlier: Dataset, records: Records) -> dict[str, str]:
+    """Map the titles of the earlier attribute columns to those of `records` that continue them."""
+    now = encode_labels(records).vocabulary
+    # A column that has no label in this data still continues the earlier one.
+    named = [role.partition(":")[2] for role in records.titles if role.startswith("attribute:")]
+    now = replace(now, columns=tuple(dict.fromkeys([*now.columns, *named])))
+    columns = earlier.vocabulary.map_to(now).columns.tolist()
+    return {
+        title: now.columns[column]
+        for title, column in zip(earlier.vocabulary.columns, columns, strict=True)
+        if column >= 0
+    }
 
 
 def with_earlier_photos(
-    records: Records, checked: PhotoChecks, earlier: Dataset, settings: DataSettings
-) -> tuple[Records, PhotoChecks]:
-    """Add the earlier photos that `records` lack, if the records are only an addition to them."""
-    old, rule = set(earlier.digests), settings.earlier_photos
-    lacking = old - set(checked.digests.values())
+    data: CheckedRecords, earlier: Dataset, settings: DataSettings
+) -> CheckedRecords:
+    """Add the earlier photos that the data lacks, if the data is only an addition to them."""
+    total = len(set(earlier.digests))
+    missing = set(earlier.digests) - set(data.digests)
     paths = {
-        row: earlier.path(row).as_posix() for row, d in enumerate(earlier.digests) if d in lacking
+        row: earlier.path(row).as_posix()
+        for row, digest in enumerate(earlier.digests)
+        if digest in missing
     }
-    found = check_photos(earlier.root, paths.values())
-    rows = [row for row, path in paths.items() if found.digests.get(path) == earlier.digests[row]]
-    added = {earlier.digests[row] for row in rows}
-    lacking -= _saved_again(lacking - added, earlier, checked)
-    if not lacking:
-        return records, checked
-    if rule == "leave" or (rule == "auto" and (records.whole or 2 * len(lacking) <= len(old))):
+    checks = check_photos(earlier.root, paths.values())
+    rows = [row for row, path in paths.items() if checks.digests.get(path) == earlier.digests[row]]
+    available = {earlier.digests[row] for row in rows}
+    missing -= _saved_again(missing - available, earlier, data)
+    if not missing:
+        return data
+    if not _adds_missing(data.records, len(missing) / total, settings):
         logger.info(
-            f"{len(lacking):,} of the earlier run's {len(old):,} photos are not in the data, and "
+            f"{len(missing):,} of the earlier run's {total:,} photos are not in the data, and "
             "are left out. --set data.earlier_photos=add keeps them."
         )
-        return records, checked
-    if gone := len(lacking - added):
+        return data
+    gone = missing - available
+    if gone:
         logger.warning(
-            f"{gone:,} of the earlier run's {len(old):,} photos are neither in the data nor where "
-            f"they were, under {earlier.root}. The model may forget what they showed."
+            f"{len(gone):,} of the earlier run's {total:,} photos are neither in the data nor "
+            f"where they were, under {earlier.root}. The model may forget what they showed."
         )
     if not rows:
-        return records, checked
+        return data
     logger.info(
-        f"Adding {len(added):,} photos of the earlier run, which the data lacks. --set "
+        f"Adding {len(available):,} photos of the earlier run, which the data lacks. --set "
         "data.earlier_photos=leave trains without them."
     )
-    for path in {paths[row] for row in rows}:
-        checked.digests[path] = found.digests[path]
-        checked.thumbnails[path] = found.thumbnails[path]
-    return _with_rows(records, earlier, {row: paths[row] for row in rows}), checked
+    thumbnails = {earlier.digests[row]: checks.thumbnails[paths[row]] for row in rows}
+    return replace(_with_rows(data, earlier, rows), thumbnails={**data.thumbnails, **thumbnails})
 
 
-def _saved_again(gone: set[str], earlier: Dataset, checked: PhotoChecks) -> set[str]:
+def photos_to_add(data: CheckedRecords, earlier: Dataset, settings: DataSettings) -> set[str]:
+    """Return the digests of the earlier photos that `with_earlier_photos` may add."""
+    digests = set(earlier.digests)
+    missing = digests - set(data.digests)
+    return missing if _adds_missing(data.records, len(missing) / len(digests), settings) else set()
+
+
+def _adds_missing(records: Records, missing_share: float, settings: DataSettings) -> bool:
+    if settings.earlier_photos == "auto":
+        return missing_share > 0.5 and not records.whole
+    return settings.earlier_photos == "add"
+
+
+def _saved_again(gone: set[str], earlier: Dataset, data: CheckedRecords) -> set[str]:
     """Return those of the photos `gone` of which the data has a near copy."""
-    if not (known := {d: earlier.thumbnails[d] for d in gone if d in earlier.thumbnails}):
+    known = {digest: earlier.thumbnails[digest] for digest in gone & earlier.thumbnails.keys()}
+    if not known:
         return set()
-    now = {digest: checked.thumbnails[image] for image, digest in checked.digests.items()}
-    copies = near_copies(known | now)
-    present = {copies[digest] for digest in now}
+    copies = near_copies({**known, **data.thumbnails})
+    present = {copies[digest] for digest in data.thumbnails}
     return {digest for digest in known if copies[digest] in present}
 
 
-def _with_rows(records: Records, earlier: Dataset, paths: dict[int, str]) -> Records:
-    """Return `records` with the earlier rows that `paths` has, in the columns that go on."""
-    columns, before = columns_now(earlier, records), list(labels_by_column(earlier))
-    if not columns:
+def _with_rows(data: CheckedRecords, earlier: Dataset, rows: list[int]) -> CheckedRecords:
+    """Add rows of `earlier` to the data, in the attribute columns that both have."""
+    records = data.records
+    vocabulary = earlier.vocabulary
+    titles = _new_titles(earlier, records)
+    if not titles:
         raise UserError(
-            f"The earlier run's attributes are of the column {listed(before) or 'attribute'}, and "
-            "this data's have neither that title nor any of those labels. Give its column the "
-            "same title, or train without the earlier photos: --set data.earlier_photos=leave."
+            "The earlier run's attributes are of the column "
+            f"{listed(vocabulary.columns) or 'attribute'}, and this data's have neither that title "
+            "nor any of those labels. Give its column the same title, or train without the earlier "
+            "photos: --set data.earlier_photos=leave."
         )
-    if ended := [title for title in before if title not in columns]:
+    ended = [title for title in vocabulary.columns if title not in titles]
+    if ended:
         logger.warning(f"The data lacks the column {listed(ended)}, so the new run will too.")
-    added = [
-        (path, name, earlier.objects[earlier.labels[row, 1]], columns[column])
-        for row, path in paths.items()
-        for attribute in (earlier.labels[row, 0], *earlier.other_attributes.get(row, ()))
-        for column, name in [earlier.attribute_cells[attribute]]
-        if column in columns
-    ]
-    images, attributes, objects, titles = zip(*added, strict=True) if added else [()] * 4
-    blank = [""] * len(added)  # Each keeps the split and the groups that the earlier run stored.
-    return replace(
+
+    sources = []
+    attributes = []
+    columns = []
+    for row in rows:
+        for attribute in (earlier.labels[row, 0], *earlier.other_attributes.get(row, ())):
+            title = vocabulary.columns[vocabulary.column_of[attribute]]
+            if title in titles:
+                sources.append(row)
+                attributes.append(vocabulary.cells[attribute])
+                columns.append(titles[title])
+    blanks = [""] * len(sources)  # Each keeps the split and the groups that the earlier run stored.
+    records = replace(
         records,
-        images=[*records.images, *images],
+        images=[*records.images, *(earlier.path(row).as_posix() for row in sources)],
         attributes=[*records.attributes, *attributes],
-        objects=[*records.objects, *objects],
-        splits=records.splits and [*records.splits, *blank],
-        groups=records.groups and [*records.groups, *blank],
-        group_columns={kind: [*names, *blank] for kind, names in records.group_columns.items()},
-        columns=records.columns and [*records.columns, *titles],
+        objects=[*records.objects, *(earlier.objects[earlier.labels[row, 1]] for row in sources)],
+        splits=_extended(records.splits, blanks),
+        groups=_extended(records.groups, blanks),
+        group_columns={kind: [*names, *blanks] for kind, names in records.group_columns.items()},
+        columns=_extended(records.columns, columns),
     )
+    digests = [*data.digests, *(earlier.digests[row] for row in sources)]
+    return replace(data, records=records, digests=digests)
+
+
+def _extended(values: Sequence[str] | None, more: Sequence[str]) -> list[str] | None:
+    return [*values, *more] if values else None

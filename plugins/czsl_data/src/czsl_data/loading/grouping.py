@@ -1,104 +1,120 @@
 """From checked records to a dataset in which copies and groups share a split."""
 
 import logging
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from czsl_core import SPLITS, Dataset, DataSettings, Records
-from czsl_data.loading.building import build_dataset, keep
-from czsl_data.loading.checking import PhotoChecks
+from czsl_core import SPLITS, Dataset, DataSettings
+from czsl_data.loading.building import EarlierSplit, build_dataset
+from czsl_data.loading.checked_records import CheckedRecords
 from czsl_data.loading.earlier import trained_pairs
 from czsl_data.loading.health import obstacles
 from czsl_data.splits.draft import CannotSplit
 from czsl_data.splits.groups import (
+    Groups,
     find_groups,
     first_splits,
     group_names,
     merge_names,
     replaced_files,
+    splits_with_whole_groups,
 )
 
 logger = logging.getLogger(__name__)
 
 
 def dataset_of(
-    records: Records, checked: PhotoChecks, settings: DataSettings, earlier: Dataset | None = None
+    data: CheckedRecords, settings: DataSettings, earlier: Dataset | None = None
 ) -> Dataset:
-    """Build the dataset from the records whose photos have a digest."""
-    records = keep(records, [i in checked.digests for i in records.images], "with a bad photo")
-    digests = [checked.digests[image] for image in records.images]
-    thumbnails = {
-        checked.digests[i]: t for i, t in checked.thumbnails.items() if i in checked.digests
-    }
-    names = group_names(records, digests)
-    records = replace(records, images=[checked.respelt.get(i, i) for i in records.images])
-    before, trained = earlier.splits_by_digest() if earlier else {}, set()
-    known_names, known_thumbnails = names, thumbnails
-    if earlier:
-        files = zip(map(records.root.joinpath, records.images), digests, strict=True)
-        known_names = merge_names(
-            earlier.group_names, names, replaced_files(earlier, files, thumbnails)
-        )
-        known_thumbnails = {**earlier.thumbnails, **thumbnails}
-        names, thumbnails = known_names, known_thumbnails
-        trained = trained_pairs(earlier, records)
-    named = find_groups(names)
-    if records.splits and not records.listed_pairs:
-        records = _with_whole_groups(records, digests, named)
-
-    def tied(ties: Mapping[str, str], may_set_aside: bool = False) -> Dataset:
-        kept = before | first_splits(before.items(), ties, digests)
-        if records.splits:  # Near copies do not undo a given split.
-            kept |= first_splits(before.items(), named, before.keys() & digests)
-        grouped = replace(records, groups=[ties.get(d, "") for d in digests] if ties else None)
-        dataset = build_dataset(grouped, digests, settings, kept, trained, may_set_aside, before)
-        return replace(dataset, group_names=known_names, thumbnails=known_thumbnails)
-
-    with_copies = find_groups(names, thumbnails)
-    if not named or records.splits or settings.splitter:
-        return _keeping_copies(tied, named, with_copies, records)
-
-    def thinned() -> Dataset | None:
-        """Return a split that leaves photos out, as one of whole products has no unseen pair."""
-        for ties in (with_copies, named):
-            with suppress(CannotSplit):
-                if not obstacles(found := tied(ties, may_set_aside=True)):
-                    return found
-        return None
-
+    """Build the dataset. If it follows the data `earlier`, those photos keep their split."""
+    grouped = _GroupedRecords(data, settings, earlier)
+    if not grouped.by_name or data.records.splits or settings.splitter:
+        return grouped.split_whole()
+    # If every product comes in every colour, a split of whole products has no unseen pair.
     try:
-        dataset = _keeping_copies(tied, named, with_copies, records)
+        dataset = grouped.split_whole()
     except CannotSplit:
-        if (other := thinned()) is None:
+        with_aside = grouped.split_with_aside()
+        if with_aside is None:
             raise
-        return other
-    return (thinned() or dataset) if obstacles(dataset) else dataset
-
-
-def _keeping_copies(
-    tied: Callable[[Mapping[str, str]], Dataset],
-    named: Mapping[str, str],
-    with_copies: Mapping[str, str],
-    records: Records,
-) -> Dataset:
-    """Return the dataset that is `tied` with its copies or, if that has no split, only by name."""
-    if with_copies == named:
-        return tied(named)
-    sides = 0
-    with suppress(CannotSplit):
-        dataset = tied(with_copies)
-        sides = len(set(dataset.splits.tolist()))
-        if sides == len(SPLITS) or (sides == 1 and records.splits):
-            return dataset
-    dataset = tied(named)
-    if len(set(dataset.splits.tolist())) > sides:
-        logger.warning("So many photos look like copies of each other that the split divides some.")
+        return with_aside
+    if obstacles(dataset):
+        return grouped.split_with_aside() or dataset
     return dataset
 
 
-def _with_whole_groups(records: Records, digests: list[str], ties: Mapping[str, str]) -> Records:
-    """Move each group that the records' own split divides into the first of its splits."""
-    given = list(zip(digests, records.splits or (), strict=True))
-    first = first_splits((each for each in given if each[1]), ties, ties)
-    return replace(records, splits=[split and first.get(digest, split) for digest, split in given])
+class _GroupedRecords:
+    """Records with their two groupings: by name alone, and with near copies too."""
+
+    def __init__(
+        self, data: CheckedRecords, settings: DataSettings, earlier: Dataset | None
+    ) -> None:
+        self.records = data.records
+        self.digests = data.digests
+        self.settings = settings
+        self.names = group_names(data.records, data.digests)
+        self.thumbnails = data.thumbnails
+        self.earlier = None
+        if earlier:
+            paths = map(data.records.root.joinpath, data.records.images)
+            files = zip(paths, data.digests, strict=True)
+            replaced = replaced_files(earlier, files, data.thumbnails)
+            self.names = merge_names(earlier.group_names, self.names, replaced)
+            self.thumbnails = {**earlier.thumbnails, **data.thumbnails}
+            splits = earlier.splits_by_digest()
+            self.earlier = EarlierSplit(splits, splits.keys(), trained_pairs(earlier, data.records))
+        self.by_name = find_groups(self.names)
+        self.with_copies = find_groups(self.names, self.thumbnails)
+        if data.records.splits and not data.records.listed_pairs:
+            whole = splits_with_whole_groups(data.records.splits, data.digests, self.by_name)
+            self.records = replace(data.records, splits=whole)
+
+    def split_whole(self) -> Dataset:
+        """Keep every photo, with its near copies unless that leaves no split."""
+        if self.with_copies == self.by_name:
+            return self._build(self.by_name)
+        split_count = 0
+        with suppress(CannotSplit):
+            dataset = self._build(self.with_copies)
+            split_count = len(set(dataset.splits.tolist()))
+            if split_count == len(SPLITS) or (split_count == 1 and self.records.splits):
+                return dataset
+        dataset = self._build(self.by_name)
+        if len(set(dataset.splits.tolist())) > split_count:
+            logger.warning(
+                "So many photos look like copies of each other that the split divides some."
+            )
+        return dataset
+
+    def split_with_aside(self) -> Dataset | None:
+        """Return a usable split that leaves some photos out, if there is one."""
+        for groups in (self.with_copies, self.by_name):
+            with suppress(CannotSplit):
+                dataset = self._build(groups, may_set_aside=True)
+                if not obstacles(dataset):
+                    return dataset
+        return None
+
+    def _build(self, groups: Groups, *, may_set_aside: bool = False) -> Dataset:
+        group_of = [groups.get(digest, "") for digest in self.digests]
+        dataset = build_dataset(
+            replace(self.records, groups=group_of if groups else None),
+            self.digests,
+            self.settings,
+            self._earlier_split(groups),
+            may_set_aside=may_set_aside,
+        )
+        # A run knows a photo that it set aside by its entry here, so one in no group gets one too.
+        aside = set(self.digests) - set(dataset.digests)
+        names = self.names | dict.fromkeys(sorted(aside - self.names.keys()), ())
+        return replace(dataset, group_names=names, thumbnails=self.thumbnails)
+
+    def _earlier_split(self, groups: Groups) -> EarlierSplit | None:
+        """Return the earlier run's split, extended to the other photos of its photos' groups."""
+        if self.earlier is None:
+            return None
+        before = self.earlier.splits
+        splits = {**before, **first_splits(before.items(), groups, self.digests)}
+        if self.records.splits:  # Near copies do not undo a given split.
+            splits |= first_splits(before.items(), self.by_name, before.keys() & self.digests)
+        return replace(self.earlier, splits=splits)

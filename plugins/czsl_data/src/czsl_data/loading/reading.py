@@ -1,12 +1,13 @@
 """Reading the records of the data that the settings name, in any format. No photo is opened."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from czsl_core import (
+    SPLITS,
     DataFormat,
     Dataset,
     DataSettings,
@@ -17,16 +18,24 @@ from czsl_core import (
     list_parts,
 )
 from czsl_core.utils import did_you_mean, listed, refuse_undecodable
-from czsl_data.loading.building import keep
-from czsl_data.loading.vocabulary import vocabularies
+from czsl_data.loading.labels import check_label_count
+from czsl_data.loading.left_out import describe_left_out, keep_records
 from czsl_data.tables.table import LabelTable
 
 logger = logging.getLogger(__name__)
 
 TABLE_SETTINGS = (
-    *(f"{role}_column" for role in ("image", "attribute", "object", "split", "group", "label")),
-    *("attribute_columns", "box_column", "image_folder"),
+    "image_column",
+    "attribute_column",
+    "object_column",
+    "split_column",
+    "group_column",
+    "label_column",
+    "attribute_columns",
+    "box_column",
+    "image_folder",
 )
+"""The settings that say what a table's columns hold."""
 
 
 def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Records:
@@ -34,23 +43,13 @@ def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Reco
 
     If they are for a run that had the data `earlier`, a shop's options are those that it read.
     """
-    path = settings.path
-    if is_demo := path is None or (path.name == "demo" and not path.exists()):
-        logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
-    path = demo_table() if is_demo or path is None else _existing(path)
+    path = _data_path(settings.path)
     try:
         records = _read(path, settings, earlier)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    labelled = zip(records.attributes, records.objects, strict=True)
-    # A benchmark's own lists say which pairs exist.
-    spellings = settings.model_copy(update={"missing": ()}) if records.listed_pairs else settings
-    missing = set(filter(spellings.is_missing, {*records.attributes, *records.objects}))
-    has_labels = [
-        attribute not in missing and object_ not in missing for attribute, object_ in labelled
-    ]
-    records = keep(records, has_labels, "without an attribute or an object")
-    records = keep(records, list(map(bool, records.images)), "without a photo's path")
+    records = _with_both_labels(records, settings)
+    records = keep_records(records, list(map(bool, records.images)), "without a photo's path")
     if not records.images:
         raise UserError(
             f"{path} has no labelled photos. {describe_left_out(records.left_out)}".strip()
@@ -59,15 +58,29 @@ def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Reco
         refuse_undecodable("The folder of", label)
     if settings.resplit:
         records = replace(records, splits=None, listed_pairs={})
+    _refuse_split_settings(path, records, settings)
+    check_label_count(records)  # Now, before any photo is read.
+    return records
+
+
+def _with_both_labels(records: Records, settings: DataSettings) -> Records:
+    if records.listed_pairs:  # A benchmark's own lists say which labels exist.
+        settings = settings.model_copy(update={"missing": ()})
+    missing = set(filter(settings.is_missing, {*records.attributes, *records.objects}))
+    pairs = zip(records.attributes, records.objects, strict=True)
+    has_labels = [missing.isdisjoint(pair) for pair in pairs]
+    return keep_records(records, has_labels, "without an attribute or an object")
+
+
+def _refuse_split_settings(path: Path, records: Records, settings: DataSettings) -> None:
+    """Refuse settings for drawing a split that the data's own split leaves without effect."""
     defaults = DataSettings()
     shares = ("held_out_pairs", "held_out_photos")
-    is_whole = len(set(records.splits or ())) == 3 and not records.implied_split
-    if is_whole and any(getattr(settings, key) != getattr(defaults, key) for key in shares):
+    is_complete = len(set(records.splits or ())) == len(SPLITS) and not records.implied_split
+    if is_complete and any(getattr(settings, key) != getattr(defaults, key) for key in shares):
         raise UserError(f"{path} has its own split. Add --resplit to hold out other shares.")
     if settings.splitter and records.splits:
         raise UserError(f"--splitter would have no effect: {path} has a split. Add --resplit.")
-    vocabularies(records, settings)  # Refuses too many labels before any photo is read.
-    return records
 
 
 @contextmanager
@@ -87,13 +100,17 @@ def can_read(settings: DataSettings) -> bool:
     return False
 
 
-def _existing(path: Path) -> Path:
+def _data_path(path: Path | None) -> Path:
+    if path is None or (path.name == "demo" and not path.exists()):
+        logger.info("Using the built-in demo set of coloured shapes. Give your own with --data.")
+        return demo_table()
     try:
         path.stat()
     except OSError as error:
         beside = [each.name for each in path.parent.glob("*")]
         hint = did_you_mean(path.name, beside)
-        hint = hint if hint.startswith("Did") else "Give a table or a folder of photos."
+        if not hint.startswith("Did"):
+            hint = "Give a table or a folder of photos."
         raise UserError(f"Cannot find the data {path}: {error.strerror}. {hint}") from error
     return path
 
@@ -120,11 +137,18 @@ def _read(path: Path, settings: DataSettings, earlier: Dataset | None) -> Record
         return replace(records, reading={"format": name, **records.reading})
     except UserError as error:
         if name == "folders" and path.is_dir():
-            formats = data_formats().values()
-            for file in filter(Path.is_file, sorted(path.iterdir())):
-                if any(each.recognises(file) for each in formats):
-                    raise UserError(f"{error} If {file} has the labels, give its path.") from error
+            table = _readable_file_in(path)
+            if table:
+                raise UserError(f"{error} If {table} has the labels, give its path.") from error
         raise
+
+
+def _readable_file_in(folder: Path) -> Path | None:
+    formats = data_formats().values()
+    for file in sorted(folder.iterdir()):
+        if file.is_file() and any(each.recognises(file) for each in formats):
+            return file
+    return None
 
 
 def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
@@ -145,24 +169,16 @@ def _format_of(path: Path, forced: str | None) -> tuple[str, DataFormat]:
 
 def _refuse_table_settings(name: str, settings: DataSettings) -> None:
     """Refuse column flags for non-tables: an ignored group column would leak between splits."""
-    keys = _table_settings(settings)
-    keys += [key for key in ("sheet", "encoding") if getattr(settings, key)]
+    if name not in ("field", "folders"):
+        return
+    keys = [*TABLE_SETTINGS, "sheet", "encoding"]
     if name == "field":  # Its own lists give the labels.
-        keys += ["object_first"] * settings.object_first
-        keys += ["missing"] * (settings.missing not in ((), DataSettings().missing))
-    for key in keys if name in ("field", "folders") else ():
+        keys += ["object_first", "missing"]
+    defaults = DataSettings()
+    given = [key for key in keys if getattr(settings, key) != getattr(defaults, key)]
+    unused = [key for key in given if getattr(settings, key)]
+    if unused:
         raise UserError(
-            f"--{key.replace('_', '-')} is for a table, and {settings.path} is read in the "
+            f"--{unused[0].replace('_', '-')} is for a table, and {settings.path} is read in the "
             f"format '{name}'. Give the table's own path, or leave the flag out."
         )
-
-
-def _table_settings(settings: DataSettings) -> list[str]:
-    """Return those of `TABLE_SETTINGS` that name something."""
-    named = [key for key in TABLE_SETTINGS if getattr(settings, key)]
-    return [key for key in named if (key, settings.group_column) != ("group_column", "auto")]
-
-
-def describe_left_out(counts: Mapping[str, int]) -> str:
-    reasons = [f"{count:,} {reason}" for reason, count in counts.items() if count]
-    return f"Left out: {'; '.join(reasons)}." if reasons else ""
