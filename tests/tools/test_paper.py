@@ -149,7 +149,11 @@ def test_a_swept_number_is_the_axis(runs, tmp_path, drawn):
         ("--plot p.png --published p.csv", "", "--published is for --paper"),
         ("--paper t.tex --published p.csv", "A,cgqa,4,5,6,7", "on cgqa, and the runs on kit"),
         ("--paper t.tex --published p.csv", "A,kit,.4,.5,.6,.7", "Give percentages"),
-        ("--paper t.tex --published p.csv", "A,kit,4 ± 1,5,6,7", "row 2: '4 ± 1' is no percentage"),
+        (
+            "--paper t.tex --published p.csv",
+            "A,kit,4 ± 1,5,6,7",
+            "row 2: '4 ± 1' is not a percentage",
+        ),
         ("--paper t.tex --published p.csv --split val", "A,kit,4,5,6,7", "on the test split"),
     ],
 )

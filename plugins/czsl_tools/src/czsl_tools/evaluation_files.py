@@ -121,11 +121,12 @@ class _ScoreKeeper(Evaluator):
 
     def arrays(self, job: Job, results: Results) -> dict[str, Any]:
         """Return the file's arrays. Each attribute column's own bias goes into the scores."""
-        data, rows = job.dataset, results.observed["test", "closed", "scores"]
+        data = job.dataset
+        rows = results.observed["test", "closed", "scores"]
         scores = rows["scores"]
         if data.columns:
             biases = [results.biases.get(f"closed/{column}", 0.0) for column in data.columns]
-            own = torch.tensor(biases, dtype=torch.float64)[list(data.attribute_columns)]
+            own = torch.tensor(biases, dtype=torch.float64)[data.vocabulary.column_of]
             scores = scores + own[self.pairs[:, 0]] * self.seen.logical_not()
         tensors = {"scores": scores, "pairs": self.pairs, "seen": self.seen, "truth": rows["truth"]}
         return {name: each.numpy() for name, each in tensors.items()} | {
@@ -137,10 +138,12 @@ class _ScoreKeeper(Evaluator):
 
 
 def _answers(job: Job, results: Results) -> str:
-    data, ids = job.dataset, job.dataset.ids("test")
+    data = job.dataset
+    vocabulary = data.vocabulary
+    ids = data.ids("test")
 
     def names(pairs: Tensor, prefix: str) -> dict[str, list[str]]:
-        sides = {"attribute": [cell for _, cell in data.attribute_cells], "object": data.objects}
+        sides = {"attribute": vocabulary.cells, "object": vocabulary.objects}
         return {
             prefix + side: [labels[i] if i >= 0 else "" for i in own]
             for (side, labels), own in zip(sides.items(), pairs.T.tolist(), strict=True)
@@ -149,10 +152,12 @@ def _answers(job: Job, results: Results) -> str:
     closed = results.outcomes["test", "closed"]
     table: dict[str, list[Any]] = {"image": [data.images[row] for row in ids]}
     if data.columns:
-        table["column"] = [data.attribute_cells[a][0] for a in data.labels[ids, 0]]
+        columns = vocabulary.column_of[data.labels[ids, 0]]
+        table["column"] = [vocabulary.columns[column] for column in columns]
     table |= names(closed.labels, "") | {"seen": closed.seen.tolist()}
     for world, prefix in (("closed", ""), ("open", "open_")):
-        if outcome := results.outcomes.get(("test", world)):
+        outcome = results.outcomes.get(("test", world))
+        if outcome is not None:
             table |= names(outcome.predictions()[:, 0], f"{prefix}predicted_")
             table[f"{prefix}right"] = outcome.right().tolist()
     return utils.csv_text(list(table), zip(*table.values(), strict=True))

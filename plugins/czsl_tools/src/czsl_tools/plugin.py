@@ -5,8 +5,8 @@ from czsl_core import LocalPath, Registration, Setting, hookimpl
 CZSL_SHIPPED = True
 
 _PARTS = (
-    ("command", "sweep", "commands.sweep:command", "Make many runs, and rank them on validation."),
-    ("command", "compare", "commands.compare:command", "Set runs or sweeps side by side."),
+    ("command", "sweep", "commands.sweep:command", "Train many runs, and rank them."),
+    ("command", "compare", "commands.compare:command", "Compare runs or sweeps in tables."),
     ("command", "new-plugin", "commands.new_plugin:command", "Write a package with one part."),
     ("command", "check", "commands.check:command", "Look for mistakes in a part or a package."),
     (
@@ -18,7 +18,12 @@ _PARTS = (
     ("command", "cache", "commands.cache:command", "Show the cached features, or clear them."),
     ("check", "sweep", "sweeps.check:SweepCheck", "Plans a sweep's runs."),
     ("callback", "trackers", "tracking:Track", "Sends metrics to experiment trackers."),
-    ("callback", "evaluation-files", "evaluation_files:EvaluationFiles", "Scores and answers."),
+    (
+        "callback",
+        "evaluation-files",
+        "evaluation_files:EvaluationFiles",
+        "Writes --scores and --answers.",
+    ),
     ("tracker", "tensorboard", "trackers:TensorBoard", "Event files in the run's folder."),
     ("tracker", "wandb", "trackers:Wandb", "Weights & Biases."),
     ("tracker", "mlflow", "trackers:Mlflow", "MLflow."),

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 @json_flag
 @click.pass_context
 def command(ctx: click.Context, as_json: bool) -> None:
-    """Show the cached features, or clear them. CZSL_CACHE moves the folder."""
+    """Show the cached features, or clear them. Set CZSL_CACHE to use another folder."""
     if ctx.invoked_subcommand and as_json:
         raise UserError("--json is for the list of the cache, not for clearing it.")
     if ctx.invoked_subcommand:
@@ -41,7 +41,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
 @command.command("clear")
 @click.argument("key", required=False)
 def clear(key: str | None) -> None:
-    """Remove all cached features, or those under KEY. Runs need none of them."""
+    """Remove all cached features, or those under KEY. Runs compute them again when needed."""
     folders = [folder for folder in _folders() if folder.name.startswith(key or "")]
     if key and not folders:
         keys = [folder.name[:8] for folder in _folders()]
@@ -62,7 +62,8 @@ def _folders() -> list[Path]:
 
 
 def _describe(folder: Path) -> dict[str, Any]:
-    about, size = {}, 0
+    about = {}
+    size = 0
     with suppress(OSError, ValueError, TypeError):  # A run may have been killed before writing it.
         about = dict(json.loads((folder / "about.json").read_bytes()))
     for path in folder.glob("*/*"):

@@ -9,36 +9,43 @@ from czsl_core import UserError, add_plugins, cli, testing
 
 logger = logging.getLogger(__name__)
 
+_WITHOUT_BACKBONE = {"data", "recipe", "sweep", "command", "tracker", "engine"}
+
 
 @click.command("check")
 @click.argument("name")
 @cli.plugin_flag
 @cli.set_flag
-@click.option("--backbone", metavar="B", help="Try the part on this one, not on small ones.")
-@click.option("--data", type=cli.PATH, help="A sample for a data format to read.")
-@click.option("--device", metavar="D", help="A GPU, whose values are compared with the CPU's.")
-@click.option("--skip", multiple=True, metavar="CHECK", help="Leave a check out.")
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="Check the part with this backbone, instead of the small test ones.",
+)
+@click.option("--data", type=cli.PATH, help="Sample data, to check that a data format can read it.")
+@click.option(
+    "--device",
+    metavar="NAME",
+    help="Also check that this GPU, such as cuda, gives the CPU's values.",
+)
+@click.option(
+    "--skip", multiple=True, metavar="CHECK", help="Skip the check of this name. Can be repeated."
+)
 @cli.json_flag
 def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any) -> None:
     """Look for mistakes in a part, or in all of a package or a Python file.
 
-    The exit status is 1 if a check fails.
+    NAME is a registered part, an installed package or a .py file. Each failed check says what to
+    change, and the exit status is then 1.
     """
-    is_file = name.lower().endswith(".py")
-    packages = add_plugins([name, *plugins] if is_file else plugins)
-    name = packages[0] if is_file else name
+    if name.lower().endswith(".py"):
+        name = add_plugins([name, *plugins])[0]
+    else:
+        add_plugins(plugins)
     checks = testing.list_checks(name, **keywords)
     kinds = {check.part.partition(" ")[0] for check in checks}
     if keywords["data"] and "data" not in kinds:
         raise UserError("--data is for a data format to read, and there is none to check.")
-    if keywords["backbone"] and kinds <= {
-        "data",
-        "recipe",
-        "sweep",
-        "command",
-        "tracker",
-        "engine",
-    }:
+    if keywords["backbone"] and kinds <= _WITHOUT_BACKBONE:
         raise UserError("--backbone is for the parts of a model, and there is none to check.")
     for check in checks:
         check.refuse_settings()
@@ -52,10 +59,11 @@ def command(name: str, plugins: tuple[Path, ...], as_json: bool, **keywords: Any
                 cli.echo(f"        {line}")
         message = None if failure is None else str(failure)
         rows.append({"part": check.part, "check": check.name, "failure": message})
-    failed, unrun = sum(row["failure"] is not None for row in rows), len(checks) - len(rows)
+    failed = sum(row["failure"] is not None for row in rows)
+    unrun = len(checks) - len(rows)
     if as_json:
         cli.print_json(rows)
-    waiting = f", {unrun} not run until that is mended" if unrun else ""
+    waiting = f", {unrun} not run until that is fixed" if unrun else ""
     logger.info(f"{len(rows) - failed} passed, {failed} failed{waiting}.")
     names = {check.name for check in checks}
     if "recognition" in names and not keywords["data"]:

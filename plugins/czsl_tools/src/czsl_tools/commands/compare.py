@@ -16,42 +16,101 @@ _FORMS = ("markdown", "latex", "csv", "json")
 @click.command("compare")
 @click.argument("runs", nargs=-1, required=True, type=cli.PATH, metavar="RUN...")
 @click.option(
-    "--split", type=click.Choice(["val", "test"]), help="Unset, test if every run has scored it."
+    "--metric",
+    metavar="NAME",
+    help="Show this figure, and rank by it instead of the exact AUC. NAME is a path into a "
+    "world's entry of metrics.json, such as best_unseen or EVALUATOR.NAME. Write -NAME if lower "
+    "is better.",
 )
-@click.option("--data", type=cli.PATH, help="Score the runs on these photos, but for trained ones.")
-@click.option("--against", metavar="NAME", help="Pair the others with this row, not the first.")
+@click.option(
+    "--split",
+    type=click.Choice(["val", "test"]),
+    help="The split to show. By default, test if every run has scored it.",
+)
+@click.option(
+    "--data",
+    type=cli.PATH,
+    help="Score the runs on these photos. Photos that any of the runs trained on are skipped.",
+)
+@click.option(
+    "--against",
+    metavar="NAME",
+    help="Show each row's difference from the row of this name. By default, from the first row.",
+)
 @click.option(
     "--photos",
     type=click.IntRange(0),
     metavar="N",
-    help="List N photos that one gets right and the other wrong, each way.",
+    help="For each row, list N photos that it gets right and the --against row gets wrong, and N "
+    "the other way round.",
 )
-@click.option("--each", is_flag=True, help="A row for each run, not a mean over seeds.")
-@click.option("--rank/--no-rank", default=True, help="Unranked, the splits may differ.")
+@click.option("--each", is_flag=True, help="Give each run its own row, instead of averaging seeds.")
+@click.option(
+    "--rank/--no-rank",
+    default=True,
+    help="With --no-rank the rows keep their order, and the runs may have different splits.",
+)
 @click.option(
     "--bootstrap",
     type=click.IntRange(0, 100_000),
     default=1000,
     metavar="N",
-    help="Resamples for intervals (1000). 0: none.",
+    help="The number of resamples for confidence intervals: 1000 by default, and 0 for none.",
 )
-@click.option("--flops/--no-flops", default=True, help="Counting GFLOPs loads each backbone.")
-@click.option("--paper", type=cli.PATH, metavar="FILE.tex", help="Write a paper's table.")
-@click.option("--published", type=cli.PATH, metavar="FILE", help="Add papers' results to it.")
-@click.option("--ticks/--no-ticks", default=None, help="Tick its rows' parts. Unset, in ablations.")
-@click.option("--plot", type=cli.PATH, metavar="FILE.pdf", help="Plot curves, or a swept number.")
-@click.option("--world", default="closed", metavar="W", help="Of those two: closed or open.")
+@click.option(
+    "--flops/--no-flops",
+    default=True,
+    help="Count each model's GFLOPs per photo, which loads its backbone. On by default.",
+)
+@click.option(
+    "--paper",
+    type=cli.PATH,
+    metavar="FILE.tex",
+    help="Write a LaTeX table for a paper, with a row per method and columns per dataset.",
+)
+@click.option(
+    "--published",
+    type=cli.PATH,
+    metavar="FILE",
+    help="Add the published results in this table (such as a CSV) to the --paper table.",
+)
+@click.option(
+    "--ticks/--no-ticks",
+    default=None,
+    help="Mark in the --paper table which parts each method has. By default, only in an ablation.",
+)
+@click.option(
+    "--plot",
+    type=cli.PATH,
+    metavar="FILE.pdf",
+    help="Plot the seen–unseen curves or, for a sweep over one number, the metric against it.",
+)
+@click.option(
+    "--world",
+    default="closed",
+    metavar="NAME",
+    help="The world that --paper and --plot show, such as open. By default, closed.",
+)
 @cli.plugin_flag
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown tables.")
 @click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print the metrics as CSV, or the --photos.")
+@click.option(
+    "--csv",
+    "as_csv",
+    is_flag=True,
+    help="Print the metrics as CSV or, with --photos, the list of photos.",
+)
 @cli.json_flag
 @cli.data_flags
 def command(runs: tuple[Path, ...], data: Path | None, **flags: Any) -> None:
-    """Set runs or sweeps side by side, ranked on validation data."""
+    """Compare runs or sweeps in tables, ranked on validation data.
+
+    Each RUN is the folder of a run or of a sweep, or a folder that holds several. Runs that differ
+    only in their seed are averaged into one row.
+    """
     files = {name: flags.pop(name) for name in ("paper", "plot", "published", "ticks", "world")}
     if files["paper"] or files["plot"]:
-        _write_files(runs, flags["split"], flags["bootstrap"], **files)
+        _write_files(runs, flags["split"], flags["metric"], flags["bootstrap"], **files)
         return
     _refuse(files, "is for --paper or --plot")
     forms = [form for form in _FORMS if flags.pop(f"as_{form}")]
@@ -70,7 +129,12 @@ def command(runs: tuple[Path, ...], data: Path | None, **flags: Any) -> None:
         own = "split", "photos", "each", "rank", "bootstrap", "flops"
         _refuse(own, "is for the runs' own photos, not for --data")
         document = compare_on_data(
-            runs, data, against=flags["against"], plugins=flags["plugins"], **reading
+            runs,
+            data,
+            against=flags["against"],
+            metric=flags["metric"],
+            plugins=flags["plugins"],
+            **reading,
         )
     elif any(value is not None for value in reading.values()):
         raise UserError("Flags on how to read data need --data.")
@@ -92,6 +156,7 @@ def command(runs: tuple[Path, ...], data: Path | None, **flags: Any) -> None:
 def _write_files(
     runs: tuple[Path, ...],
     split: str | None,
+    metric: str | None,
     bootstrap: int,
     paper: Path | None,
     plot: Path | None,
@@ -100,23 +165,27 @@ def _write_files(
 ) -> None:
     from czsl_tools.paper.writing import plot_target, write_paper_table, write_plot
 
-    used = {"runs", "split", "paper", "plot", "world", "bootstrap", *of_paper}
+    used = {"runs", "split", "metric", "paper", "plot", "world", "bootstrap", *of_paper}
     _refuse(click.get_current_context().params.keys() - used, "is not for --paper or --plot")
-    _refuse(() if paper else of_paper, "is for --paper")
-    _refuse(() if plot else ["bootstrap"], "is not for --paper")
+    if not paper:
+        _refuse(of_paper, "is for --paper")
     if plot:
         plot_target(plot)  # Before the table is written.
+    else:
+        _refuse(["bootstrap"], "is not for --paper")
     if paper:
-        write_paper_table(runs, paper, world=world, split=split, **of_paper)
+        write_paper_table(runs, paper, world=world, split=split, metric=metric, **of_paper)
         logger.info(f"The table is {paper}")
     if plot:
-        write_plot(runs, plot, world=world, split=split, bootstrap=bootstrap)
+        write_plot(runs, plot, world=world, split=split, metric=metric, bootstrap=bootstrap)
         logger.info(f"The plot is {plot}")
 
 
 def _refuse(names: Collection[str], reason: str) -> None:
     """Raise `UserError` if the command line has the flag of one of these parameters."""
     context = click.get_current_context()
-    for each in (each for each in context.command.params if each.name in names):
-        if context.get_parameter_source(str(each.name)) is ParameterSource.COMMANDLINE:
-            raise UserError(f"{each.opts[0]} {reason}.")
+    for parameter in context.command.params:
+        source = context.get_parameter_source(str(parameter.name))
+        if parameter.name in names and source is ParameterSource.COMMANDLINE:
+            flag = "/".join([*parameter.opts, *parameter.secondary_opts])
+            raise UserError(f"{flag} {reason}.")

@@ -16,13 +16,41 @@ logger = logging.getLogger(__name__)
 
 @click.command("sweep")
 @click.argument("sweep", required=False)
-@click.option("--grid", multiple=True, metavar="K=A,B", help="Try each value of a flag or setting.")
-@click.option("--seeds", metavar="N,N", help="Make each run with each of these seeds.")
-@click.option("--variant", multiple=True, metavar="NAME", help="Only this one of the sweep's.")
-@click.option("--no-test", is_flag=True, help="Leave the test split unscored.")
-@click.option("--out", type=cli.PATH, metavar="DIR", help="Give the same folder again to go on.")
-@click.option("--jobs", default=1, type=click.IntRange(1), metavar="N", help="Runs at once (1).")
-@click.option("--dry-run", is_flag=True, help="List the runs, and stop.")
+@click.option(
+    "--grid",
+    multiple=True,
+    metavar="KEY=A,B",
+    help="Try each of these values for a flag or a setting. Several grids multiply.",
+)
+@click.option("--seeds", metavar="N,N", help="Repeat each run with each of these seeds.")
+@click.option(
+    "--variant",
+    multiple=True,
+    metavar="NAME",
+    help="Run only this variant of the sweep's file. Can be repeated.",
+)
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="Show this figure, and rank by it instead of the exact AUC. NAME is a path into a "
+    "world's entry of metrics.json, such as best_unseen or EVALUATOR.NAME, which adds that "
+    "evaluator to every run. Write -NAME if lower is better.",
+)
+@click.option("--no-test", is_flag=True, help="Do not score the test split.")
+@click.option(
+    "--out",
+    type=cli.PATH,
+    metavar="DIR",
+    help="The folder for the sweep's runs. Give the same folder again to resume the sweep.",
+)
+@click.option(
+    "--jobs",
+    default=1,
+    type=click.IntRange(1),
+    metavar="N",
+    help="The number of runs to train at the same time: 1 by default.",
+)
+@click.option("--dry-run", is_flag=True, help="List the runs without training any.")
 @cli.run_flags
 @cli.json_flag
 def command(out: Path | None, jobs: int, dry_run: bool, as_json: bool, **flags: Any) -> None:
@@ -34,7 +62,8 @@ def command(out: Path | None, jobs: int, dry_run: bool, as_json: bool, **flags: 
     from czsl_tools.sweeps.plan import plan_sweep, without_duplicates
     from czsl_tools.sweeps.running import refuse_hopeless, run_states, run_sweep
 
-    out = out and out.expanduser()
+    if out is not None:
+        out = out.expanduser()
     seeds = flags.pop("seeds")
     planned = plan_sweep(
         grid=_grid(flags.pop("grid")),
@@ -53,14 +82,17 @@ def command(out: Path | None, jobs: int, dry_run: bool, as_json: bool, **flags: 
     try:
         entries = run_sweep(planned, out, jobs=jobs)
     except KeyboardInterrupt:
-        logger.info("The same `czsl sweep` command goes on with the whole sweep.")
+        logger.info("The same `czsl sweep` command resumes the whole sweep.")
         raise
-    _show_ranking(entries, out, as_json)
-    if failed := sum(entry.status == "failed" for entry in entries):
+    metric = planned[0].metric
+    _show_ranking(entries, out, metric, as_json)
+    failed = sum(entry.status == "failed" for entry in entries)
+    if failed:
         raise click.ClickException(
             f"Runs that failed: {failed}. The same command tries them again."
         )
-    logger.info(f"For intervals and differences: czsl compare {utils.shell_words(out)}")
+    arguments = [out] if metric is None else [out, f"--metric={metric}"]
+    logger.info(f"For intervals and differences: czsl compare {utils.shell_words(*arguments)}")
 
 
 def _grid(axes: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -82,13 +114,14 @@ def _show_plan(runs: list["PlannedRun"], entries: list["SweepRun"], as_json: boo
     from czsl_tools.comparison.writing import show
 
     if as_json:
-        settings = [run.settings and run.settings.to_dict() for run in runs]
+        settings = [run.settings.to_dict() if run.settings else None for run in runs]
         listed = [{**asdict(e), "settings": s} for e, s in zip(entries, settings, strict=True)]
         cli.print_json({"runs": listed})
         return
     inherited = {run.name: ", ".join(run.inherited) for run in runs}
-    header = ["Run", "Folder", "State", "Parts from the top of the file, over its own recipe"]
-    header = header[: 3 + any(inherited.values())]
+    header = ["Run", "Folder", "State"]
+    if any(inherited.values()):
+        header.append("Parts from the top of the file, over its own recipe")
     lines = [
         [each.name, each.folder, each.status, inherited[each.name]][: len(header)]
         for each in entries
@@ -98,22 +131,36 @@ def _show_plan(runs: list["PlannedRun"], entries: list["SweepRun"], as_json: boo
     show([table], [each.why_missing() for each in entries if each.status == "skipped"])
 
 
-def _show_ranking(entries: list["SweepRun"], out: Path, as_json: bool) -> None:
+def _show_ranking(entries: list["SweepRun"], out: Path, metric: str | None, as_json: bool) -> None:
     from czsl_core import RunFolder
     from czsl_tools.comparison.comparing import CompareOptions, compare_rows, why_not_comparable
     from czsl_tools.comparison.finding import NamedRun
     from czsl_tools.comparison.rows import rows_of
-    from czsl_tools.comparison.tables import overview
+    from czsl_tools.comparison.tables import overviews
     from czsl_tools.comparison.writing import show
+    from czsl_tools.metric import Metric
 
     finished = [each for each in entries if each.status == "finished"]
     rows = rows_of([NamedRun(each.name, RunFolder(out / str(each.folder))) for each in finished])
     notes = [each.why_missing() for each in entries if each.status != "finished"]
     options = CompareOptions(
-        rank=not why_not_comparable(rows), paired=False, bootstrap=0, flops=False
+        metric=None if metric is None else Metric.parse(metric),
+        rank=not why_not_comparable(rows),
+        paired=False,
+        bootstrap=0,
+        flops=False,
     )
-    document = compare_rows(rows, options, notes)
+    try:
+        document = compare_rows(rows, options, notes)
+    except UserError as error:
+        if metric is None:
+            raise
+        _show_ranking(entries, out, None, as_json)
+        raise UserError(
+            f"{error} The runs are kept, and were ranked by their exact AUC. For another metric: "
+            f"`czsl compare {utils.shell_words(out)} --metric NAME`."
+        ) from error
     if as_json:
         cli.print_json({"runs": list(map(asdict, entries)), **document})
     else:
-        show([overview(document)] if rows else [], document["notes"])
+        show(overviews(document) if rows else [], document["notes"])

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from czsl_core import UserError, add_plugins, bootstrap, confidence_interval, utils
-from czsl_tools.comparison.finding import find_runs
+from czsl_tools.comparison.finding import as_paths, find_runs
+from czsl_tools.comparison.metric_rows import lacking, metric_mean, metric_spread, worlds_with
 from czsl_tools.comparison.photos import Predictions, only_right
 from czsl_tools.comparison.rows import Row, differing_settings, rows_of, spread
+from czsl_tools.metric import Metric
 
 WORLDS = ("closed", "open", "open_feasible", "closed_adapted", "open_adapted")
 METRICS = ("auc", "best_hm", "best_seen", "best_unseen")
@@ -23,14 +25,16 @@ Draws = dict[str, Tensor]
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions:
     split: str | None = None
-    """The split to compare on. Unset, test if every run has scored it."""
+    """The split to compare on. By default, test if every run has scored it."""
+    metric: Metric | None = None
+    """A figure to show, and to rank by in place of the exact AUC."""
     rank: bool = True
     paired: bool = True
     against: str | None = None
-    """The row that the others are paired with. Unset, the first."""
+    """The row that the others are paired with. By default, the first."""
     bootstrap: int = 1000
     photos: int | None = None
-    """The number of example photos per disagreement. Unset, a few if there are just two rows."""
+    """The number of example photos per disagreement. By default, a few if there are two rows."""
     flops: bool = True
 
 
@@ -53,6 +57,7 @@ def compare(
     runs: str | Path | Iterable[str | Path],
     *,
     split: str | None = None,
+    metric: str | None = None,
     against: str | None = None,
     photos: int | None = None,
     each: bool = False,
@@ -65,11 +70,14 @@ def compare(
 
     Args:
         runs: Runs, sweeps, or folders of them.
-        split: "val" or "test". Unset, test if every run has scored it.
-        against: The name of the row that the others are paired with. Unset, the first.
+        split: "val" or "test". By default, test if every run has scored it.
+        metric: A figure to show, and to rank by in place of the exact AUC: a path into a world's
+            metrics, such as "best_unseen" or "EVALUATOR.NAME". A leading "-" means that lower is
+            better.
+        against: The name of the row that the others are paired with. By default, the first.
         photos: How many photos to list that one row gets right and the other wrong.
         each: Give each run a row, in place of a mean over seeds.
-        rank: Off, the rows keep their order, and their splits may differ.
+        rank: If false, the rows keep their order, and their splits may differ.
         bootstrap: Resamples for intervals. 0 gives none.
         flops: Count GFLOPs, for which each row's model is loaded.
         plugins: Files or classes with parts that the runs use.
@@ -81,54 +89,79 @@ def compare(
         raise UserError(f"The split is 'val' or 'test', not {split!r}.")
     if not 0 <= bootstrap <= 100_000 or (photos or 0) < 0:
         raise UserError("bootstrap must be from 0 to 100,000, and photos 0 or more.")
+    options = CompareOptions(
+        split=split,
+        metric=None if metric is None else Metric.parse(metric),
+        rank=rank,
+        against=against,
+        bootstrap=bootstrap,
+        photos=photos,
+        flops=flops,
+    )
     add_plugins(plugins)
-    found, notes = find_runs(map(Path, [runs] if isinstance(runs, str | Path) else runs))
+    found, notes = find_runs(as_paths(runs))
     refits = [one for one in found if not one.folder.metrics]
-    for one in refits if len(refits) == len(found) or len(found) == 2 else ():
-        one.folder.require_held_out("be compared on, unless you give others with --data")
+    if refits and (len(refits) == len(found) or len(found) == 2):
+        refits[0].folder.require_held_out("be compared on, unless you give others with --data")
     notes += [f"'{one.name}' is left out: it is a refit, and has no metrics." for one in refits]
     found = [one for one in found if one not in refits]
-    options = CompareOptions(
-        split=split, rank=rank, against=against, bootstrap=bootstrap, photos=photos, flops=flops
-    )
     return compare_rows(rows_of(found, each), options, notes)
 
 
 def compare_rows(
     rows: Sequence[Row], options: CompareOptions, notes: Sequence[str] = ()
 ) -> dict[str, Any]:
-    why_not, notes = why_not_comparable(rows), list(notes)
+    """Return the comparison of rows of runs, with the given notes among its own."""
+    why_not = why_not_comparable(rows)
+    notes = list(notes)
     if why_not and (options.rank or options.against or options.photos):
         raise UserError(
             f"{why_not} To list their metrics only, add --no-rank. To score them on the same "
             "photos, add --data."
         )
+    split = _split(rows, options.split, notes)
+    metric = options.metric if rows else None
+    metric_world = "closed"
+    if metric is not None:
+        # Ranking takes validation data. Without it, the split that is shown will do.
+        metric_world = worlds_with(metric, rows, ["val" if options.rank else split])[0]
     if options.rank:
-        rows = sorted(rows, key=lambda row: -row.validation_auc["mean"])
-    reference, split = _reference(rows, options.against), _split(rows, options.split, notes)
-    summaries, draws = [], {}
+        rows = _ranked(rows, metric, metric_world)
+    reference = _reference(rows, options.against)
+    summaries = []
+    draws = {}
     with utils.progress_bar("Comparing", len(rows)) as advance:
         for row in rows:
             draws[row.name] = _draws(row, split, options.bootstrap)
             summary = _summary(row, split, draws[row.name])
-            summaries.append({**summary, "gflops": _gflops(row, notes) if options.flops else None})
+            summary["gflops"] = _gflops(row, notes) if options.flops else None
+            if metric is not None:
+                summary["metric"] = _metric_summary(metric, row, split)
+            summaries.append(summary)
             advance(1)
     differences = []
     if reference and options.paired and not why_not and len(rows) > 1:
-        examples = 5 * (len(rows) == 2) if options.photos is None else options.photos
+        examples = options.photos
+        if examples is None:
+            examples = 5 if len(rows) == 2 else 0
         theirs = Predictions(reference, split)
-        for row in (row for row in rows if row is not reference):
+        for row in rows:
+            if row is reference:
+                continue
             ours = Predictions(row, split)
-            differences.append(
-                {
-                    "name": row.name,
-                    "against": reference.name,
-                    "worlds": _paired(row, reference, split, draws),
-                    "gained": only_right(ours, theirs, examples),
-                    "lost": only_right(theirs, ours, examples),
-                }
-            )
-    return {
+            difference = {
+                "name": row.name,
+                "against": reference.name,
+                "worlds": _paired(row, reference, split, draws),
+                "gained": only_right(ours, theirs, examples),
+                "lost": only_right(theirs, ours, examples),
+            }
+            if metric is not None:
+                difference["metric"] = _metric_differences(metric, row, reference, split)
+            differences.append(difference)
+    if metric is not None:
+        notes += _metric_notes(metric, rows, split, metric_world, options.rank)
+    document = {
         "split": split,
         "ranked": options.rank,
         "rows": summaries,
@@ -136,6 +169,59 @@ def compare_rows(
         "differences": differences,
         "notes": [*filter(None, [why_not]), *notes, *_cautions(rows)],
     }
+    if metric is not None:
+        document["metric"] = {
+            "name": metric.name,
+            "lower_is_better": metric.lower_is_better,
+            "world": metric_world,
+        }
+    return document
+
+
+def _ranked(rows: Sequence[Row], metric: Metric | None, world: str) -> list[Row]:
+    """Sort the rows by the metric on validation data, and equal ones by their exact AUC there."""
+    by_auc = sorted(rows, key=lambda row: -row.validation_auc["mean"])
+    if metric is None:
+        return by_auc
+    return sorted(by_auc, key=lambda row: metric.rank_key(metric_mean(metric, row, "val", world)))
+
+
+def _metric_summary(metric: Metric, row: Row, split: str) -> dict[str, Any]:
+    """Return the metric's spread by split and world, or None where the row lacks it."""
+    return {
+        name: {
+            world: metric_spread(metric, row, name, world)
+            for world in WORLDS
+            if row.has(name, world)
+        }
+        for name in ("val", split)
+    }
+
+
+def _metric_differences(
+    metric: Metric, row: Row, reference: Row, split: str
+) -> dict[str, float | None]:
+    """Return by world the row's mean minus the reference's, or None if either lacks the metric."""
+    differences: dict[str, float | None] = {}
+    for world in _shared_worlds(row, reference, split):
+        ours = metric_mean(metric, row, split, world)
+        theirs = metric_mean(metric, reference, split, world)
+        differences[world] = None if ours is None or theirs is None else ours - theirs
+    return differences
+
+
+def _metric_notes(
+    metric: Metric, rows: Sequence[Row], split: str, world: str, ranked: bool
+) -> list[str]:
+    note = lacking(metric, rows, "val", world)
+    if note and ranked:
+        return [f"{note} Rows without it come last, and have no rank."]
+    note = note or lacking(metric, rows, split, world)
+    return [note] if note else []
+
+
+def _shared_worlds(row: Row, reference: Row, split: str) -> list[str]:
+    return [world for world in WORLDS if row.has(split, world) and reference.has(split, world)]
 
 
 def _reference(rows: Sequence[Row], name: str | None) -> Row | None:
@@ -146,26 +232,25 @@ def _reference(rows: Sequence[Row], name: str | None) -> Row | None:
 
 
 def _split(rows: Sequence[Row], split: str | None, notes: list[str]) -> str:
-    lacking = [f"'{row.name}'" for row in rows if not row.has("test")]
-    if split == "test" and lacking:
+    untested = [f"'{row.name}'" for row in rows if not row.has("test")]
+    if split == "test" and untested:
         raise UserError(
-            f"The test split was left unscored in {utils.listed(lacking)}. Use --split val."
+            f"The test split was left unscored in {utils.listed(untested)}. Use --split val."
         )
-    if split is None and 0 < len(lacking) < len(rows):
+    if split is None and 0 < len(untested) < len(rows):
         notes.append(
-            f"These are validation metrics, since test is unscored in {utils.listed(lacking)}."
+            f"These are validation metrics, since test is unscored in {utils.listed(untested)}."
         )
-    return split or ("val" if lacking else "test")
+    return split or ("val" if untested else "test")
 
 
 def _draws(row: Row, split: str, count: int) -> Draws:
-    return {
-        world: torch.stack([bootstrap(run.outcome(split, world), count) for run in row.runs]).mean(
-            0
-        )
-        for world in WORLDS
-        if count and row.has(split, world)
-    }
+    draws = {}
+    for world in WORLDS:
+        if count and row.has(split, world):
+            by_seed = [bootstrap(run.outcome(split, world), count) for run in row.runs]
+            draws[world] = torch.stack(by_seed).mean(0)
+    return draws
 
 
 def _metrics(row: Row, split: str, world: str) -> dict[str, Any]:
@@ -213,7 +298,7 @@ def _device(info: dict[str, Any]) -> str:
 def _paired(row: Row, reference: Row, split: str, draws: dict[str, Draws]) -> dict[str, Any]:
     """Return the exact metrics of `row` minus `reference`'s, paired on the same bootstrap draws."""
     worlds = {}
-    for world in (w for w in WORLDS if row.has(split, w) and reference.has(split, w)):
+    for world in _shared_worlds(row, reference, split):
         ours, theirs = (_metrics(each, split, world)["exact"] for each in (row, reference))
         drawn = [draws[each.name].get(world) for each in (row, reference)]
         worlds[world] = {
@@ -240,7 +325,8 @@ def _cautions(rows: Sequence[Row]) -> list[str]:
     told = [n for n, info in infos.items() if _uses_held_out_pairs(info)]
     demo = [name for name, info in infos.items() if info["settings"]["data.path"] is None]
     notes = [f"Told in training which pairs are held out: {', '.join(told)}."] if told else []
-    if adapting := [f"'{row.name}'" for row in rows if row.settings.get("parts.adaptation")]:
+    adapting = [f"'{row.name}'" for row in rows if row.settings.get("parts.adaptation")]
+    if adapting:
         notes.append(
             f"Adapted at test time to the unlabelled photos of each split, in a shuffled order: "
             f"{', '.join(adapting)}. The rows are ranked without that."

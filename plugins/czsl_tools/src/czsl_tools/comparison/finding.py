@@ -16,6 +16,13 @@ class NamedRun:
     folder: RunFolder
 
 
+def as_paths(runs: str | Path | Iterable[str | Path]) -> list[Path]:
+    """Return one path or several as a list."""
+    if isinstance(runs, str | Path):
+        return [Path(runs)]
+    return [Path(run) for run in runs]
+
+
 def find_runs(paths: Iterable[Path]) -> tuple[list[NamedRun], list[str]]:
     """Return the finished runs under `paths`, each once, and a note on each run left out."""
     found: dict[Path, NamedRun] = {}
@@ -39,7 +46,8 @@ def _is_run(path: Path) -> bool:
 
 
 def _finished_under(path: Path, notes: list[str], depth: int) -> Iterator[Path]:
-    if entries := read_record(path):
+    entries = read_record(path)
+    if entries:
         for entry in entries:
             if entry.folder and RunFolder(path / entry.folder).finished:
                 yield path / entry.folder

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-import czsl_data
-from czsl_core import Dataset, Run, RunFolder, UserError, load_run, scan_data, utils
-from czsl_data import columns_in, ids_in, labels_by_column
-from czsl_tools.comparison.finding import find_runs
-from czsl_tools.comparison.tables import TARGETS
+from czsl_core import Dataset, Run, RunFolder, UserError, Vocabulary, load_run, scan_data, utils
+from czsl_tools.comparison.finding import NamedRun, as_paths, find_runs
+from czsl_tools.comparison.metric_on_data import evaluate_on, values_by_world
+from czsl_tools.comparison.tables import TARGETS, WORLDS
+from czsl_tools.metric import Metric
+from czsl_tools.needs import needing, require_deployment
 
 Truths = set[tuple[int, int]]
 """A photo's true pairs, by the data's ids."""
 
-_UNUSED = ("resplit", "split_column", "split_seed", "held_out_pairs", "held_out_photos")
+_PURPOSE = "Comparing runs with --data"
+_SPLIT_FLAGS = ("resplit", "split_column", "split_seed", "held_out_pairs", "held_out_photos")
 
 
 def compare_on_data(
@@ -26,6 +29,7 @@ def compare_on_data(
     data: str | Path | Any,
     *,
     against: str | None = None,
+    metric: str | None = None,
     plugins: Iterable[str | Path | type] = (),
     **flags: Any,
 ) -> dict[str, Any]:
@@ -34,146 +38,226 @@ def compare_on_data(
     Args:
         runs: Runs, sweeps, or folders of them. Their labels and splits may differ.
         data: Labelled photos. Any split of theirs is ignored.
-        against: The name of the run that the others are paired with. Unset, the first.
+        against: The name of the run that the others are paired with. By default, the first.
+        metric: A figure to compute on these photos too, such as "auc" or "EVALUATOR.NAME". The
+            runs keep their order, since the photos are not validation data.
         plugins: Files or classes with parts that the runs use.
-        **flags: How to read the data, where not as the last run did: fields of `DataSettings`.
+        **flags: Fields of `DataSettings`. By default, the data is read as the last run's was.
 
     Returns:
         What `czsl compare --data --json` prints. `format_comparison` makes tables of it.
     """
-    for flag in (flag for flag in _UNUSED if flags.get(flag) is not None):
-        raise UserError(f"--{flag.replace('_', '-')} would have no effect: any split is ignored.")
-    found, notes = find_runs(map(Path, [runs] if isinstance(runs, str | Path) else runs))
-    taken, plugins = Counter(each.name for each in found), list(plugins)
-    folders = {e.name if taken[e.name] == 1 else e.folder.path.as_posix(): e.folder for e in found}
-    if (against := against or next(iter(folders))) not in folders:
+    with needing("czsl_data", _PURPOSE):
+        import czsl_data
+    require_deployment(_PURPOSE)
+    split_flags = [flag for flag in _SPLIT_FLAGS if flags.get(flag) is not None]
+    if split_flags:
+        flag = split_flags[0].replace("_", "-")
+        raise UserError(f"--{flag} would have no effect: any split is ignored.")
+    chosen = None if metric is None else Metric.parse(metric)
+    found, notes = find_runs(as_paths(runs))
+    folders = _by_distinct_name(found)
+    against = against or next(iter(folders))
+    if against not in folders:
         raise UserError(f"No run is named '{against}'. Choose from: {', '.join(folders)}.")
+    plugins = list(plugins)
     run = load_run(found[-1].folder.path, plugins=plugins)
     settings = czsl_data.data_settings_of(run, data, **flags)
-    dataset = scan_data(
-        settings.model_copy(update={"resplit": True, "skip_bad_photos": True})
-    ).dataset
-    column = _shared_column(dataset, folders.values(), notes)
+    lenient = settings.model_copy(update={"resplit": True, "skip_bad_photos": True})
+    dataset = scan_data(lenient).dataset
+    vocabulary = dataset.vocabulary
+    column = _shared_column(vocabulary, folders.values(), notes)
     truths, left_out = _held_out(dataset, column, list(folders.values()), notes)
-    photos, right = [dataset.path(row) for row in truths], {}
-    rows: list[dict[str, Any]] = []
-    labels: dict[str, Any] = {}
-    for name, folder in reversed(folders.items()):
-        run = run if run.path == folder.path else load_run(folder.path, plugins=plugins)
-        attributes, objects = ids_in(dataset, folder.dataset)
-        own = [{(attributes[a], objects[o]) for a, o in each} for each in truths.values()]
-        pairs = _best_pairs(
-            run, folder.dataset, columns_in(dataset, folder.dataset)[column], photos
-        )
-        right[name] = np.array([*map(_right, pairs, own)])
-        labels[name] = _by_label(pairs, truths.values(), folder.dataset, dataset)
-        accuracies = dict(zip(TARGETS, (100 * right[name].mean(0)).tolist(), strict=True))
-        unknown = sum(all(None in pair for pair in each) for each in own)
-        rows.insert(
-            0, {"name": name, "run": str(run.path), **accuracies, "unknown_labels": unknown}
-        )
-    differences = [
-        {"name": name, "against": against}
-        | {t: _paired(right[name][:, i], right[against][:, i]) for i, t in enumerate(TARGETS)}
-        for name in folders
-        if name != against
-    ]
-    return {
+    photos = [dataset.path(row) for row in truths]
+
+    rows = {}
+    labels = {}
+    right = {}
+    evaluated = {}
+    for name, folder in reversed(folders.items()):  # The last run is loaded already.
+        if run.path != folder.path:
+            run = load_run(folder.path, plugins=plugins)
+        to_run = vocabulary.map_to(folder.dataset.vocabulary)
+        true_pairs = [to_run.pairs(np.array(list(pairs))) for pairs in truths.values()]
+        predicted = _best_pairs(run, folder.dataset.vocabulary, to_run.columns[column], photos)
+        right[name] = np.array(list(map(_right, predicted, true_pairs)))
+        labels[name] = _by_label(predicted, truths.values(), folder.dataset.vocabulary, vocabulary)
+        accuracies = (100 * right[name].mean(0)).tolist()
+        rows[name] = {
+            "name": name,
+            "run": str(run.path),
+            **dict(zip(TARGETS, accuracies, strict=True)),
+            "unknown_labels": sum(bool((pairs < 0).any(1).all()) for pairs in true_pairs),
+        }
+        if chosen is not None:
+            title = folder.dataset.vocabulary.columns[to_run.columns[column]]
+            evaluated[name] = evaluate_on(run, chosen, title, _labelled_photos(dataset, truths))
+
+    differences = [_difference(name, against, right) for name in folders if name != against]
+    document = {
         "photos": len(photos),
         "left_out": left_out,
-        "rows": rows,
+        "rows": [rows[name] for name in folders],
         "labels": {name: labels[name] for name in folders},
         "differences": differences,
         "notes": [*map(_verdict, differences), *notes],
     }
+    if chosen is not None:
+        _add_metric(document, chosen, evaluated)
+    return document
 
 
-def _shared_column(dataset: Dataset, folders: Iterable[RunFolder], notes: list[str]) -> str:
-    """Return the title of the first of the data's attribute columns that every run predicts."""
-    known = [columns_in(dataset, each.dataset) for each in folders]
-    titles = list(labels_by_column(dataset))
-    if not (shared := [title for title in titles if all(title in each for each in known)]):
+def _by_distinct_name(found: Sequence[NamedRun]) -> dict[str, RunFolder]:
+    """Return the runs by name, or by path where several have the same name."""
+    counts = Counter(run.name for run in found)
+    folders = {}
+    for run in found:
+        name = run.name if counts[run.name] == 1 else run.folder.path.as_posix()
+        folders[name] = run.folder
+    return folders
+
+
+def _shared_column(vocabulary: Vocabulary, folders: Iterable[RunFolder], notes: list[str]) -> int:
+    """Return the index of the first of the data's attribute columns that every run predicts."""
+    counterparts = [vocabulary.map_to(folder.dataset.vocabulary).columns for folder in folders]
+    shared = np.flatnonzero((np.array(counterparts) >= 0).all(0)).tolist()
+    titles = vocabulary.columns
+    if not shared:
         raise UserError(
             f"The runs share none of the data's attribute columns: {utils.listed(titles)}."
         )
-    if titles[1:]:
+    if len(titles) > 1:
         notes.append(
-            f"The attributes are those of '{shared[0]}'. --attribute-column takes another."
+            f"The attributes are those of '{titles[shared[0]]}'. --attribute-column takes another."
         )
     return shared[0]
 
 
 def _held_out(
-    dataset: Dataset, column: str, folders: Sequence[RunFolder], notes: list[str]
+    dataset: Dataset, column: int, folders: Sequence[RunFolder], notes: list[str]
 ) -> tuple[dict[int, Truths], dict[str, int]]:
     """Return by row the true pairs of the photos that no run trained on, and counts of the rest."""
-    splits = [item for each in folders for item in czsl_data.splits_of(each, dataset).items()]
-    tied, val = ({digest for digest, s in splits if s == split} for split in ("train", "val"))
-    first: dict[str, int] = {}
+    import czsl_data
+
+    splits = [item for folder in folders for item in czsl_data.splits_of(folder, dataset).items()]
+    excluded = {digest for digest, split in splits if split == "train"}
+    validation = {digest for digest, split in splits if split == "val"}
+    first_rows: dict[str, int] = {}
     truths: dict[int, Truths] = defaultdict(set)
     for row, (attribute, object_) in enumerate(dataset.labels.tolist()):
-        if dataset.attribute_cells[attribute][0] == column and dataset.digests[row] not in tied:
-            attributes = (attribute, *dataset.other_attributes.get(row, ()))
-            truths[first.setdefault(dataset.digests[row], row)] |= {
-                (a, object_) for a in attributes
-            }
+        digest = dataset.digests[row]
+        if dataset.vocabulary.column_of[attribute] != column or digest in excluded:
+            continue
+        first_row = first_rows.setdefault(digest, row)
+        for true_attribute in (attribute, *dataset.other_attributes.get(row, ())):
+            truths[first_row].add((true_attribute, object_))
     if not truths:
         raise UserError(
             "A run trained on every one of these photos, on a copy of it, or on another of its "
             "group. Give some that are new to all."
         )
-    own = (item for each in folders for item in each.dataset.splits_by_digest().items())
-    trained = {digest for digest, split in own if split == "train"} & tied
-    left_out = {
+    own_splits = (item for folder in folders for item in folder.dataset.splits_by_digest().items())
+    trained = {digest for digest, split in own_splits if split == "train"} & excluded
+    counts = {
         "that a run trained on": len(trained),
-        "that are near copies of those, or in their groups": len(tied - trained),
+        "that are near copies of those, or in their groups": len(excluded - trained),
         **dataset.left_out,
     }
-    if left_out := {reason: count for reason, count in left_out.items() if count}:
-        notes.append(f"Left out: {'; '.join(f'{n:,} {why}' for why, n in left_out.items())}.")
-    if count := len(val & first.keys()):
+    left_out = {reason: count for reason, count in counts.items() if count}
+    if left_out:
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+        notes.append(f"Left out: {reasons}.")
+    validated = len(validation & first_rows.keys())
+    if validated:
         notes.append(
-            f"{count:,} of the photos are a run's validation data, which favours it a little."
+            f"{validated:,} of the photos are a run's validation data, which favours it a little."
         )
     return truths, left_out
 
 
 def _best_pairs(
-    run: Run, own: Dataset, column: str, photos: Sequence[Path]
-) -> list[tuple[int, int]]:
-    """Return the run's ids of each photo's best pair in one of its attribute columns."""
-    attributes, objects = (
-        {name: i for i, name in enumerate(e)} for e in (own.attributes, own.objects)
-    )
-    answers = run.predict(photos, 1, column=column if own.columns else None, cache=True)
-    for error in (answer.error for answer in answers if answer.error):
-        raise UserError(error)
-    return [(attributes[p.attribute], objects[p.object]) for a in answers for p in a.predictions]
+    run: Run, vocabulary: Vocabulary, column: int, photos: Sequence[Path]
+) -> NDArray[np.int64]:
+    """Return the run's ids [N, 2] of each photo's best pair in one of its attribute columns."""
+    title = vocabulary.columns[column] if len(vocabulary.columns) > 1 else None
+    pairs = []
+    for answer in run.predict(photos, 1, column=title, cache=True):
+        if answer.error:
+            raise UserError(answer.error)
+        [best] = answer.predictions
+        attribute = vocabulary.attributes.index(best.attribute)
+        pairs.append([attribute, vocabulary.objects.index(best.object)])
+    return np.array(pairs)
 
 
 def _by_label(
-    pairs: Sequence[tuple[int, int]], truths: Collection[Truths], own: Dataset, data: Dataset
+    predicted: NDArray[np.int64], truths: Collection[Truths], own: Vocabulary, data: Vocabulary
 ) -> dict[str, Any]:
     """Return each label's precision and recall, under the data's spelling where it has one."""
-    found = {}
-    ours, theirs = (([name for _, name in e.attribute_cells], e.objects) for e in (own, data))
-    for side, (key, ids) in enumerate(zip(TARGETS[1:], ids_in(own, data), strict=True)):
-        names = [n if i is None else theirs[side][i] for n, i in zip(ours[side], ids, strict=True)]
-        found[key] = czsl_data.label_metrics(
-            (names[pair[side]] for pair in pairs),
-            ({theirs[side][pair[side]] for pair in each} for each in truths),
+    import czsl_data
+
+    to_data = own.map_to(data)
+    attributes = _respelt(own.cells, to_data.attributes, data.cells)
+    objects = _respelt(own.objects, to_data.objects, data.objects)
+    return {
+        "attribute": czsl_data.label_metrics(
+            (attributes[attribute] for attribute in predicted[:, 0]),
+            ({data.cells[attribute] for attribute, _ in pairs} for pairs in truths),
+        ),
+        "object": czsl_data.label_metrics(
+            (objects[object_] for object_ in predicted[:, 1]),
+            ({data.objects[object_] for _, object_ in pairs} for pairs in truths),
+        ),
+    }
+
+
+def _respelt(names: Sequence[str], ids: NDArray[np.int64], spellings: Sequence[str]) -> list[str]:
+    """Return the names, each in the spelling at its id, unless that id is -1."""
+    return [name if id_ < 0 else spellings[id_] for name, id_ in zip(names, ids, strict=True)]
+
+
+def _right(pair: NDArray[np.int64], true_pairs: NDArray[np.int64]) -> list[bool]:
+    """Return whether a pair [2], its attribute and its object are among the true ones [K, 2]."""
+    matches = true_pairs == pair
+    return [matches.all(1).any(), matches[:, 0].any(), matches[:, 1].any()]
+
+
+def _labelled_photos(dataset: Dataset, truths: dict[int, Truths]) -> list[tuple[Path, str, str]]:
+    return [
+        (
+            dataset.path(row).absolute(),
+            dataset.vocabulary.cells[attribute],
+            dataset.objects[object_],
         )
-    return found
+        for row, pairs in truths.items()
+        for attribute, object_ in sorted(pairs)
+    ]
 
 
-def _right(pair: tuple[int, int], truths: set[tuple[int | None, int | None]]) -> list[bool]:
-    """Return whether the pair is true, and its attribute, and its object."""
-    return [pair in truths, *(any(pair[i] == each[i] for each in truths) for i in (0, 1))]
+def _add_metric(document: dict[str, Any], metric: Metric, evaluated: dict[str, Any]) -> None:
+    values = values_by_world(metric, evaluated, list(WORLDS))
+    for row in document["rows"]:
+        row["metric"] = values[row["name"]]
+    document["metric"] = {"name": metric.name, "lower_is_better": metric.lower_is_better}
+    document["notes"].append(
+        f"'{metric.name}' is what `czsl evaluate` gives on these photos: which pairs are seen, "
+        "and which labels are known, depends on each run's own training data. It has no interval "
+        "or test of significance, and the runs are not ranked, since this is not validation data."
+    )
 
 
-def _paired(ours: Any, theirs: Any) -> dict[str, Any]:
+def _difference(name: str, against: str, right: dict[str, NDArray[np.bool_]]) -> dict[str, Any]:
+    difference: dict[str, Any] = {"name": name, "against": against}
+    for index, target in enumerate(TARGETS):
+        difference[target] = _paired(right[name][:, index], right[against][:, index])
+    return difference
+
+
+def _paired(ours: NDArray[np.bool_], theirs: NDArray[np.bool_]) -> dict[str, Any]:
     """Return the difference in accuracy with its 95% interval, and McNemar's exact test."""
-    gained, lost, count = int((ours & ~theirs).sum()), int((theirs & ~ours).sum()), len(ours)
+    gained = int((ours & ~theirs).sum())
+    lost = int((theirs & ~ours).sum())
+    count = len(ours)
     p_value = float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0
     # Agresti and Min's interval: half a photo in each of the four cells.
     centre = (gained - lost) / (count + 2)
@@ -189,10 +273,11 @@ def _paired(ours: Any, theirs: Any) -> dict[str, Any]:
 
 
 def _verdict(difference: dict[str, Any]) -> str:
-    pair, name, against = (difference[key] for key in ("pair", "name", "against"))
+    pair = difference["pair"]
     side = "fewer" if pair["difference"] < 0 else "more"
+    noise = "beyond" if pair["beyond_noise"] else "within"
     return (
-        f"'{name}' names {abs(pair['gained'] - pair['lost']):,} {side} pairs rightly than "
-        f"'{against}', which is {'beyond' if pair['beyond_noise'] else 'within'} noise "
-        f"(p = {pair['p_value']:.2g}). Training with another seed adds noise that this leaves out."
+        f"'{difference['name']}' names {abs(pair['gained'] - pair['lost']):,} {side} pairs "
+        f"rightly than '{difference['against']}', which is {noise} noise (p = {pair['p_value']:.2g}). "
+        "Training with another seed adds noise that this leaves out."
     )

@@ -17,12 +17,16 @@ class Predictions:
     """
 
     def __init__(self, row: Row, split: str) -> None:
-        self.name, right, predictions = row.name, [], []
+        self.name = row.name
+        right = []
+        predictions = []
         for run in reversed(row.runs):
             self.dataset = RunFolder(run.path).dataset
-            ids, keys = self.dataset.ids(split), photo_keys(self.dataset)
+            ids = self.dataset.ids(split)
+            keys = photo_keys(self.dataset)
             order = sorted(range(len(ids)), key=[keys[index] for index in ids].__getitem__)
-            outcome, self.ids = run.outcome(split), ids[order]
+            outcome = run.outcome(split)
+            self.ids = ids[order]
             right.append(outcome.right()[order])
             predictions.append(outcome.predictions()[order, 0])
         self.seen: Tensor = outcome.seen[order]

@@ -45,9 +45,11 @@ def rows_of(found: Sequence[NamedRun], each: bool = False, distinct: bool = True
     """Group runs into rows. A repeated seed starts a new row: it says nothing of the deviation."""
     rows: list[Row] = []
     for one in found:
-        run, seed = one.folder, _seed(one.folder)
+        run = one.folder
+        seed = _seed(run)
+        settings = _settings(run)
         # Read through a folder of its own, so that hundreds of splits do not stay in memory.
-        settings, split = _settings(run), split_digest(RunFolder(run.path).dataset)
+        split = split_digest(RunFolder(run.path).dataset)
         alike = [
             row
             for row in rows
@@ -104,7 +106,8 @@ def _settings(run: RunFolder) -> dict[str, Any]:
 
     The precision is the only runtime setting that is kept. A hash of each part's code is added.
     """
-    files, code = run.info["plugin_files"], {}
+    files = run.info["plugin_files"]
+    code = {}
     for part in run.info["parts"]:
         digest = files.get(part["package"]) or part.get("code")
         if digest:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from czsl_tools.metric import decimals_for
+
 Document = Mapping[str, Any]
 
 WORLDS = {
@@ -30,20 +32,96 @@ class Table:
 
 
 def tables_of(document: Document) -> list[Table]:
-    tables = (
-        _on_data(document)
-        if "photos" in document
-        else [
-            overview(document),
-            *(_world(document, world) for world in WORLDS),
-            _cost(document),
-            *(_differences(document, world) for world in WORLDS),
-            _disagreements(document),
-            photo_table(document),
-            _settings(document),
-        ]
-    )
+    """Return the tables of what `compare` or `compare_on_data` returned, without empty ones."""
+    tables = _on_data(document) if "photos" in document else _on_own_splits(document)
     return [table for table in tables if table.rows]
+
+
+def overviews(document: Document) -> list[Table]:
+    """Return the table of the chosen metric, if there is one, and that of the exact AUCs."""
+    if "metric" in document:
+        return [_metric_overview(document), _auc_overview(document)]
+    return [_auc_overview(document)]
+
+
+def _on_own_splits(document: Document) -> list[Table]:
+    tables = overviews(document)
+    tables += [_world(document, world) for world in WORLDS]
+    tables.append(_cost(document))
+    if "metric" in document:
+        tables.append(_metric_differences(document))
+    tables += [_differences(document, world) for world in WORLDS]
+    return [*tables, _disagreements(document), photo_table(document), _settings(document)]
+
+
+def _metric_overview(document: Document) -> Table:
+    """Return the chosen metric's table, with a column for each split and world that has it."""
+    rows = document["rows"]
+    columns = {}
+    for split in dict.fromkeys(["val", document["split"]]):
+        for world in WORLDS:
+            cells = [row["metric"][split].get(world) for row in rows]
+            if any(cells):
+                columns[f"{split.capitalize()} {world.replace('_', ' ')}"] = cells
+    decimals = _metric_decimals(document)
+    lines = []
+    for index, row in enumerate(rows):
+        numbers = [_spread(cells[index], decimals) for cells in columns.values()]
+        lines.append([_marked(row), str(len(row["seeds"])), *numbers])
+    order = "not ranked"
+    if document["ranked"]:
+        order = f"ranked on validation data in the {WORLDS[document['metric']['world']].lower()}"
+    return Table(
+        f"{_metric_title(document)}, mean ± deviation over seeds, {order}",
+        ["Run", "Seeds", *columns],
+        lines,
+    )
+
+
+def _metric_differences(document: Document) -> Table:
+    by_run = {each["name"]: each["metric"] for each in document["differences"]}
+    worlds = _worlds_with_a_value(list(by_run.values()))
+    decimals = _metric_decimals(document)
+    lines = []
+    for name, values in by_run.items():
+        cells = [_signed(values.get(world), decimals) for world in worlds]
+        if cells:
+            lines.append([name, *cells])
+    return Table(
+        f"{_metric_title(document)}, {SPLITS[document['split']]} split: the difference from "
+        f"'{_against(document)}', which has no interval",
+        ["Run", *(WORLDS[world] for world in worlds)],
+        lines,
+    )
+
+
+def _metric_on_data(document: Document) -> Table:
+    by_run = {row["name"]: row["metric"] for row in document["rows"]}
+    worlds = _worlds_with_a_value(list(by_run.values()))
+    values = [value for own in by_run.values() for value in own.values() if value is not None]
+    decimals = decimals_for(values)
+    return Table(
+        f"{_metric_title(document)} on the {document['photos']:,} photos that no run trained on",
+        ["Run", *(WORLDS[world] for world in worlds)],
+        [
+            [name, *(_number(own.get(world), decimals) for world in worlds)]
+            for name, own in by_run.items()
+        ],
+    )
+
+
+def _metric_title(document: Document) -> str:
+    better = "lower" if document["metric"]["lower_is_better"] else "higher"
+    return f"{document['metric']['name']} ({better} is better)"
+
+
+def _metric_decimals(document: Document) -> int:
+    by_world = [worlds for row in document["rows"] for worlds in row["metric"].values()]
+    return decimals_for(cell["mean"] for worlds in by_world for cell in worlds.values() if cell)
+
+
+def _worlds_with_a_value(values: Sequence[Document]) -> list[str]:
+    return [world for world in WORLDS if any(own.get(world) is not None for own in values)]
 
 
 def _on_data(document: Document) -> list[Table]:
@@ -52,35 +130,42 @@ def _on_data(document: Document) -> list[Table]:
         for row in document["rows"]
     ]
     differences = [
-        [
-            *(row["name"], row["against"], target, "beyond" if own["beyond_noise"] else "within"),
-            "{:+.1f} ({:+.1f} to {:+.1f})".format(own["difference"], *own["interval"]),
-            *(f"{own[key]:,}" for key in ("gained", "lost")),
-        ]
+        [row["name"], row["against"], target, *_paired_cells(row[target])]
         for row in document["differences"]
         for target in TARGETS
-        for own in [row[target]]
     ]
-    return [
+    tables = [
         Table(
             f"Accuracy in % on the {document['photos']:,} photos that no run trained on",
             ["Run", "Pair", "Attribute", "Object", "Photos with a label that it lacks"],
             accuracies,
         ),
         Table(
-            "Differences on the same photos, with 95% intervals",
+            "Differences in accuracy on the same photos, with 95% intervals",
             ["Run", "Against", "Answer", "Noise", "Difference", "Gained", "Lost"],
             differences,
             texts=4,
         ),
         *(_by_label(document["labels"], target) for target in TARGETS[1:]),
     ]
+    if "metric" in document:
+        tables.insert(0, _metric_on_data(document))
+    return tables
+
+
+def _paired_cells(paired: Document) -> list[str]:
+    low, high = paired["interval"]
+    return [
+        "beyond" if paired["beyond_noise"] else "within",
+        f"{paired['difference']:+.1f} ({low:+.1f} to {high:+.1f})",
+        f"{paired['gained']:,}",
+        f"{paired['lost']:,}",
+    ]
 
 
 def _by_label(runs: Document, target: str) -> Table:
     def cell(own: Document) -> str:
-        shares = (own.get(key) for key in ("precision", "recall"))
-        return " / ".join(_MISSING if each is None else f"{each:.1f}" for each in shares)
+        return f"{_number(own.get('precision'))} / {_number(own.get('recall'))}"
 
     found = [each[target] for each in runs.values()]
     photos = {label: own["photos"] for each in found for label, own in each.items()}
@@ -94,9 +179,11 @@ def _by_label(runs: Document, target: str) -> Table:
     )
 
 
-def overview(document: Document) -> Table:
+def _auc_overview(document: Document) -> Table:
     """Return the table of each row's exact AUCs, without the columns that no row can fill."""
     order = "ranked on validation data" if document["ranked"] else "not ranked"
+    if "metric" in document:
+        order = "in the same order"
     lines = [line for row in document["rows"] for line in _headlines(row, document["split"])]
     header = [key for key in next(iter(lines), ()) if any(ln[key] != _MISSING for ln in lines)]
     return Table(
@@ -121,13 +208,13 @@ def _marked(row: Document) -> str:
 
 
 def _headline(row: Document, split: str, suffix: str = "") -> dict[str, str]:
-    closed, open_ = row["worlds"][f"closed{suffix}"], row["worlds"].get(f"open{suffix}")
-    ends = closed["interval"] and "{:.1f}–{:.1f}".format(*closed["interval"]["auc"])
-    metrics = {
-        "closed": _spread(closed["exact"]["auc"]),
-        "95%": ends or _MISSING,
-        "open": _spread(open_ and open_["exact"]["auc"]),
-    }
+    closed = row["worlds"][f"closed{suffix}"]
+    open_ = row["worlds"].get(f"open{suffix}")
+    metrics = {"closed": _spread(closed["exact"]["auc"]), "95%": _MISSING, "open": _MISSING}
+    if closed["interval"]:
+        metrics["95%"] = "{:.1f}–{:.1f}".format(*closed["interval"]["auc"])
+    if open_:
+        metrics["open"] = _spread(open_["exact"]["auc"])
     line = {"Run": _marked(row), "Seeds": str(len(row["seeds"]))}
     if split == "test":
         line["Val closed"] = _spread(row["validation_auc"])
@@ -158,7 +245,9 @@ def photo_table(document: Document) -> Table:
 def setting_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(setting_text, value)) or "none"
-    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _world(document: Document, world: str) -> Table:
@@ -191,7 +280,7 @@ def _cost(document: Document) -> Table:
                 row["name"],
                 ", ".join(row["devices"]),
                 *(f"{row['parameters'][key] / 1e6:.3f}" for key in ("trained", "total")),
-                _MISSING if row["gflops"] is None else f"{row['gflops']:.3f}",
+                _number(row["gflops"], 3),
             ]
             for row in document["rows"]
         ],
@@ -201,8 +290,10 @@ def _cost(document: Document) -> Table:
 
 def _differences(document: Document, world: str) -> Table:
     def cell(metrics: Document, key: str) -> str:
-        ends = metrics["interval"] and metrics["interval"][key]
-        return _signed(metrics[key]) + (f" ({' to '.join(map(_signed, ends))})" if ends else "")
+        if not metrics["interval"]:
+            return _signed(metrics[key])
+        low, high = metrics["interval"][key]
+        return f"{_signed(metrics[key])} ({_signed(low)} to {_signed(high)})"
 
     found = [each for each in document["differences"] if world in each["worlds"]]
     drawn = any(each["worlds"][world]["interval"] for each in found)
@@ -233,7 +324,9 @@ def _settings(document: Document) -> Table:
         for name, value in values.items():
             groups.setdefault(setting_text(value), []).append(name)
         ordered = sorted(groups.items(), key=lambda group: len(group[1]))
-        rest = "the others" + " with this part" * (len(values) < len(document["rows"]))
+        rest = "the others"
+        if len(values) < len(document["rows"]):
+            rest += " with this part"
         for place, (value, names) in enumerate(ordered):
             many = place == len(ordered) - 1 > 0 and len(names) > 2
             lines.append(["" if place else key, value, rest if many else "; ".join(names)])
@@ -244,15 +337,25 @@ def _against(document: Document) -> str:
     return next((each["against"] for each in document["differences"]), "")
 
 
-def _spread(metric: Document | None) -> str:
+def _spread(metric: Document | None, decimals: int = 1) -> str:
     if metric is None:
         return _MISSING
-    deviation = "" if metric["deviation"] is None else f" ± {metric['deviation']:.1f}"
-    return f"{metric['mean']:.1f}{deviation}"
+    mean = _number(metric["mean"], decimals)
+    if metric["deviation"] is None:
+        return mean
+    return f"{mean} ± {_number(metric['deviation'], decimals)}"
 
 
-def _signed(value: float) -> str:
-    return f"{value:+z.1f}".replace("-", "−")
+def _number(value: float | None, decimals: int = 1) -> str:
+    if value is None:
+        return _MISSING
+    return f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def _signed(value: float | None, decimals: int = 1) -> str:
+    if value is None:
+        return _MISSING
+    return f"{value:+z.{decimals}f}".replace("-", "−")
 
 
 def _duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.table import Table as RichTable
 
 from czsl_core import UserError, cli, utils
-from czsl_tools.comparison.sheet import summary_csv
+from czsl_tools.comparison.sheet import on_data_csv, summary_csv
 from czsl_tools.comparison.tables import Table, tables_of
 
 _LATEX = str.maketrans(
@@ -36,17 +36,18 @@ def format_comparison(comparison: Mapping[str, Any], form: str = "markdown") -> 
     """Return the result of `compare` as text.
 
     Args:
-        comparison: What `compare` returned.
+        comparison: What `compare` or `compare_on_data` returned.
         form: "markdown", "latex", or "csv" for one line per row.
     """
     if form == "csv" and "photos" in comparison:
-        rows = comparison["rows"]
-        return utils.csv_text(list(rows[0]), (list(row.values()) for row in rows))
+        return on_data_csv(comparison)
     if form == "csv":
         return summary_csv(comparison)
-    if form not in ("markdown", "latex"):
-        raise UserError(f"The form is 'markdown', 'latex' or 'csv', not {form!r}.")
-    return (markdown if form == "markdown" else latex)(tables_of(comparison), comparison["notes"])
+    if form == "markdown":
+        return markdown(tables_of(comparison), comparison["notes"])
+    if form == "latex":
+        return latex(tables_of(comparison), comparison["notes"])
+    raise UserError(f"The form is 'markdown', 'latex' or 'csv', not {form!r}.")
 
 
 def show(tables: Sequence[Table], notes: Iterable[str]) -> None:

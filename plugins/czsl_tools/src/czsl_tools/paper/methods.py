@@ -9,6 +9,7 @@ from pathlib import Path
 from czsl_core import PATHS, UserError, utils
 from czsl_tools.comparison.finding import find_runs
 from czsl_tools.comparison.rows import Row, disambiguate_names, rows_of
+from czsl_tools.metric import Metric
 
 _GENERIC = ("labels", "metadata", "data", "dataset")
 _BENCHMARKS = {"utzappos": "UT-Zappos", "mitstates": "MIT-States", "cgqa": "C-GQA"}
@@ -29,6 +30,8 @@ class Results:
     datasets: list[str]
     split: str
     notes: list[str]
+    metric: Metric | None = None
+    """The figure that `--metric` adds."""
 
     @property
     def rows(self) -> list[Row]:
@@ -42,21 +45,25 @@ def arranged(runs: Iterable[Path], split: str | None, world: str) -> Results:
         each.folder.require_held_out("be compared on")
     rows = [replace(row, name=_method_name(row)) for row in rows_of(found, distinct=False)]
     split = split or ("test" if all(row.has("test") for row in rows) else "val")
-    if lacking := [f"'{row.name}'" for row in rows if not row.has(split, world)]:
+    lacking = [f"'{row.name}'" for row in rows if not row.has(split, world)]
+    if lacking:
         raise UserError(
             f"There are no {split} metrics in the {world} world for {utils.listed(lacking)}."
         )
     if len({row.settings["evaluation.top_k"] for row in rows}) > 1:
         raise UserError("Runs with different top-k cannot share a table or a plot.")
-    datasets, methods = _dataset_names(rows), list[Method]()
+    datasets = _dataset_names(rows)
+    methods: list[Method] = []
     for digest, dataset in datasets.items():
-        disambiguate_names(own := [row for row in rows if row.split == digest])
+        own = [row for row in rows if row.split == digest]
+        disambiguate_names(own)
         named = {method.name: method for method in methods}
         for row in sorted(own, key=lambda row: row.name not in named):
             alike = (m for m in methods if all(r.settings == row.settings for r in m.rows.values()))
             method = named.get(row.name) or next((m for m in alike if dataset not in m.rows), None)
             if method is None:
-                methods.append(method := Method(row.name))
+                method = Method(row.name)
+                methods.append(method)
             method.rows[dataset] = row
     return Results(methods, list(datasets.values()), split, notes)
 
@@ -77,7 +84,8 @@ def _dataset_names(rows: Sequence[Row]) -> dict[str, str]:
         path = Path(row.runs[0].info["settings"]["data.path"] or "demo")
         name = path.parent.name if path.stem.lower() in _GENERIC else path.stem
         names.setdefault(row.split, _BENCHMARKS.get(re.sub(r"[\W_]", "", name).lower(), name))
-    counts, met = Counter(names.values()), Counter[str]()
+    counts = Counter(names.values())
+    met = Counter[str]()
     for digest, name in names.items():
         met[name] += 1
         names[digest] = f"{name} (split {met[name]})" if counts[name] > 1 else name
@@ -98,7 +106,8 @@ def ticks(methods: Sequence[Method], asked: bool | None) -> dict[str, list[bool]
     found = {part: [part in own for own in parts] for own in parts for part in own}
     for path in PATHS:  # A loss on a path is listed where no part stands for it.
         trained = [bool(row.settings[f"paths.{path}.loss"]) for row in rows]
-        found |= {} if trained in found.values() else {("path", f"{path} loss"): trained}
+        if trained not in found.values():
+            found["path", f"{path} loss"] = trained
     names = Counter(name for _, name in found)
     return {
         f"{name} {kind}" if names[name] > 1 else name: has
@@ -109,10 +118,11 @@ def ticks(methods: Sequence[Method], asked: bool | None) -> dict[str, list[bool]
 
 def _parts(row: Row) -> list[tuple[str, str]]:
     """Return the kind and name of a row's parts, without the plain ones that stand in for none."""
-    return [
-        (kind, name)
-        for part in row.runs[0].info["parts"]
-        for kind, name in [(part["kind"], part["name"])]
-        if kind in _SEVERAL or (kind in _SINGLE and part["package"] != "czsl_core")
-        if row.settings.get(f"{kind}.{name}.weight") != 0
-    ]
+    parts = []
+    for part in row.runs[0].info["parts"]:
+        kind = part["kind"]
+        name = part["name"]
+        is_listed = kind in _SEVERAL or (kind in _SINGLE and part["package"] != "czsl_core")
+        if is_listed and row.settings.get(f"{kind}.{name}.weight") != 0:
+            parts.append((kind, name))
+    return parts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from czsl_core import UserError
-from czsl_data import read_rows
+from czsl_tools.needs import needing
 
 COLUMNS = {"auc": "AUC", "best_hm": "HM", "best_seen": "Seen", "best_unseen": "Unseen"}
 _BLANKS = ("", "-", "–", "—", "n/a")
@@ -26,10 +26,13 @@ def name_key(name: str) -> str:
 
 def read_published(path: Path, world: str) -> list[Published]:
     """Return a table's results in one world. Without a column `world`, that is the closed one."""
+    with needing("czsl_data", "Reading --published"):
+        from czsl_data import read_rows
     titles = {metric: title.lower() for metric, title in COLUMNS.items()}
     found: dict[tuple[str, str], Published] = {}
     for number, row in read_rows(path, ["method", "dataset", *titles.values()]).items():
-        where, own = f"{path}, row {number}", name_key(row.get("world") or "closed")
+        where = f"{path}, row {number}"
+        own = name_key(row.get("world") or "closed")
         if own.removesuffix("world") not in ("closed", "open"):
             raise UserError(f"{where}: the world is closed or open, not '{row['world']}'.")
         if not (row["method"] and row["dataset"]):
@@ -37,7 +40,8 @@ def read_published(path: Path, world: str) -> list[Published]:
         cells = {key: row[title] for key, title in titles.items()}
         values = {k: _percent(v, where) for k, v in cells.items() if v.lower() not in _BLANKS}
         if own.removesuffix("world") == world.partition("_")[0]:
-            if (key := (row["method"], name_key(row["dataset"]))) in found:
+            key = (row["method"], name_key(row["dataset"]))
+            if key in found:
                 raise UserError(f"{where}: {row['method']} has {row['dataset']} a second time.")
             found[key] = Published(row["method"], row["dataset"], values)
     if not found:
@@ -49,6 +53,7 @@ def read_published(path: Path, world: str) -> list[Published]:
 
 def _percent(text: str, where: str) -> float:
     found = re.fullmatch(r"(\d*[.,]?\d+)\s*%?", text)
-    if not found or (value := float(found[1].replace(",", "."))) > 100:
-        raise UserError(f"{where}: '{text}' is no percentage. Write one number, as 46.1.")
+    value = float(found[1].replace(",", ".")) if found else None
+    if value is None or value > 100:
+        raise UserError(f"{where}: '{text}' is not a percentage. Write one number, as 46.1.")
     return value

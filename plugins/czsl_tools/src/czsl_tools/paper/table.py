@@ -1,12 +1,13 @@
-"""One LaTeX table: methods as rows, and four metrics for each dataset."""
+"""One LaTeX table: methods as rows, and four metrics and any chosen one for each dataset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from czsl_core import UserError, utils
-from czsl_tools.comparison.rows import spread
+from czsl_tools.comparison.metric_rows import metric_spread
 from czsl_tools.comparison.tables import SPLITS, WORLDS
 from czsl_tools.comparison.writing import as_latex
+from czsl_tools.metric import Metric, decimals_for
 from czsl_tools.paper.methods import Method, Results
 from czsl_tools.paper.published import COLUMNS, Published, name_key
 
@@ -22,33 +23,51 @@ class _Line:
     """By dataset and metric, the value and any deviation."""
 
 
+@dataclass(frozen=True)
+class _Column:
+    metric: Metric
+    title: str
+    """In LaTeX."""
+    decimals: int = 1
+
+
 def paper_table(
     results: Results, world: str, published: Sequence[Published], ticks: dict[str, list[bool]]
 ) -> str:
+    """Return the text of the table's file.
+
+    Args:
+        results: The runs, by method and dataset.
+        world: The world whose metrics are shown.
+        published: Papers' results, which go above the runs'.
+        ticks: By a part's name, whether each method has it.
+    """
+    columns = _columns(results, world)
     theirs = _published_lines(published, results.datasets, len(ticks))
     ours = [
-        _line(method, [has[place] for has in ticks.values()], results.split, world)
+        _line(method, [has[place] for has in ticks.values()], columns, results.split, world)
         for place, method in enumerate(results.methods)
     ]
-    keys = [(dataset, metric) for dataset in results.datasets for metric in COLUMNS]
-    best = {
-        key: max(round(line.cells[key][0], 1) for line in (*theirs, *ours) if key in line.cells)
-        for key in keys
-    }
+    keys = [(dataset, column) for dataset in results.datasets for column in columns]
+    best = {(dataset, column): _best(theirs + ours, dataset, column) for dataset, column in keys}
 
     def text(line: _Line) -> str:
-        marks = (r"\checkmark" * has for has in line.ticks)
-        cells = (_cell(line.cells.get(key), best[key]) for key in keys)
+        marks = [r"\checkmark" if has else "" for has in line.ticks]
+        cells = [
+            _cell(line.cells.get((dataset, column.metric.name)), best[dataset, column], column)
+            for dataset, column in keys
+        ]
         return " & ".join([line.name, *marks, *cells]) + r" \\"
 
-    first, width = 2 + len(ticks), len(COLUMNS)
+    first = 2 + len(ticks)
+    width = len(columns)
     spans = [rf"\multicolumn{{{width}}}{{c}}{{{as_latex(name)}}}" for name in results.datasets]
     starts = range(first, first + len(keys), width)
     turned = (rf"\rotatebox{{90}}{{{as_latex(name)}}}" for name in ticks)
-    lines = [
-        _FIRST_LINE,
-        r"% Needs \usepackage{booktabs,graphicx}.",
-        *[r"\providecommand{\checkmark}{$\surd$}"] * bool(ticks),
+    lines = [_FIRST_LINE, r"% Needs \usepackage{booktabs,graphicx}."]
+    if ticks:
+        lines.append(r"\providecommand{\checkmark}{$\surd$}")
+    lines += [
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{_caption(results, world, bool(theirs))}}}",
@@ -57,23 +76,51 @@ def paper_table(
         r"\toprule",
         " & ".join([*[""] * (first - 1), *spans]) + r" \\",
         " ".join(rf"\cmidrule(lr){{{start}-{start + width - 1}}}" for start in starts),
-        " & ".join(["Method", *turned, *(COLUMNS[metric] for _, metric in keys)]) + r" \\",
-        *(each for block in (theirs, ours) if block for each in (r"\midrule", *map(text, block))),
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table*}",
+        " & ".join(["Method", *turned, *(column.title for _, column in keys)]) + r" \\",
     ]
+    for block in (theirs, ours):
+        if block:
+            lines += [r"\midrule", *map(text, block)]
+    lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
     return "\n".join(lines) + "\n"
 
 
-def _line(method: Method, ticks: list[bool], split: str, world: str) -> _Line:
-    cells = {
-        (dataset, metric): (found["mean"], found["deviation"])
-        for dataset, row in method.rows.items()
-        for metric in COLUMNS
-        for found in [spread([run.metrics[split][world][metric] for run in row.runs])]
-    }
-    return _Line(as_latex(method.name) + r"$^\ddagger$" * _is_told(method), ticks, cells)
+def _columns(results: Results, world: str) -> list[_Column]:
+    """Return the four usual columns, and the chosen metric's if it is not among them."""
+    columns = {name: _Column(Metric(name), title) for name, title in COLUMNS.items()}
+    metric = results.metric
+    if metric is None:
+        return list(columns.values())
+    arrow = r"$\downarrow$" if metric.lower_is_better else r"$\uparrow$"
+    if metric.name in COLUMNS:
+        columns[metric.name] = _Column(metric, f"{COLUMNS[metric.name]} {arrow}")
+    else:
+        found = [metric_spread(metric, row, results.split, world) for row in results.rows]
+        decimals = decimals_for(each["mean"] for each in found if each)
+        columns[metric.name] = _Column(metric, f"{as_latex(metric.name)} {arrow}", decimals)
+    return list(columns.values())
+
+
+def _line(
+    method: Method, ticks: list[bool], columns: Sequence[_Column], split: str, world: str
+) -> _Line:
+    cells = {}
+    for dataset, row in method.rows.items():
+        for column in columns:
+            found = metric_spread(column.metric, row, split, world)
+            if found is not None:
+                cells[dataset, column.metric.name] = (found["mean"], found["deviation"])
+    name = as_latex(method.name)
+    if _is_told(method):
+        name += r"$^\ddagger$"
+    return _Line(name, ticks, cells)
+
+
+def _best(lines: Sequence[_Line], dataset: str, column: _Column) -> float | None:
+    """Return a column's best value as it is printed, or None if the column is empty."""
+    key = (dataset, column.metric.name)
+    values = [round(line.cells[key][0], column.decimals) for line in lines if key in line.cells]
+    return min(values, key=column.metric.rank_key, default=None)
 
 
 def _is_told(method: Method) -> bool:
@@ -84,9 +131,11 @@ def _is_told(method: Method) -> bool:
 def _published_lines(
     published: Sequence[Published], datasets: Sequence[str], ticks: int
 ) -> list[_Line]:
-    known, lines = {name_key(name): name for name in datasets}, dict[str, _Line]()
+    known = {name_key(name): name for name in datasets}
+    lines: dict[str, _Line] = {}
     for each in published:
-        if dataset := known.get(name_key(each.dataset)):
+        dataset = known.get(name_key(each.dataset))
+        if dataset:
             new = _Line(as_latex(each.method) + r"$^\dagger$", [False] * ticks, {})
             cells = {(dataset, metric): (value, None) for metric, value in each.values.items()}
             lines.setdefault(each.method, new).cells.update(cells)
@@ -99,24 +148,33 @@ def _published_lines(
     return list(lines.values())
 
 
-def _cell(cell: tuple[float, float | None] | None, best: float) -> str:
+def _cell(cell: tuple[float, float | None] | None, best: float | None, column: _Column) -> str:
     if cell is None:
         return "--"
     value, deviation = cell
-    number = rf"\textbf{{{value:.1f}}}" if round(value, 1) == best else f"{value:.1f}"
-    return number if deviation is None else rf"{number}{{\scriptsize$\pm${deviation:.1f}}}"
+    number = f"{value:z.{column.decimals}f}".replace("-", "$-$")
+    if round(value, column.decimals) == best:
+        number = rf"\textbf{{{number}}}"
+    if deviation is None:
+        return number
+    return rf"{number}{{\scriptsize$\pm${deviation:.{column.decimals}f}}}"
 
 
 def _caption(results: Results, world: str, has_published: bool) -> str:
     seeds = sorted({len(row.runs) for row in results.rows})
     top_k = results.rows[0].settings["evaluation.top_k"]
-    count = f"{seeds[0]}" + f" to {seeds[-1]}" * (len(seeds) > 1)
-    sentences = [
-        f"{WORLDS[world]}, {SPLITS[results.split]} split, top-{top_k}, in \\%.",
-        rf"Mean $\pm$ standard deviation over {count} seeds." if seeds[-1] > 1 else "One seed.",
-        "The best is in bold.",
-        r"$\dagger$: as published by its authors, and not run here." * has_published,
-        r"$\ddagger$: told in training which pairs are held out."
-        * any(map(_is_told, results.methods)),
-    ]
-    return " ".join(filter(None, sentences))
+    sentences = [f"{WORLDS[world]}, {SPLITS[results.split]} split, top-{top_k}, in \\%."]
+    if results.metric is not None and results.metric.name not in COLUMNS:
+        sentences.append(f"{as_latex(results.metric.name)} is in its own unit.")
+    if len(seeds) > 1:
+        sentences.append(rf"Mean $\pm$ standard deviation over {seeds[0]} to {seeds[-1]} seeds.")
+    elif seeds[0] > 1:
+        sentences.append(rf"Mean $\pm$ standard deviation over {seeds[0]} seeds.")
+    else:
+        sentences.append("One seed.")
+    sentences.append("The best is in bold.")
+    if has_published:
+        sentences.append(r"$\dagger$: as published by its authors, and not run here.")
+    if any(map(_is_told, results.methods)):
+        sentences.append(r"$\ddagger$: told in training which pairs are held out.")
+    return " ".join(sentences)

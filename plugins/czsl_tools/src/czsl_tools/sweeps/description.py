@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core import UserError, read_config, utils
+from czsl_tools.metric import Metric
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Table:
 class Description:
     common: Table = Table()
     variants: Mapping[str, Table] = field(default_factory=dict)
+    metric: Metric | None = None
+    """The figure that the runs are ranked by, from the key `metric` at the top of the file."""
 
 
 def read_sweep(name: str | Path) -> Description:
@@ -32,6 +35,7 @@ def read_sweep(name: str | Path) -> Description:
     tables, path = read_config("sweep", name)
     folder = utils.real_path(path).parent
     variants = tables.pop("variants", {})
+    metric = tables.pop("metric", None)
     if "variant" in tables or not (
         isinstance(variants, dict)
         and all(name.strip() and isinstance(each, dict) for name, each in variants.items())
@@ -43,6 +47,7 @@ def read_sweep(name: str | Path) -> Description:
             name: _table(each, folder, f"{path}, variant '{name}'")
             for name, each in variants.items()
         },
+        None if metric is None else Metric.parse(metric),
     )
 
 
@@ -59,10 +64,16 @@ def argument_table(
 
 def _table(tables: Mapping[str, Any], folder: Path, where: str) -> Table:
     settings = dict(tables)
-    grid, seeds = settings.pop("grid", {}), settings.pop("seeds", None)
+    grid = settings.pop("grid", {})
+    seeds = settings.pop("seeds", None)
     if not isinstance(grid, dict):
         raise UserError(f'{where}: the grid is a table, as in grid.composer = ["sum", "none"].')
     grid = {_normalise_key(key): values for key, values in utils.flatten(grid).items()}
+    if "metric" in grid or "metric" in settings:
+        raise UserError(
+            f"{where}: one metric ranks the whole sweep, so give it with --metric or at the top "
+            "of the file. To choose a run's epoch by a metric, set train.metric."
+        )
     for key in ("seeds", "seed", "train.seed"):
         if key in grid and seeds is not None:
             raise UserError(f"{where}: the seeds are given twice.")

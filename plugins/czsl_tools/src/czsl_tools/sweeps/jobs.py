@@ -29,7 +29,8 @@ def in_parallel(
     runs: Sequence[PlannedRun], out: Path, jobs: int
 ) -> Generator[tuple[int, str], None, None]:
     """Yield each run's index as it ends, with the reason why it failed, or "" if it succeeded."""
-    waiting, jobs = list(enumerate(runs)), min(jobs, len(runs))
+    waiting = list(enumerate(runs))
+    jobs = min(jobs, len(runs))
     working: dict[int, tuple[int, subprocess.Popen[bytes]]] = {}
     try:
         while waiting or working:
@@ -38,7 +39,8 @@ def in_parallel(
                 working[slot] = index, _start(run, out / run.folder, environment(slot, jobs, run))
             time.sleep(0.1)
             for slot, (index, process) in list(working.items()):
-                if (status := process.poll()) is not None:
+                status = process.poll()
+                if status is not None:
                     del working[slot]
                     yield index, _reason(status, out / runs[index].folder)
     finally:
@@ -78,7 +80,8 @@ def _reason(status: int, folder: Path) -> str:
     _beside(folder, "toml").unlink(missing_ok=True)
     if not status:
         return ""
-    text = (log := _beside(folder, "log")).read_text("utf-8", "replace").strip()
+    log = _beside(folder, "log")
+    text = log.read_text("utf-8", "replace").strip()
     if status == 2:
         return text.rpartition("Error: ")[2]
     last = f"Killed by signal {-status}" if status < 0 else text.rpartition("\n")[2]

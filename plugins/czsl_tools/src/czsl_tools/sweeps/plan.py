@@ -20,7 +20,9 @@ from czsl_core import (
     resolve_overrides,
     utils,
 )
+from czsl_tools.metric import Metric
 from czsl_tools.sweeps.description import Description, Table, argument_table, read_sweep
+from czsl_tools.sweeps.metric_check import evaluator_choice, evaluator_of
 
 _MOST_RUNS = 10_000
 _LONGEST_FOLDER = 100
@@ -41,6 +43,8 @@ class PlannedRun:
     """The files of parts that another process needs to make the run."""
     inherited: tuple[str, ...] = ()
     """The parts, as KIND=NAME, that the top of the file lays over the run's own recipe."""
+    metric: str | None = None
+    """The figure that the sweep is ranked by, as `compare` takes it. None is the exact AUC."""
 
     @property
     def seed(self) -> int | None:
@@ -62,6 +66,7 @@ def plan_sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     seeds: Iterable[int] | None = None,
     variants: Iterable[str] = (),
+    metric: str | None = None,
     test: bool = True,
     recipe: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -75,7 +80,9 @@ def plan_sweep(
         grid: The values to try, by a flag's name, a key of `--set`, or `recipe`.
         seeds: Each run is made with each of these.
         variants: Only these variants of the sweep.
-        test: Off, the test split is left unscored.
+        metric: The figure to rank by, in place of the file's `metric`. "EVALUATOR.NAME" adds that
+            evaluator to every run. A leading "-" means that lower is better.
+        test: If false, the test split is not scored.
         recipe: The recipe of every run, unless a variant or the grid names another.
         overrides: Settings for every run, by the keys that `--set` takes.
         plugins: Files or classes whose parts the sweep may name.
@@ -84,12 +91,19 @@ def plan_sweep(
     Returns:
         The runs, seed by seed. One whose settings are incompatible has a `reason` instead.
     """
-    add_plugins(plugins := [plugins] if isinstance(plugins, str | Path | type) else list(plugins))
+    plugins = [plugins] if isinstance(plugins, str | Path | type) else list(plugins)
+    add_plugins(plugins)
     files = tuple(Path(e).expanduser().absolute() for e in plugins if not isinstance(e, type))
     settings = {k: v for k, v in {"recipe": recipe, **flags}.items() if v not in (None, ())}
     arguments = argument_table(settings | dict(overrides or {}), grid or {}, seeds)
     only = [variants] if isinstance(variants, str) else list(variants)
-    runs = _plan(read_sweep(sweep) if sweep else Description(), arguments, only, test)
+    description = read_sweep(sweep) if sweep else Description()
+    if metric is not None:
+        description = replace(description, metric=Metric.parse(metric))
+    runs = _plan(description, arguments, only, test)
+    if description.metric is not None:
+        _check_worlds(description.metric, runs)
+        runs = [replace(run, metric=str(description.metric)) for run in runs]
     return [replace(run, plugin_files=files) for run in runs]
 
 
@@ -99,14 +113,22 @@ def _plan(
     """Plan the runs seed by seed, so that a sweep that is cut short has tried everything once."""
     if not (sweep.variants or any(each.grid or each.seeds for each in (sweep.common, arguments))):
         raise UserError("There is nothing to vary. Give variants, a --grid or --seeds.")
-    for name in only:
-        if name not in sweep.variants:
-            raise UserError(f"Unknown variant '{name}'. {utils.did_you_mean(name, sweep.variants)}")
+    unknown = [name for name in only if name not in sweep.variants]
+    if unknown:
+        name = unknown[0]
+        raise UserError(f"Unknown variant '{name}'. {utils.did_you_mean(name, sweep.variants)}")
+    evaluator = None if sweep.metric is None else evaluator_of(sweep.metric)
     runs: dict[tuple[str, int | None], tuple[int, PlannedRun]] = {}
-    chosen, asked, used = set(), set(), set()
+    chosen = set()
+    asked = set()
+    used = set()
     for variant, table in (sweep.variants or {"": Table()}).items():
         for point, overrides, seed_index in _expand(sweep.common, arguments, table):
             run = _resolved(variant, point, overrides, test)
+            if evaluator and _lacks_evaluator(run, evaluator):
+                run = _resolved(
+                    variant, point, [*overrides, Override("evaluator", evaluator)], test
+                )
             if "recipe" in {*table.settings, *point}:
                 run = replace(run, inherited=_inherited(overrides))
             runs.setdefault((run.name, run.seed), (seed_index, run))
@@ -115,11 +137,31 @@ def _plan(
             if run.settings:
                 asked |= {each.key for each in overrides}
                 used |= {each.key for each in overrides if _applies(each.key, run.settings)}
-    if unused := sorted(asked - used):
+    unused = sorted(asked - used)
+    if unused:
         kind, name = unused[0].split(".")[:2]
         raise UserError(f"{unused[0]} would have no effect: no run uses the {kind} '{name}'.")
     ordered = sorted(runs.values(), key=lambda each: each[0])
     return [run for _, run in ordered if run.name in chosen]
+
+
+def _lacks_evaluator(run: PlannedRun, name: str) -> bool:
+    if run.settings is None:
+        return False
+    return all(choice.name != name for choice in run.settings.of_kind("evaluator"))
+
+
+def _check_worlds(metric: Metric, runs: Sequence[PlannedRun]) -> None:
+    """Raise `UserError` if the metric's evaluator works only in a world that a run leaves out."""
+    for run in runs:
+        if run.settings is None or run.settings["evaluation.open_world"]:
+            continue
+        choice = evaluator_choice(metric, run.settings)
+        if choice is not None and "closed" not in choice.cls.worlds:
+            raise UserError(
+                f"The evaluator '{choice.name}' works only in the open world, which '{run.name}' "
+                "does not score. Set evaluation.open_world=true."
+            )
 
 
 def without_duplicates(runs: Sequence[PlannedRun], out: Path | None) -> list[PlannedRun]:
@@ -131,7 +173,8 @@ def without_duplicates(runs: Sequence[PlannedRun], out: Path | None) -> list[Pla
             names[run.folder] = kept.setdefault(run.settings.to_toml(), run.name)
     left: dict[tuple[str, int | None], PlannedRun] = {}
     for run in runs:
-        if (twin := names.get(run.folder, run.name)) != run.name:
+        twin = names.get(run.folder, run.name)
+        if twin != run.name:
             run = replace(run, settings=None, reason=f"It has the same settings as '{twin}'.")
         left.setdefault((run.name, run.seed), run)
     return list(left.values())
@@ -171,10 +214,10 @@ def _inherited(overrides: list[Override]) -> tuple[str, ...]:
     """Return the parts from the top of the file that nothing later replaces."""
     last = {each.full_key: each for each in overrides if each.key not in _ADDING}
     return tuple(
-        f"{kind}={_text(each.value)}"
+        f"{each.key.removeprefix('parts.')}={_text(each.value)}"
         for each in overrides
         if not each.strict and last.get(each.full_key, each) is each
-        if (kind := each.key.removeprefix("parts.")) in PART_KINDS
+        if each.key.removeprefix("parts.") in PART_KINDS
     )
 
 
@@ -216,7 +259,8 @@ def _part_of(key: str) -> tuple[str, str] | None:
 
 def _applies(key: str, settings: Settings) -> bool:
     """Return whether `key` applies to a run. A part's option applies only if it has the part."""
-    if not (part := _part_of(key)):
+    part = _part_of(key)
+    if part is None:
         return True
     named = [entry.registration for entry in list_parts(part[0], part[1].partition(":")[0])]
     return any(choice.entry.registration in named for choice in settings.choices)

@@ -22,7 +22,9 @@ from czsl_core import (
     utils,
 )
 from czsl_core import run as train
+from czsl_tools.metric import Metric
 from czsl_tools.sweeps.jobs import in_parallel, refuse_classes
+from czsl_tools.sweeps.metric_check import check_figure, evaluator_choice
 from czsl_tools.sweeps.plan import PlannedRun, without_duplicates
 from czsl_tools.sweeps.record import FILE, SweepRun, write_record
 
@@ -45,6 +47,7 @@ def run_states(runs: Sequence[PlannedRun], out: Path | None) -> list[SweepRun]:
             continue
         folder = RunFolder(out / run.folder) if out else None
         if folder:
+            _check_stored_evaluator(run, folder)
             try:
                 check_resume(folder.path, run.settings)
             except UserError as error:
@@ -54,12 +57,26 @@ def run_states(runs: Sequence[PlannedRun], out: Path | None) -> list[SweepRun]:
     return entries
 
 
+def _check_stored_evaluator(run: PlannedRun, folder: RunFolder) -> None:
+    """Raise `UserError` if a run has finished without the evaluator that the metric needs."""
+    if run.metric is None or run.settings is None or not folder.finished:
+        return
+    choice = evaluator_choice(Metric.parse(run.metric), run.settings)
+    stored = [part["name"] for part in folder.info["parts"] if part["kind"] == "evaluator"]
+    if choice is not None and choice.entry.name not in stored:
+        raise UserError(
+            f"{folder.path} has finished without the evaluator '{choice.name}', so it lacks the "
+            "metric. Choose another --out, or see one run's figure with `czsl evaluate "
+            f"{utils.shell_words(folder.path, '--evaluator', choice.name)}`."
+        )
+
+
 def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> list[SweepRun]:
     """Make a sweep's runs, as `czsl sweep` does.
 
     Args:
         runs: What `plan_sweep` returned.
-        out: The sweep's folder. Given again, finished runs are kept and the others go on.
+        out: The sweep's folder. Given again, finished runs are kept and the others resume.
         jobs: How many to make at once. Several share the cores, and take the GPUs in turn.
 
     Returns:
@@ -76,12 +93,16 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> 
         raise UserError("A sweep starts its own processes. Leave out torchrun, and use --jobs.")
     entries = run_states(runs, out)
     datasets = _checked_data(runs, out)
+    if runs[0].metric is not None:
+        by_folder = {out / run.folder: run.settings for run in runs if run.settings}
+        check_figure(Metric.parse(runs[0].metric), by_folder, datasets)
     if not (out / FILE).exists() and any(out.glob("[!.]*")):
         raise UserError(f"{out} is not empty, and holds no sweep. Choose another --out.")
     with utils.locked_folder(out):
         write_record(out, entries)
         waiting = [pair for pair in zip(runs, entries, strict=True) if pair[1].status == "waiting"]
-        if done := sum(entry.status == "finished" for entry in entries):
+        done = sum(entry.status == "finished" for entry in entries)
+        if done:
             logger.info(f"Finished before: {done} of {done + len(waiting)} runs.")
         chosen = [run for run, _ in waiting]
         settings = [run.settings for run in chosen if run.settings]
@@ -91,7 +112,8 @@ def run_sweep(runs: Sequence[PlannedRun], out: str | Path, *, jobs: int = 1) -> 
         with closing(ended):
             for index, reason in ended:
                 run, entry = waiting[index]
-                entry.status, entry.reason = "failed" if reason else "finished", reason
+                entry.status = "failed" if reason else "finished"
+                entry.reason = reason
                 if reason:
                     logger.warning(f"{run.name}, seed {run.seed}, failed: {reason}")
                 elif jobs > 1:
@@ -121,7 +143,8 @@ def _checked_data(runs: Sequence[PlannedRun], out: Path) -> dict[DataSettings, D
     for run in runs:
         if run.settings is None:
             continue
-        data, folder = run.settings.config.data, RunFolder(out / run.folder)
+        data = run.settings.config.data
+        folder = RunFolder(out / run.folder)
         if data not in datasets:
             datasets[data] = load_dataset(data)
         try:

@@ -12,7 +12,7 @@ from czsl_core import KINDS, PLUGIN_API, UserError, list_parts, utils
 
 _WITHOUT_TEMPLATE = ("data-provider", "deployment", "check")
 TEMPLATE_KINDS = tuple(kind for kind in KINDS if kind not in _WITHOUT_TEMPLATE)
-"""The kinds that a plugin can add to. The core asks for each function by a fixed name."""
+"""The kinds that `czsl new-plugin` has a template for."""
 _HERE = Path(__file__).parent
 _USES = {
     "data": "czsl run --data PHOTOS --data-format {name}",
