@@ -2,8 +2,10 @@
 
 import csv
 
+import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch.testing import assert_close
 
@@ -28,6 +30,54 @@ def run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def photos(run):
     return [run.dataset.path(row) for row in run.dataset.ids("test")[:40]]
+
+
+def test_the_embeddings_of_photos_and_labels_give_the_scores_of_predict(tmp_path, photos):
+    run = kit.train(tmp_path, None, {"paths.composed.score": 0.5}, epochs=1)
+    pairs = [(run.attributes[2], run.objects[1]), f"{run.attributes[0]} {run.objects[3]}"]
+    images = run.embed_photos(photos)  # More than one batch.
+    labels = run.embed_labels(pairs)
+    assert list(images.present()) == list(czsl.PATHS)
+    scores = sum(
+        weight * F.normalize(images[path]) @ F.normalize(labels[path]).T
+        for path, weight in run.model.score_weights().items()
+    )
+    for column, pair in enumerate(pairs):
+        answers = run.predict(photos, pairs=[pair], bias=0)
+        expected = torch.tensor([answer.predictions[0].score for answer in answers])
+        assert_close(scores[:, column], expected, atol=1e-4, rtol=0)
+    assert not scores.requires_grad
+
+
+def test_embed_photos_takes_every_form_of_a_photo(run, photos):
+    image = Image.open(photos[0])
+    forms = [photos[0], str(photos[0]), photos[0].read_bytes(), image, np.array(image)]
+    embeddings = run.embed_photos(iter(forms))
+    expected = run.embed_photos(photos[0])
+    assert_close(embeddings["composed"], expected["composed"].expand(5, -1), atol=1e-3, rtol=0)
+    assert_close(expected.extras["pooled"], run.features(image).pooled, atol=1e-3, rtol=0)
+    assert embeddings.direct is None
+
+
+def test_embed_labels_keeps_the_order_and_reads_a_file(run, tmp_path):
+    first, second = (f"{attribute} {run.objects[0]}" for attribute in run.attributes[:2])
+    (tmp_path / "pairs.txt").write_text(f"{first}\n{second}\n")
+    from_file = run.embed_labels(tmp_path / "pairs.txt")
+    repeated = run.embed_labels([second, first, second])
+    for path in czsl.PATHS:
+        assert_close(repeated[path], from_file[path][[1, 0, 1]])
+
+
+def test_what_cannot_be_embedded_is_named(run, photos, tmp_path):
+    (tmp_path / "broken.png").write_text("no image")
+    with pytest.raises(UserError, match=r"broken\.png: it is not an image.* index 40 of"):
+        run.embed_photos([*photos, tmp_path / "broken.png"])
+    with pytest.raises(UserError, match="Unknown object 'zeppelin'"):
+        run.embed_labels([(run.attributes[0], "zeppelin")])
+    with pytest.raises(UserError, match="no photos"):
+        run.embed_photos([])
+    with pytest.raises(UserError, match="no pairs"):
+        run.embed_labels([])
 
 
 def test_features_takes_paths_and_images_alike(run, photos):

@@ -6,7 +6,7 @@ An ignore that is not needed is an error, so each one asserts that its line is r
 from pathlib import Path
 from typing import assert_type
 
-from czsl_core import Answer, Dataset, Model, Step, load_run
+from czsl_core import Answer, Dataset, Embeddings, LabelEmbeddings, Model, Step, load_run
 
 
 def a_loaded_run_has_typed_methods(path: Path, photos: list[Path]) -> None:
@@ -15,6 +15,8 @@ def a_loaded_run_has_typed_methods(path: Path, photos: list[Path]) -> None:
     assert_type(run.predict(photos, top_k=3, accept=0.9, pairs=["red shoes"]), list[Answer])
     assert_type(next(run.stream(photos)), Answer)
     assert_type(run.search("red shoes", photos), list[Answer])
+    assert_type(run.embed_photos(photos), Embeddings)
+    assert_type(run.embed_labels([("red", "shoes")]), LabelEmbeddings)
     assert_type(run.model, Model)
     assert_type(run.dataset, Dataset)
     assert_type(run.training_step().step, Step)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from czsl_core.parts.records import Embeddings, LabelEmbeddings
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.answers import Answer
 from czsl_core.runs.callback import Callback
@@ -118,6 +119,12 @@ class Deployment(ABC):
     def search(
         self, pair: Pair | Sequence[str], photos: Photos, options: NewWordOptions
     ) -> list[Answer]: ...
+
+    @abstractmethod
+    def embed_photos(self, photos: Photos) -> Embeddings: ...
+
+    @abstractmethod
+    def embed_labels(self, pairs: Path | Iterable[Pair]) -> LabelEmbeddings: ...
 
     @abstractmethod
     def calibrate(self, data: Any, folds: int | None, flags: Mapping[str, Any]) -> None: ...

@@ -20,7 +20,7 @@ from czsl_core.data.photos import as_rgb, open_photo
 from czsl_core.features.frozen import frozen_activations
 from czsl_core.features.pixels import preprocess
 from czsl_core.model.model import Model
-from czsl_core.parts.records import Candidates, Embeddings, Features
+from czsl_core.parts.records import Candidates, Embeddings, Features, LabelEmbeddings
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.answers import Answer
 from czsl_core.runs.callback import build_callbacks
@@ -302,6 +302,40 @@ class Run:
         """
         _refuse_unknown(options, NewWordOptions)
         return self._deployment.search(pair, photos, options)
+
+    def embed_photos(self, photos: Photos) -> Embeddings:
+        """Return the embeddings of any number of photos, which are computed in batches.
+
+        Args:
+            photos: Files, folders, files' bytes, PIL images, RGB arrays and tensors, as in
+                `predict`. Of a table, give the column of paths.
+
+        Returns:
+            A tensor [N, W] for each path that the run uses, such as `result["attribute"]`, and the
+            backbone's global features as `result.extras["pooled"]`. They are in the order of
+            `predict`'s answers, in float32 on the CPU, and not normalised.
+
+        Raises:
+            UserError: A photo cannot be read.
+        """
+        return self._deployment.embed_photos(photos)
+
+    def embed_labels(self, pairs: Path | Iterable[Pair]) -> LabelEmbeddings:
+        """Return the embeddings of named pairs, seen or unseen, and of their two labels.
+
+        Args:
+            pairs: Names such as "red handbags" or ("red", "handbags"), or the `Path` of a file of
+                them. A pair that a file repeats is taken once.
+
+        Returns:
+            One row per pair, in order: `result[path]` is the tensor [N, W] that a photo's
+            embedding on that path is compared with. It is in float32 on the CPU, and not
+            normalised.
+
+        Raises:
+            UserError: The run does not have one of the labels.
+        """
+        return self._deployment.embed_labels(pairs)
 
     @restored_reporting()
     def calibrate(

@@ -1,6 +1,6 @@
 """The `Deployment` behind `Run.predict` and its siblings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,9 @@ from czsl_core import (
     Callback,
     DataFrame,
     Deployment,
+    Embeddings,
     Job,
+    LabelEmbeddings,
     NewWordOptions,
     Pair,
     Photos,
@@ -21,6 +23,7 @@ from czsl_core import (
 from czsl_deploy.calibration.recalibration import calibrate
 from czsl_deploy.catalogue.tagging import tag
 from czsl_deploy.output.bulk import predict_into
+from czsl_deploy.prediction.named_embeddings import embed_labels, embed_photos
 from czsl_deploy.prediction.options import prepare_ranking
 from czsl_deploy.prediction.photo_inputs import expanded, listed_photos
 from czsl_deploy.prediction.predictor import Predictor
@@ -67,6 +70,12 @@ class CalibratedDeployment(Deployment):
         self, pair: Pair | Sequence[str], photos: Photos, options: NewWordOptions
     ) -> list[Answer]:
         return search(self.predictor, pair, photos, options)
+
+    def embed_photos(self, photos: Photos) -> Embeddings:
+        return embed_photos(self.job, photos)
+
+    def embed_labels(self, pairs: Path | Iterable[Pair]) -> LabelEmbeddings:
+        return embed_labels(self.job, pairs)
 
     def calibrate(self, data: Any, folds: int | None, flags: Mapping[str, Any]) -> None:
         calibrate(self.job, data, folds, flags)
