@@ -278,6 +278,6 @@ def _verdict(difference: dict[str, Any]) -> str:
     noise = "beyond" if pair["beyond_noise"] else "within"
     return (
         f"'{difference['name']}' names {abs(pair['gained'] - pair['lost']):,} {side} pairs "
-        f"rightly than '{difference['against']}', which is {noise} noise (p = {pair['p_value']:.2g}). "
-        "Training with another seed adds noise that this leaves out."
+        f"rightly than '{difference['against']}', which is {noise} noise "
+        f"(p = {pair['p_value']:.2g}). Training with another seed adds noise that this leaves out."
     )
