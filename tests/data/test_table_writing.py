@@ -76,14 +76,18 @@ def test_raw_cells_hold_what_was_written_and_join_to_the_same_file(rows, quoting
 
 def test_json_lines_keep_their_keys_their_mark_and_their_line_ends():
     records = [
-        {"image": "a.jpg", "type": None, "stock": -5, "note": "-x"},
+        {"image": "a.jpg", "type": None, "stock": -5, "note": "-Größe"},
         {"color": "red", "image": "b.jpg", "type": "cap"},
     ]
-    Path("t.jsonl").write_bytes("\r\n".join(map(json.dumps, records)).encode("utf-8-sig"))
+
+    def saved():
+        lines = (json.dumps(record, ensure_ascii=False) + "\r\n" for record in records)
+        return "".join(lines).encode("utf-8-sig")
+
+    Path("t.jsonl").write_bytes(saved())
     filled("t.jsonl", ["=blue/mug", "red/cap"])
     records[0] |= {"type": "mug", "color": "=blue"}
-    lines = "".join(f"{json.dumps(record)}\r\n" for record in records)
-    assert Path("out.jsonl").read_bytes() == lines.encode("utf-8-sig")
+    assert Path("out.jsonl").read_bytes() == saved()
     Path("t.json").write_text(json.dumps([record | {"type": ""} for record in records]))
     filled("t.json", ["/mug", "/cap"])
     assert json.loads(Path("out.json").read_text()) == records

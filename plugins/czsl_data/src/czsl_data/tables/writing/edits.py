@@ -101,11 +101,11 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def as_json(value: Any) -> str:
+def as_json(value: Any, *, ensure_ascii: bool = True) -> str:
     """Return JSON, with dates as text and with null for NaN, which JSON lacks."""
 
     def as_text(cell: Any) -> str:
         return cell.isoformat() if hasattr(cell, "isoformat") else cell_text(cell)
 
     text = json.dumps(value, default=as_text)
-    return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=ensure_ascii)

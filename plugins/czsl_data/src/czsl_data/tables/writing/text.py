@@ -59,7 +59,10 @@ def json_file(edits: Edits, *, as_lines: bool) -> bytes:
     if table.path.suffix.lower() in JSON_SUFFIXES:
         file = TextFile.read(table.path, table.settings.encoding)
     titles = edits.distinct_titles()
-    lines = [as_json({titles[place]: row[place] for place in row}) for row in edits.rows()]
+    records = [{titles[place]: row[place] for place in row} for row in edits.rows()]
+    # Accents stay as they are in a file that does not escape them.
+    escapes = file.text.isascii() or not file.encoding.startswith("utf")
+    lines = [as_json(record, ensure_ascii=escapes) for record in records]
     if not as_lines:
         lines = ["[", *(f"{line}," for line in lines[:-1]), lines[-1], "]"]
     line_end = file.line_end
