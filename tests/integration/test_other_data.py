@@ -165,7 +165,8 @@ def test_the_audits_sheet_has_a_row_to_a_photo_and_is_the_next_runs_data(several
 
 def test_a_sheet_reads_back_for_a_table_with_its_own_titles_ids_and_encoding(rows, tmp_path):
     lines = [f"{row['image'].rpartition('/')[2]};{row['type']}_{row['colour']}é" for row in rows]
-    (data := tmp_path / "t.txt").write_bytes("\n".join(["Bild;Art", *lines]).encode("cp1252"))
+    data = tmp_path / "t.txt"
+    data.write_bytes("\n".join(["Bild;Art", *lines]).encode("cp1252"))
     flags = {
         "image_column": "Bild",
         "label_column": "Art",

@@ -51,7 +51,7 @@ def test_a_column_of_product_ids_is_grouped_by_unasked(title, rows, tmp_path, ca
     assert divided(views, splits(load(tmp_path / "t.csv", group_column="none")))
 
 
-def test_ids_of_two_kinds_and_spellings_of_no_id_tie_nothing(rows, tmp_path):
+def test_ids_of_two_kinds_and_spellings_of_no_id_group_nothing(rows, tmp_path):
     plain = splits(load(write(tmp_path / "a.csv", rows)))
     table = [r | {"sku": n, "product_id": n + 1, "ean": "N/A"} for n, r in enumerate(rows)]
     assert splits(load(write(tmp_path / "b.csv", table))) == plain
@@ -69,7 +69,8 @@ def test_a_mirror_image_is_a_copy(suffix, rows, tmp_path):
     table = []
     for row in rows:
         for name, change in (("own", Image.Image.copy), ("mirror", ImageOps.mirror)):
-            change(Image.open(row["image"])).save(path := tmp_path / f"{row['sku']}{name}.{suffix}")
+            path = tmp_path / f"{row['sku']}{name}.{suffix}"
+            change(Image.open(row["image"])).save(path)
             table.append(row | {"image": str(path)})
     assert not divided(table, splits(load(write(tmp_path / "t.csv", table), group_column="none")))
 
@@ -115,7 +116,8 @@ def test_a_named_group_column_outlasts_another_kind_of_table(rows, tmp_path):
         tmp_path / "a", data=write(tmp_path / "a.csv", rows), group_column="family", epochs=0
     )
     views = other_views(rows, tmp_path / "views")
-    (data := tmp_path / "views.json").write_text(json.dumps(views))
+    data = tmp_path / "views.json"
+    data.write_text(json.dumps(views))
     second = czsl_core.run(start_from=first.path, data=data, out=tmp_path / "b")
     assert not divided(rows + views, splits(second), "family")
 
