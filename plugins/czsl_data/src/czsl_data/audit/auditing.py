@@ -66,13 +66,16 @@ def audit_labels(
         overrides=overrides,
         plugins=plugins,
     )
-    settings, folder = data_settings_of(loaded, data), loaded.job.folder
-    if data is not None and (difference := data_difference(folder.dataset, settings)):
+    settings = data_settings_of(loaded, data)
+    folder = loaded.job.folder
+    difference = None if data is None else data_difference(folder.dataset, settings)
+    if difference:
         raise UserError(
             f"Here --data only says where the run's photos are now, and {settings.path} has "
             f"{difference}. To use those, train on them: czsl run --from {loaded.path} --data …"
         )
-    dataset, found = run_dataset(folder, settings), read_audit(loaded.path)
+    dataset = run_dataset(folder, settings)
+    found = read_audit(loaded.path)
     if found is None or not found.is_for(folds, len(dataset.images)) or device or precision:
         found = _judge(loaded, dataset, folds)
         write_audit(loaded.path, found)

@@ -14,7 +14,8 @@ _PHOTOS = 40
 class WrongLabels(Section):
     """The likeliest wrong labels, once `czsl audit` has looked for them."""
 
-    title, order = "Labels that may be wrong", 57
+    title = "Labels that may be wrong"
+    order = 57
 
     def write(self, evidence: "Evidence", page: "Page") -> None:
         audit = read_audit(evidence.folder.path)

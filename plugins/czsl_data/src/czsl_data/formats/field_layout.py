@@ -25,7 +25,8 @@ class FieldLayout(DataFormat):
 
     priority = -1
     # For code that writes this layout, and gets the class from `get_part`.
-    split_folder, metadata_file = SPLIT_FOLDER, METADATA
+    split_folder = SPLIT_FOLDER
+    metadata_file = METADATA
 
     @staticmethod
     def load_metadata(path: Path) -> list[dict[str, str]]:
