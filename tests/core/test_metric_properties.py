@@ -233,7 +233,7 @@ def test_czsl_check_raises_no_false_alarm(evaluator):
 
 def test_a_metric_of_raw_scores_fails_only_the_shift():
     check_metric(Legitimate)
-    with pytest.raises(Counterexample, match="level of a photo.s scores"):
+    with pytest.raises(Counterexample, match="level of a photo's scores"):
         check_score_shift(Legitimate)
 
 

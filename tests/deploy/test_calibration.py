@@ -2,8 +2,9 @@
 
 import csv
 import io
-import math
+import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ import pytest
 import torch
 from PIL import Image
 from pytest import approx
-from scipy.stats import binomtest
 
 import czsl_core
 import czsl_deploy
@@ -19,9 +19,8 @@ from czsl_core import Outcome, ScoreBatch, Vocabulary
 from czsl_core.data import demo
 from czsl_core.runs.folder import RunFolder
 from czsl_core.training.checkpoint import Checkpoint
-from czsl_deploy.calibration.acceptance import choose_threshold, choose_thresholds
+from czsl_deploy.calibration.calibration import fit_calibration
 from czsl_deploy.calibration.familiarity import familiar_limit, left_out_distances
-from czsl_deploy.calibration.held_out import HeldOutAnswers
 from czsl_deploy.calibration.judging import judge
 from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.storage import read_calibration
@@ -71,71 +70,17 @@ def test_the_temperature_that_drew_the_labels_is_found(temperature):
     assert fit_temperature(sketch, temperature) == approx(temperature, rel=0.15)
 
 
-def cut(confidence, right, pairs, precision, photos=1.0):
-    confidence, each = np.broadcast_to(confidence, right.shape), np.full(len(right), photos)
-    return choose_threshold(confidence, right, pairs, each, each, precision)
-
-
-def test_a_threshold_keeps_its_promise_and_a_larger_split_accepts_more():
-    random = np.random.default_rng(0)
-
-    def thresholds(photos):
-        for confidence in random.random((60, photos)) ** 0.5:
-            yield cut(confidence, random.random(photos) < confidence, np.arange(photos), 0.8)
-
-    few, many = (np.array([*thresholds(photos)]).clip(max=1) for photos in (100, 3000))
-    for cuts in (few, many):
-        precision = 2 * (1 + cuts + cuts**2) / (3 * (1 + cuts))  # The mean above each cut.
-        assert (precision >= 0.8).mean() > 0.7
-    assert 0.57 < many.mean() < 0.61 < few.mean()
-
-
-@pytest.mark.parametrize("hits", range(88, 99))
-def test_a_cut_stands_only_where_wilsons_bound_reaches_the_precision(hits):
-    is_shown = binomtest(hits, 100).proportion_ci(0.6, "wilson").low >= 0.9
-    assert cut(0.95, np.arange(100) < hits, np.arange(100), 0.9) == (0.95 if is_shown else math.inf)
-
-
-def test_a_pairs_photos_and_a_products_views_count_as_fewer():
-    rows = np.arange(400)
-    assert (
-        cut(0.95, rows >= 20, rows, 0.9) == 0.95
-        and cut(0.95, rows >= 20, rows // 40, 0.9) == math.inf
-    )
-    assert cut(0.95, rows >= 0, rows, 0.9, photos=1 / 20) == math.inf
-
-
-def test_each_predicted_label_has_a_threshold_and_needs_evidence_of_its_own():
-    """Object 0 is always right, object 1 in 7 of 10, and object 2 has ten answers."""
-    rows = np.arange(1110)
-    objects = np.digitize(rows, [1000, 1100])
-    right = np.stack([(objects != 1) | (rows % 10 < 7)] * 3, 1) | [False, True, False]
-    held_out = {
-        "confidence": np.stack([np.where(rows % 2, 0.99, 0.85)] * 3, 1),
-        "right": right,
-        "labels": np.stack([0 * rows, objects], 1),
-        "clusters": rows // 10,
-        "weights": np.ones(len(rows)),
-        "columns": 0 * rows,
-    }
-    found = choose_thresholds(HeldOutAnswers.from_arrays(held_out), 0.9, 2, 3)
-    assert found.objects.tolist() == [0.9, math.inf, math.inf]
-    assert found.attributes.tolist() == [0.85, math.inf]
-
-
-def test_an_attribute_that_is_known_on_few_of_the_objects_is_not_accepted():
-    rows = np.arange(400)
-    held_out = {
-        "confidence": np.full((400, 3), 0.99),
-        "right": np.ones((400, 3), bool),
-        "labels": np.zeros((400, 2), int),
-    }
-    held_out |= {"clusters": rows % 2, "weights": np.ones(400), "columns": 0 * rows}
-    found = [
-        choose_thresholds(HeldOutAnswers.from_arrays(held_out), 0.9, 1, objects).attributes[0]
-        for objects in (2, 20)
+def test_unseen_pairs_weigh_in_the_folds_as_they_do_in_the_validation_split():
+    sketch, *_ = drawn(600, 7, 9, 0.3, 0)
+    validation = sketch[
+        torch.cat([sketch.seen.nonzero()[:20, 0], (~sketch.seen).nonzero()[:80, 0]])
     ]
-    assert found == [0.99, math.inf]
+    vocabulary = Vocabulary(("a",) * 7, ("o",) * 9, ("",), np.zeros(7, int))
+    fold = replace(sketch, group=sketch.group + 600)
+    weight = fit_calibration([validation, fold], None, vocabulary, {"open": 0}).held_out.weight
+    unseen = ~torch.cat([validation.seen, fold.seen]).numpy()
+    assert unseen.mean() < 0.7
+    assert (weight.sum(), weight[unseen].sum()) == approx((700, 560))
 
 
 def test_the_cautious_bias_is_the_lowest_that_is_nearly_the_best():
@@ -207,8 +152,34 @@ def test_the_metrics_are_those_of_predicts_answers(folder, photos):
             "accepted": approx(100 * taken.mean(), abs=0.01),
             "right": approx(100 * right[taken].mean(), abs=0.01) if taken.any() else None,
         }
-    assert metrics["attribute"]["accept"]["80"]["accepted"] > 50
+    assert metrics["attribute"]["accept"]["80"]["accepted"] > 15
+    assert metrics["attribute"]["accept"]["80"]["right"] >= 80
     assert RunFolder(folder).metrics["val"]["open"]["calibration"]["pair"]["ece"] < 12
+
+
+def test_predict_a_table_the_metrics_and_the_export_accept_the_same(folder, photos, tmp_path):
+    answers = czsl_json("predict", folder, *photos, "--accept", 0.8, *PLUGIN)
+    (tmp_path / "table.csv").write_text("\n".join(["image", *map(str, photos)]))
+    rows = czsl_json("predict", folder, tmp_path / "table.csv", "--accept", 0.8, *PLUGIN)
+    metrics = RunFolder(folder).metrics["test"]["open"]["calibration"]
+    czsl("export", folder, "--out", tmp_path / "model", *PLUGIN)
+    program = runpy.run_path(str(tmp_path / "model/predict.py"))["Model"](tmp_path / "model", 0.8)
+    assert [program(photo)["accepted"] for photo in photos] == [a["accepted"] for a in answers]
+    for kind in ("attribute", "object"):
+        accepted = [answer["accepted"][kind] for answer in answers]
+        assert [row[f"{kind} accepted"] for row in rows] == accepted
+        assert metrics[kind]["accept"]["80"]["accepted"] == approx(
+            100 * np.mean(accepted), abs=0.01
+        )
+    assert {answer["accepted"]["attribute"] for answer in answers} == {True, False}
+
+
+def test_a_run_prints_one_line_for_each_fold_and_one_on_acceptance(tmp_path):
+    flags = ["--epochs", 2, "--set", "train.calibration_folds=2", "--out", tmp_path]
+    done = czsl("run", *small_flags(), *flags)
+    assert done.stderr.count("Epoch 1/2") == 1 and done.stderr.count("Calibration fold") == 2
+    assert done.stdout.count("--accept 0.9") == 1 and "ECE" not in done.stdout
+    assert "ECE" in czsl("evaluate", tmp_path, *PLUGIN).stdout
 
 
 def test_an_unfamiliar_photo_is_never_accepted(folder, tmp_path):

@@ -78,14 +78,20 @@ def test_the_folds_choose_the_epoch_the_weights_and_the_bias(folded):
     assert not (folded.path / "folds").exists()
 
 
+def test_the_folds_choose_the_epoch_by_the_runs_metric(tmp_path):
+    run = kit.train(tmp_path, overrides={"train.metric": "-exact.auc"}, folds=2, epochs=3)
+    means = np.mean([fold["auc_by_epoch"] for fold in run.metrics["folds"]], 0)
+    assert len(run.history) == means.argmin() + 1 != means.argmax() + 1
+
+
 def test_a_weight_moves_only_where_the_folds_agree():
     def fold(sign):
-        def area(weights):
+        def merit(weights):
             steps = {term: math.log(weight, 3) for term, weight in weights.items()}
             return -abs(steps["down"] + 5) - abs(steps["up"] - 1) + (sign + 0.1) * steps["unsure"]
 
         start = dict.fromkeys(["down", "up", "unsure"], 1.0)
-        return SimpleNamespace(area=area, model=SimpleNamespace(score_weights=start.copy))
+        return SimpleNamespace(merit=merit, model=SimpleNamespace(score_weights=start.copy))
 
     assert _choose_weights([fold(1), fold(-1)]) == pytest.approx(
         {"down": 1 / 9, "up": 3, "unsure": 1}
@@ -126,8 +132,11 @@ def test_a_run_stopped_within_its_folds_resumes_to_the_same_result(tmp_path, mon
         patch.setattr(Checkpoint, "write", interrupt)
         kit.czsl(*flags, "--out", tmp_path / "run", status=1)
     assert "other settings" in refused(*flags, "--resume", "--seed", 1, "--out", tmp_path / "run")
-    resumed = kit.czsl(*flags, "--resume", "--out", tmp_path / "run")
-    assert "Epoch 1/2" not in resumed.stderr.partition("The folds choose")[0]
+    written = []
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "write", lambda *given: written.append(given[1].parent.name))
+        resumed = kit.czsl(*flags, "--resume", "--out", tmp_path / "run")
+    assert [name for name in written if name != "run"] == ["2"]  # Only the epoch that was left.
     assert "The folds' exact closed AUC" in resumed.stdout
     whole = czsl_json(*flags, "--out", tmp_path / "whole")
     assert czsl.RunFolder(tmp_path / "run").metrics == whole

@@ -10,6 +10,7 @@ from pytest import approx
 from scipy.stats import binom
 
 import czsl_core
+import kit
 from czsl_core import DataSettings, RunFolder
 from czsl_core.data import demo
 from czsl_data.splits.draft import NEW, TEST, TRAIN, VAL, Rows
@@ -117,6 +118,27 @@ def test_training_starts_from_a_share_of_the_old_weights(place, tmp_path):
     torch.testing.assert_close(whole[key], RunFolder(place / "old").weights()[key])
     torch.testing.assert_close(mixed[key], 0.6 * fresh[key] + 0.4 * whole[key])
     assert losses[0] > losses[1] > losses[2]
+
+
+@pytest.mark.parametrize(
+    ("fewer_epochs", "photos", "share"), [(0, "add", 0), (1, "add", 0.4), (0, "leave", 0.4)]
+)
+def test_old_weights_are_taken_only_where_the_training_is_not_repeated(
+    fewer_epochs, photos, share, tmp_path
+):
+    old = kit.train(tmp_path / "old", epochs=2)
+    rows = [row | {"image": kit.table().parent / row["image"]} for row in kit.rows()]
+    lines = [",".join(map(str, row.values())) for row in rows[:-3]]
+    (tmp_path / "fewer.csv").write_text("\n".join([",".join(rows[0]), *lines]))
+
+    def weights(start_share):
+        overrides = {"train.start_share": start_share, "data.earlier_photos": photos}
+        flags = {"data": tmp_path / "fewer.csv", "epochs": 2 - fewer_epochs}
+        out = tmp_path / str(start_share)
+        czsl_core.run(start_from=old.path, overrides=overrides, out=out, **flags)
+        return RunFolder(out).weights()
+
+    torch.testing.assert_close(weights("auto"), weights(share), atol=0, rtol=0)
 
 
 def test_another_backbone_takes_only_the_split(place, tmp_path):

@@ -28,11 +28,10 @@ def test_a_given_label_decides_among_the_pairs(run, photos):
 
 
 def test_photos_alone_are_accepted_as_predict_accepts_them(run):
-    # A threshold is some validation photo's own probability, which rounding can put on either side.
-    paths = [path for path, split in shop.splits(run).items() if split != "val"]
+    paths = list(shop.splits(run))
     found, answers = (
-        run.predict(pd.DataFrame({"photo": paths}), accept=0.3),
-        run.predict(paths, accept=0.3),
+        run.predict(pd.DataFrame({"photo": paths}), accept=0.2),
+        run.predict(paths, accept=0.2),
     )
     assert found["Shade accepted"].tolist() == [each.accepted.attribute for each in answers]
     assert found["Shape accepted"].tolist() == [each.accepted.object for each in answers]

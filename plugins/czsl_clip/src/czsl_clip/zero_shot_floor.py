@@ -17,6 +17,7 @@ from czsl_core import (
     Settings,
     UserError,
 )
+from czsl_core.cli import format_number
 
 logger = logging.getLogger(__name__)
 
@@ -64,20 +65,22 @@ class ZeroShotFloor(Callback):
     def after_fit(self, job: Job) -> None:
         if self.untrained is None:
             return
-        model, loop, world = (
-            job.model,
-            job.evaluation("val"),
-            self.settings["train.validation_world"],
-        )
-        trained, weights = model.state(), model.score_weights()
-        area = loop.validate(world)["exact"]["auc"]
+        model = job.model
+        loop = job.evaluation("val")
+        trained = model.state()
+        weights = model.score_weights()
+        with_training = job.validate(loop)
         zero_shot = dict.fromkeys(weights, 0.0) | {"direct": 1.0, f"{ZERO_SHOT}/{_LABELS}": 1.0}
         model.load_state(self.untrained, {})
         model.set_score_weights(zero_shot)
-        if (floor := loop.validate(world)["exact"]["auc"]) > area:
+        without_training = job.validate(loop)
+        metric = job.metric
+        if metric.merit(without_training) > metric.merit(with_training):
             logger.warning(
-                f"Training did not help: the exact validation AUC is {area:.1f} with it, and "
-                f"{floor:.1f} without. Keeping the zero-shot classifier."
+                f"Training did not help: the validation {metric.name} is "
+                f"{format_number(metric.value(with_training))} with it, and "
+                f"{format_number(metric.value(without_training))} without. Keeping the zero-shot "
+                "classifier."
             )
             job.selection = Selection(0, (), zero_shot, bias_rule=job.selection.bias_rule)
             return

@@ -49,8 +49,8 @@ def czsl_settings() -> list[Setting]:
             "train.folds",
             Annotated[int, Field(ge=2, le=20)] | None,
             None,
-            "Choose the epoch, the score's weights and the bias on this many folds. Each holds out "
-            "other pairs of the training and validation photos.",
+            "Cross-validate on this many folds, to choose the epoch, the score's weights and the "
+            "bias. Each fold holds out other pairs of the training and validation photos.",
             flag="--folds",
         ),
         Setting(
@@ -73,18 +73,19 @@ def czsl_settings() -> list[Setting]:
             "train.start_from",
             LocalPath | None,
             None,
-            "A run to start from. As a flag it also gives its settings and its photos' splits, "
-            "and with `--set` only its weights.",
+            "Continue from an earlier run, as with more photos. The flag takes that run's "
+            "settings, weights and split. The setting alone takes only its weights.",
             flag="--from",
             on_resume="location",
             in_sweeps=False,
         ),
         Setting(
             "train.start_share",
-            Annotated[float, Field(ge=0, le=1)],
-            0.4,
-            "The share of those weights in the start, where the rest is a fresh draw. Training on "
-            "from whole ones generalises worse. With 0 epochs it is 1.",
+            Literal["auto"] | Annotated[float, Field(ge=0, le=1)],
+            "auto",
+            "The share of the earlier run's weights in the start. The rest is drawn afresh. `auto` "
+            "is 0 if this run repeats that one's training, on all its photos and for as many "
+            "epochs, and otherwise 0.4. With 0 epochs it is 1. A tuned backbone is taken whole.",
         ),
         Setting(
             "train.refit_of",

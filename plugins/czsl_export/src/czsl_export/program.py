@@ -39,7 +39,8 @@ class Model:
         if accept is not None:
             with np.load(folder / "held_out.npz") as arrays:
                 held_out = HeldOutAnswers.from_arrays(arrays)
-            trained = choose_thresholds(held_out, accept, *self.about["trained"])
+            attributes, objects = self.about["trained"]
+            trained = choose_thresholds(held_out, accept, self.column_of[:attributes], objects)
             self.thresholds = trained.with_new_words(*self.shape)
 
     def __call__(self, path: str | Path, top_k: int = 5) -> dict[str, Any]:

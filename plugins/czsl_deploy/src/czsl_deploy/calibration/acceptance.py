@@ -1,110 +1,119 @@
-"""Acceptance thresholds that reach a target precision.
+"""The thresholds of `--accept P`.
+
+A label is accepted at the probability P, unless held-out answers speak against it: those that name
+it, or all those of its column, are right less often than P by over a standard error. Then its
+threshold is the first of a few steps from P at which enough of its own answers reach P, and without
+one it is never accepted. A pair needs both its labels accepted, and a probability of its own that
+passes the same check.
 
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from czsl_deploy.calibration.held_out import HeldOutAnswers
+from czsl_deploy.calibration.held_out import HeldOutAnswers, Outcomes
 from czsl_deploy.decision import Thresholds
 
-TARGETS = ("pair", "attribute", "object")
-ANY_LABEL = -2
-_CUTS = 100
-_Z = 0.8416
-"""The normal quantile of a one-sided 80% bound. Each label must pass it on its own."""
-_RISK = 0.1
-"""The greatest chance that a label below the precision gets its fewest answers all right."""
-_UNMET_PAIRS = 0.5
-"""How much of one more true pair, all wrong, a bound supposes where the evidence lacks pairs."""
+_STEPS = (1, 1 / 2, 1 / 4, 1 / 10)
+"""A threshold is 1 less one of these shares of 1 - P: at 0.9, one of 0.9, 0.95, 0.975 and 0.99."""
 
 
-def fewest_photos(precision: float) -> int:
-    """Return how many answers it takes to promise `precision`, even if every one is right."""
-    return math.ceil(math.log(_RISK) / math.log(precision))
+def enough_answers(precision: float) -> int:
+    """Return how many answers it takes to show a precision: so many that it allows two mistakes."""
+    return round(2 / (1 - precision))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Held-out answers of one kind."""
+
+    probability: np.ndarray
+    right: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, weight: np.ndarray, rows: np.ndarray) -> "_Evidence":
+        return cls(outcomes.probability[rows], outcomes.right[rows], weight[rows])
+
+    def count(self, threshold: float) -> float:
+        """Return how many answers reach a threshold. A photo counts once with its group."""
+        return float(self.weight[self.probability >= threshold].sum())
+
+    def surplus(self, threshold: float, precision: float) -> float:
+        """Return how many more of those are right than the precision asks for."""
+        right = self.weight[(self.probability >= threshold) & self.right].sum()
+        return float(right - precision * self.count(threshold)) + 1e-6  # For rounding.
+
+    def speaks_against(self, threshold: float, precision: float) -> bool:
+        standard_error = math.sqrt(self.count(threshold) * precision * (1 - precision))
+        return self.surplus(threshold, precision) < -standard_error
+
+    def shown_threshold(self, precision: float) -> float:
+        """Return the first step at which enough answers reach the precision, or infinity."""
+        for share in _STEPS:
+            threshold = 1 - share * (1 - precision)
+            is_enough = self.count(threshold) >= enough_answers(precision)
+            if is_enough and self.surplus(threshold, precision) >= 0:
+                return threshold
+        return math.inf
 
 
 def choose_thresholds(
-    answers_: HeldOutAnswers, precision: float, attributes: int, objects: int
+    held_out: HeldOutAnswers, precision: float, column_of: np.ndarray, objects: int
 ) -> Thresholds:
-    """Return a threshold for each predicted label, and one for the pairs of accepted labels."""
-    held_out = answers_.arrays()
-    confidence, right, labels = (held_out[key] for key in ("confidence", "right", "labels"))
-    is_first, photos = held_out["columns"] == 0, held_out["weights"].astype(float)
-    pairs = np.unique(
-        np.stack([held_out["clusters"], held_out["columns"]]), axis=1, return_inverse=True
-    )[1].ravel()
-    # A pair of n photos weighs √n, since the next batch will have other pairs in other shares.
-    weights = photos / np.sqrt(np.bincount(pairs, photos)[pairs])
-
-    def threshold(target: int, rows: np.ndarray) -> float:
-        answers = (
-            confidence[rows, target],
-            right[rows, target],
-            pairs[rows],
-            weights[rows],
-            photos[rows],
-        )
-        # An attribute that is known on few objects may stand for the look of those.
-        unmet = 1, 1 - len(np.unique(pairs[rows & right[:, 1]])) / objects, 0
-        cut = choose_threshold(*answers, precision, _UNMET_PAIRS * max(unmet[target], 0))
-        # Unsure answers may ride on sure ones here, but not in a batch of harder photos. For the
-        # object, that is also the best guard against one that the run lacks.
-        return max(cut, precision if TARGETS[target] == "object" else 2 * precision - 1)
-
-    def by_label(side: int, count: int, rows: np.ndarray) -> np.ndarray:
-        if (labels == ANY_LABEL).any():
-            return np.full(count, max(threshold(1 + side, rows), precision))
-        return np.array([threshold(1 + side, rows & (labels[:, side] == i)) for i in range(count)])
-
-    own = Thresholds(0, by_label(0, attributes, is_first | True), by_label(1, objects, is_first))
-    both = (
-        (confidence[:, 1] >= own.attributes[labels[:, 0].clip(0)])
-        & (confidence[:, 2] >= own.objects[labels[:, 1].clip(0)])
-        & is_first
-        & (labels != -1).all(1)
-    )
-    return Thresholds(threshold(0, both), own.attributes, own.objects)
-
-
-def choose_threshold(
-    confidence: np.ndarray,
-    right: np.ndarray,
-    pairs: np.ndarray,
-    weights: np.ndarray,
-    photos: np.ndarray,
-    precision: float,
-    unmet_pairs: float = 0,
-) -> float:
-    """Return the lowest cut above which Wilson's lower bound on the precision reaches it, or inf.
+    """Return a threshold for each label, and one for the pairs of accepted labels.
 
     Args:
-        confidence: [N] each answer's probability.
-        right: [N] whether it was right.
-        pairs: [N] a number for its true pair. The variance is that between pairs.
-        weights: [N] its weight in the precision.
-        photos: [N] how much of an independent photo it is.
-        precision: From 0 to 1.
-        unmet_pairs: How many more pairs, of the usual weight, to count as wrong.
+        held_out: The evidence.
+        precision: P, the share of accepted answers that is to be right.
+        column_of: [A] each attribute's column.
+        objects: The number of objects.
     """
-    if photos.sum() < fewest_photos(precision):
-        return math.inf
-    cuts = np.unique(np.sort(confidence)[:: len(confidence) // _CUTS + 1])
-    taken, ids = confidence >= cuts[:, None], np.unique(pairs, return_inverse=True)[1]
-    sizes, hits = (
-        np.array([np.bincount(ids, row * w) for row in taken]) for w in (weights, weights * right)
+    predicted_attribute, predicted_object = held_out.predicted.T
+    in_first_column = held_out.column == 0
+
+    def threshold(outcomes: Outcomes, in_column: np.ndarray, names_label: np.ndarray) -> float:
+        own_rows = in_column & names_label if held_out.has_labels else in_column
+        column = _Evidence.of(outcomes, held_out.weight, in_column)
+        return _label_threshold(
+            _Evidence.of(outcomes, held_out.weight, own_rows), column, precision
+        )
+
+    of_attributes = [
+        threshold(held_out.attribute, held_out.column == column, predicted_attribute == attribute)
+        for attribute, column in enumerate(column_of)
+    ]
+    of_objects = [
+        threshold(held_out.object, in_first_column, predicted_object == object_)
+        for object_ in range(objects)
+    ]
+    thresholds = Thresholds(precision, np.array(of_attributes), np.array(of_objects))
+    rows = in_first_column & _has_accepted_labels(held_out, thresholds)
+    pairs = _Evidence.of(held_out.pair, held_out.weight, rows)
+    if pairs.speaks_against(precision, precision):
+        return replace(thresholds, pair=pairs.shown_threshold(precision))
+    return thresholds
+
+
+def _label_threshold(own: _Evidence, column: _Evidence, precision: float) -> float:
+    is_doubted = (
+        own.count(0) == 0
+        or own.speaks_against(precision, precision)
+        or column.count(precision) < enough_answers(precision)
+        or column.speaks_against(precision, precision)
     )
-    total, count = sizes.sum(1), taken @ photos
-    share = (hits.sum(1) / total).clip(0, 1)
-    variance = np.square(hits - share[:, None] * sizes).sum(1) / total**2
-    # As many independent photos as would give the variance that the pairs do.
-    n = np.divide(share * (1 - share), variance, count.copy(), where=variance > 1e-12).clip(
-        max=count
-    )
-    margin = _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
-    bound = (share + _Z**2 / (2 * n) - margin) / (1 + _Z**2 / n)
-    bound /= 1 + unmet_pairs * np.square(sizes).sum(1) / total**2
-    good = cuts[(bound >= precision) & (count >= fewest_photos(precision))]
-    return float(good[0]) if len(good) else math.inf
+    return own.shown_threshold(precision) if is_doubted else precision
+
+
+def _has_accepted_labels(held_out: HeldOutAnswers, thresholds: Thresholds) -> np.ndarray:
+    """Return whether each answer's attribute and object [N] both reach their thresholds."""
+    attributes, objects = held_out.predicted.T
+    if not held_out.has_labels:  # All labels of the first column then have one threshold.
+        attributes = objects = np.zeros_like(attributes)
+    least_attribute = np.append(thresholds.attributes, np.inf)[attributes]
+    least_object = np.append(thresholds.objects, np.inf)[objects]
+    is_attribute_accepted = held_out.attribute.probability >= least_attribute
+    return is_attribute_accepted & (held_out.object.probability >= least_object)

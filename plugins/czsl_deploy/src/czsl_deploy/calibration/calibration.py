@@ -1,8 +1,9 @@
 """`Calibration`: what a run has learnt from held-out photos about its own answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +29,9 @@ class Calibration:
     """With a text tower, what it takes to add new words."""
 
     def thresholds(self, precision: float) -> Thresholds:
-        return choose_thresholds(self.held_out, precision, *self.vocabulary.shape)
+        vocabulary = self.vocabulary
+        objects = len(vocabulary.objects)
+        return choose_thresholds(self.held_out, precision, vocabulary.column_of, objects)
 
     def judge(self, sketch: Sketch, biases: Sequence[float]) -> JudgedSketch:
         """Answer for a sketch that has distances, at each column's bias."""
@@ -83,10 +86,28 @@ def fit_calibration(
         # A column without held-out photos takes the temperature of all the others.
         temperatures.append(fit_temperature(own if len(own) else sketch, bias))
     probabilities = sketch.probabilities(temperatures, column_biases)
+    answers = judge(sketch, probabilities, vocabulary).answers
+    weight = answers.weight * _as_in_validation(sketch, sketches[0])
     return Calibration(
         vocabulary=vocabulary,
         temperatures=tuple(temperatures),
-        held_out=judge(sketch, probabilities, vocabulary).answers,
+        held_out=replace(answers, weight=weight),
         familiarity=familiarity,
         words=WordEvidence.of(sketches[0], temperatures, column_biases, vocabulary),
     )
+
+
+def _as_in_validation(sketch: Sketch, validation: Sketch) -> np.ndarray:
+    """Return weights [N] that give unseen pairs their share of the validation rows, by column.
+
+    A fold holds out a fixed share of the pairs, and a benchmark's own split may hold out far more.
+    """
+    weights = torch.ones(len(sketch))
+    for column in validation.column.unique():
+        in_column = sketch.column == column
+        own_seen = validation.seen[validation.column == column]
+        for is_seen in own_seen.unique():
+            share = (own_seen == is_seen).float().mean()
+            rows = in_column & (sketch.seen == is_seen)
+            weights[rows] = share * in_column.sum() / rows.sum()
+    return weights.numpy()

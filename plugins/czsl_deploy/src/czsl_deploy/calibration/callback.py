@@ -65,8 +65,8 @@ class Calibrate(Callback):
         folds = calibration_folds(job)
         if folds:
             logger.info(
-                f"Training {len(folds)} more models on other held-out pairs, for the bias and for "
-                "--accept. --set train.calibration_folds=0 saves that time."
+                f"Training {len(folds)} more models, each with other pairs held out, to calibrate "
+                "the probabilities. --set train.calibration_folds=0 saves that time."
             )
             self.evidence = train_folds(job, folds, job.folder.scratch)
             job.selection.biases |= pooled_biases(job, self.evidence)
@@ -123,7 +123,7 @@ class Calibrate(Callback):
     def _measure_again(self, job: Job, results: Results, sketches: Mapping[str, Sketch]) -> None:
         """Add how well a finished run's calibration holds on the photos that are scored now."""
         calibration = read_calibration(job.folder, job.runtime.device)
-        if not (calibration and self.settings["evaluation.open_world"]):
+        if job.is_reweighted or not (calibration and self.settings["evaluation.open_world"]):
             return
         if job.scored and job.scored.lacking.any():
             sketches = {

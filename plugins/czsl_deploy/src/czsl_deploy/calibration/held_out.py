@@ -32,7 +32,7 @@ class HeldOutAnswers:
     true_pair: np.ndarray
     """[N] a number for the row's true pair. The photos of one pair tend to fail together."""
     weight: np.ndarray
-    """[N] the row's share of the answers for one photo, its copies and its group."""
+    """[N] how many photos the row counts for. A photo's copies and its group share about one."""
     column: np.ndarray
     """[N] the attribute column that was asked for."""
 

@@ -1,13 +1,15 @@
 """Calibration folds: more held-out pairs for the bias and the thresholds."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_core import ZERO_SHOT, Dataset, Job, Outcome, RunFolder, Selection
+from czsl_core import ZERO_SHOT, Dataset, Job, Outcome, Selection
 from czsl_data import fold_datasets
-from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled, scored_worlds
+from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, log_fold, pooled, scored_worlds
+from czsl_deploy.retraining.lineage import earlier_runs, scheduled_epochs
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +39,12 @@ def train_folds(job: Job, datasets: Sequence[Dataset], folder: Path | None) -> F
     evidence = FoldEvidence()
     template = _from_fresh_weights(job)
     for number, dataset in enumerate(datasets, 1):
-        logger.info(f"Calibration fold {number} of {len(datasets)}.")
+        started = time.perf_counter()
         fold = replace(template.fork(dataset), selection=replace(template.selection))
         checkpoint = folder / f"calibration-{number}.safetensors" if folder else None
         fit_fold(fold, checkpoint, validate=False)
         evidence.add(fold, ("closed", "open"))
+        log_fold(f"Calibration fold {number} of {len(datasets)}", dataset, started)
     return evidence
 
 
@@ -59,34 +62,15 @@ def _from_fresh_weights(job: Job) -> Job:
     if any(term.startswith(ZERO_SHOT) for term in job.selection.score_weights):
         return job
     config = job.settings.config
-    longest = max(_earlier_runs(job), key=_epochs, default=None)
-    if longest is None or _epochs(longest) <= config.train.epochs:
+    longest = max(earlier_runs(job), key=scheduled_epochs, default=None)
+    if longest is None or scheduled_epochs(longest) <= config.train.epochs:
         return job
-    train = config.train.model_copy(update={"epochs": _epochs(longest)})
+    train = config.train.model_copy(update={"epochs": scheduled_epochs(longest)})
     settings = replace(job.settings, config=config.model_copy(update={"train": train}))
     kept = Selection.of_run(longest)
     phases = [min(phase, len(train.phase_ends)) for phase in kept.phases]
     selection = replace(job.selection, epoch=kept.epoch, phases=phases)
     return replace(job, settings=settings, selection=selection)
-
-
-def _epochs(run: RunFolder) -> int:
-    """Return the epochs of a run's schedule, or 0 if it kept its untrained weights."""
-    return run.info["settings"]["train.epochs"] if run.info["best_epoch"] else 0
-
-
-def _earlier_runs(job: Job) -> Iterator[RunFolder]:
-    """Yield the runs whose weights came down to the job, as far as they are still there."""
-    backbone = job.model.extractor.backbone
-    path = job.settings["train.start_from"]
-    visited = set()
-    while path and str(path) not in visited:
-        visited.add(str(path))
-        earlier = RunFolder(path)
-        if not earlier.finished or earlier.info["backbone_digest"] != backbone.digest:
-            return
-        yield earlier
-        path = earlier.info["settings"].get("train.start_from")
 
 
 def pooled_biases(job: Job, evidence: FoldEvidence) -> dict[str, float]:

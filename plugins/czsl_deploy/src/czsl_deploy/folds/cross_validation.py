@@ -3,6 +3,7 @@
 import logging
 import math
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ from czsl_core import (
 )
 from czsl_core.utils import write_bytes
 from czsl_data import CannotSplit, fold_datasets
-from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, pooled, scored_worlds
+from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, log_fold, pooled, scored_worlds
 
 logger = logging.getLogger(__name__)
 
@@ -55,12 +56,13 @@ def cross_validate(job: Job, datasets: Sequence[Dataset]) -> FoldEvidence:
     folds = []
     epochs = sorted({math.ceil(total * (i + 1) / _SNAPSHOTS) for i in range(_SNAPSHOTS)})
     for number, dataset in enumerate(datasets, 1):
-        logger.info(f"Fold {number} of {len(datasets)}.")
+        started = time.perf_counter()
         folds.append(_Fold(job, dataset, job.folder.scratch / str(number)))
         folds[-1].train(epochs)
+        log_fold(f"Fold {number} of {len(datasets)}", dataset, started)
     chosen.epoch = 0
     if total:
-        chosen.epoch = max(epochs, key=lambda e: (sum(fold.areas[e - 1] for fold in folds), e))
+        chosen.epoch = max(epochs, key=lambda e: (sum(fold.merits[e - 1] for fold in folds), e))
         for fold in folds:
             fold.load(chosen.epoch)
     weights = chosen.score_weights = _choose_weights(folds)
@@ -92,6 +94,8 @@ class _Fold:
         self._shares_backbone = self.model.extractor.backbone is run.model.extractor.backbone
         self.areas: list[float] = []
         """The exact validation AUC after each epoch."""
+        self.merits: list[float] = []
+        """The run's `train.metric` after each epoch, signed so that higher is better."""
 
     def train(self, snapshots: Sequence[int]) -> None:
         def keep_snapshot() -> None:
@@ -101,7 +105,9 @@ class _Fold:
 
         self.job.selection.epoch = self.job.settings["train.epochs"]
         fit_fold(self.job, self.folder / "checkpoint.safetensors", True, keep_snapshot)
-        self.areas = [entry["val"]["exact"]["auc"] for entry in self.job.checkpoint.history]
+        validations = [entry["val"] for entry in self.job.checkpoint.history]
+        self.areas = [metrics["exact"]["auc"] for metrics in validations]
+        self.merits = [self.job.metric.merit(metrics) for metrics in validations]
         self.job.checkpoint = Checkpoint()  # The optimiser's state may be on the device.
         self.model.zero_grad()
         self._leave_device()
@@ -112,9 +118,9 @@ class _Fold:
             weights, _ = read_tensors(self.folder / f"{epoch}.safetensors")
         self.model.load_state(self.job.runtime.from_main(weights), {})
 
-    def area(self, weights: dict[str, float]) -> float:
+    def merit(self, weights: dict[str, float]) -> float:
         with self.on_device(weights):
-            return self.loop.validate(self.job.settings["train.validation_world"])["exact"]["auc"]
+            return self.job.metric.merit(self.job.validate(self.loop))
 
     @contextmanager
     def on_device(self, weights: dict[str, float]) -> Iterator[None]:
@@ -144,17 +150,23 @@ def _choose_weights(folds: Sequence[_Fold]) -> dict[str, float]:
     weights = folds[0].model.score_weights()
     if len(weights) == 1:
         return weights
-    areas = [fold.area(weights) for fold in folds]
+    merits = [fold.merit(weights) for fold in folds]
     for term, start in list(weights.items()):
         for factor in (1 / _FACTOR, _FACTOR):
             for power in (1, 2):
                 trial = weights | {term: start * factor**power}
-                tried = [fold.area(trial) for fold in folds]
-                gains = [new - old for new, old in zip(tried, areas, strict=True)]
-                if statistics.mean(gains) <= statistics.stdev(gains) / len(gains) ** 0.5:
+                tried = [fold.merit(trial) for fold in folds]
+                gains = [new - old for new, old in zip(tried, merits, strict=True)]
+                if not _is_clear_gain(gains):
                     break
                 weights = trial
-                areas = tried
+                merits = tried
             if weights[term] != start:
                 break
     return weights
+
+
+def _is_clear_gain(gains: Sequence[float]) -> bool:
+    if not all(map(math.isfinite, gains)):  # A fold has no value of the metric.
+        return False
+    return statistics.mean(gains) > statistics.stdev(gains) / math.sqrt(len(gains))

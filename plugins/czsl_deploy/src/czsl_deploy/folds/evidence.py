@@ -1,5 +1,7 @@
 """The folds' held-out predictions, and training one fold."""
 
+import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,9 +9,11 @@ from typing import Any
 
 import torch
 
-from czsl_core import Checkpoint, Job, Outcome
+from czsl_core import Checkpoint, Dataset, Job, Outcome
 from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.sketching import sketch_of
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,6 +32,12 @@ class FoldEvidence:
             self.outcomes.setdefault(world, []).append(results.outcomes["val", world])
         for rows in results.observed.values():
             self.sketches.append(sketch_of(rows, fold.dataset, "val"))
+
+
+def log_fold(name: str, dataset: Dataset, started: float) -> None:
+    """Log a finished fold in one line. It `started` at that `time.perf_counter`."""
+    held_out = (~dataset.is_seen(dataset.pairs["val"])).sum()
+    logger.info(f"{name}: {held_out:,} pairs held out, {time.perf_counter() - started:.0f} s")
 
 
 def scored_worlds(job: Job) -> list[str]:

@@ -21,9 +21,12 @@ from czsl_core import (
     Vocabulary,
     WordVectors,
 )
+from czsl_deploy.retraining.lineage import earlier_runs, scheduled_epochs
 from czsl_deploy.retraining.settings import following_tables
 
 logger = logging.getLogger(__name__)
+
+_USUAL_SHARE = 0.4
 
 
 class WarmStart(Callback):
@@ -87,7 +90,7 @@ def warm_start(job: Job, earlier: RunFolder) -> None:
     # Shrink and perturb (Ash and Adams). A backbone's weights and running statistics stay whole.
     modules = {"heads": model.heads, **model.parts}.items()
     shrunk = {f"{key}/{name}" for key, each in modules for name, _ in each.named_parameters()}
-    share = job.settings["train.start_share"] if job.settings["train.epochs"] else 1.0
+    share = _start_share(job, earlier)
     taken = 0
     for key in trained.keys() & state.keys() & larger.keys():
         filled = _filled(state[key], trained[key], larger[key].shape, axes)
@@ -96,11 +99,32 @@ def warm_start(job: Job, earlier: RunFolder) -> None:
         state[key] = state[key].lerp(filled, share) if key in shrunk else filled
         taken += 1
     model.load_state(state, {})
+    start = f"Starting from {taken:,} of the {len(trained):,} tensors that {earlier.path} trained."
+    if share == 0:
+        start = f"Following {earlier.path}, with fresh weights for the parts."
     logger.info(
-        f"Starting from {earlier.path}, with {taken:,} of the {len(trained):,} tensors that it "
-        f"trained. New: {(sources.attributes < 0).sum():,} attributes, "
+        f"{start} New: {(sources.attributes < 0).sum():,} attributes, "
         f"{(sources.objects < 0).sum():,} objects."
     )
+
+
+def _start_share(job: Job, earlier: RunFolder) -> float:
+    """Return the share of the earlier weights in the start.
+
+    Weights that are trained twice on the same photos do worse on new ones. So they are taken only
+    where they know something that this run cannot learn again.
+    """
+    epochs = job.settings["train.epochs"]
+    if not epochs:
+        return 1.0
+    if job.settings["train.start_share"] != "auto":
+        return job.settings["train.start_share"]
+    splits = earlier.dataset.splits_by_digest()  # With the photos of the runs before that one.
+    trained_on = {digest for digest, split in splits.items() if split == "train"}
+    longest = max(map(scheduled_epochs, earlier_runs(job)), default=0)
+    if trained_on <= set(job.dataset.digests) and epochs >= longest:
+        return 0.0
+    return _USUAL_SHARE
 
 
 def _axes_by_growth(sources: LabelMap, earlier: Vocabulary) -> dict[int, _Axis]:

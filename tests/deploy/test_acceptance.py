@@ -1,0 +1,132 @@
+"""The rule of `--accept`, and the one step from probabilities to an accepted answer."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from czsl_deploy.calibration.acceptance import choose_thresholds
+from czsl_deploy.calibration.held_out import UNRECORDED, HeldOutAnswers, Outcomes
+from czsl_deploy.decision import Marginals, Thresholds, decide
+
+
+def held_out(*batches, weight=1.0, unrecorded=False):
+    """Each batch is (label, answers, probability, how many are right), of every kind at once."""
+    labels = np.concatenate([np.full(count, label) for label, count, _, _ in batches])
+    probability = np.concatenate([np.full(count, p) for _, count, p, _ in batches])
+    right = np.concatenate([np.arange(count) < hits for _, count, _, hits in batches])
+    outcomes = Outcomes(probability, right)
+    predicted = np.full_like(labels, UNRECORDED) if unrecorded else labels
+    return HeldOutAnswers(
+        pair=outcomes,
+        attribute=outcomes,
+        object=outcomes,
+        predicted=np.stack([predicted, predicted], 1),
+        true_pair=labels,
+        weight=np.full(len(labels), weight),
+        column=np.zeros_like(labels),
+    )
+
+
+def thresholds(*batches, precision=0.9, **options):
+    found = choose_thresholds(held_out(*batches, **options), precision, np.zeros(3, int), 3)
+    assert found.attributes.tolist() == found.objects.tolist()
+    return found.objects.tolist()
+
+
+SOUND = (0, 1000, 0.97, 980)
+
+
+def test_a_label_is_accepted_at_the_precision_unless_its_answers_speak_against_it():
+    assert thresholds(SOUND, (1, 3, 0.6, 2), (2, 100, 0.93, 88)) == [0.9, 0.9, 0.9]
+    assert thresholds(SOUND, (1, 8, 0.93, 5), (2, 100, 0.93, 86)) == [0.9, math.inf, math.inf]
+
+
+def test_a_label_that_no_held_out_answer_names_is_never_accepted():
+    assert thresholds(SOUND) == [0.9, math.inf, math.inf]
+
+
+@pytest.mark.parametrize(("sure", "expected"), [(20, 0.975), (19, math.inf)])
+def test_a_doubted_label_needs_enough_right_answers_at_a_higher_threshold(sure, expected):
+    found = thresholds(SOUND, (1, 40, 0.96, 20), (1, sure, 0.98, sure))
+    assert found[1] == pytest.approx(expected)
+
+
+def test_where_a_column_fails_each_label_must_show_the_precision_itself():
+    assert thresholds((0, 300, 0.95, 150), (1, 5, 0.95, 5), (2, 30, 0.95, 29)) == [
+        math.inf,
+        math.inf,
+        pytest.approx(0.9),
+    ]
+
+
+def test_too_few_answers_promise_nothing_and_a_products_views_count_once():
+    assert thresholds((0, 19, 0.99, 19))[0] == math.inf
+    assert thresholds((0, 20, 0.99, 20))[0] == 0.9
+    assert thresholds((0, 57, 0.99, 57), weight=1 / 3)[0] == math.inf
+    assert thresholds((0, 199, 0.999, 199), precision=0.99)[0] == math.inf
+
+
+def test_a_run_that_recorded_no_labels_has_one_threshold():
+    assert thresholds(SOUND, (1, 8, 0.93, 0), unrecorded=True) == [0.9] * 3
+
+
+def test_pairs_that_fail_where_their_labels_hold_are_refused():
+    answers = held_out(SOUND)
+    assert choose_thresholds(answers, 0.9, np.zeros(1, int), 1).pair == 0.9
+    answers.pair.right[:200] = False
+    failing = HeldOutAnswers(**vars(held_out(SOUND)) | {"pair": answers.pair})
+    assert choose_thresholds(failing, 0.9, np.zeros(1, int), 1).pair == math.inf
+
+
+@pytest.mark.parametrize("overconfidence", [0, 0.05, 0.15])
+def test_the_accepted_answers_keep_the_promise_even_if_the_model_is_too_sure(overconfidence):
+    random = np.random.default_rng(0)
+    precisions = []
+    for _ in range(50):
+        probability = random.uniform(0.5, 1, 2000)
+        right = random.random(2000) < probability - overconfidence
+        [threshold] = thresholds(*((0, 1, p, r) for p, r in zip(probability, right, strict=True)))[
+            :1
+        ]
+        if threshold < 1:
+            precisions.append((1 + threshold) / 2 - overconfidence)
+    if overconfidence < 0.1:
+        assert len(precisions) >= 45 and min(precisions) > 0.899
+    else:
+        assert len(precisions) <= 15
+
+
+def decide_with_loops(marginals, column_of, least):
+    for row, familiar in enumerate(marginals.familiar):
+        answers = []
+        for column in sorted(set(column_of)):
+            ids = [each for each in range(len(column_of)) if column_of[each] == column]
+            best = max(ids, key=lambda each: marginals.attribute[row, each])
+            probability = marginals.attribute[row, best]
+            answers.append((best, probability, familiar and probability >= least.attributes[best]))
+        best = max(range(len(least.objects)), key=lambda each: marginals.object[row, each])
+        probability = marginals.object[row, best]
+        answers.append((best, probability, familiar and probability >= least.objects[best]))
+        yield answers, answers[0][2] and answers[-1][2] and marginals.best_pair[row] >= least.pair
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3))
+def test_decide_agrees_with_loops(seed, columns):
+    random = np.random.default_rng(seed)
+    column_of = random.permutation(np.arange(7) % columns)
+
+    def tenths(*shape):  # So that there are ties, and probabilities at a threshold.
+        return random.integers(0, 11, shape) / 10
+
+    marginals = Marginals(tenths(9, 7), tenths(9, 4), tenths(9), random.random(9) < 0.8)
+    least = Thresholds(0.5, tenths(7), np.append(tenths(3), np.inf))
+    decisions = decide(marginals, column_of, least)
+    labels = [*decisions.attributes, decisions.object]
+    for row, (answers, pair) in enumerate(decide_with_loops(marginals, column_of, least)):
+        assert [(e.ids[row], e.probability[row], e.accepted[row]) for e in labels] == answers
+        assert decisions.pair_accepted[row] == pair
+    unaccepted = decide(marginals, column_of, None)
+    assert not any(each.accepted.any() for each in [*unaccepted.attributes, unaccepted.object])
