@@ -27,6 +27,7 @@ def test_every_planted_fault_is_reported(czsl_data, rows, write_table, photo, tm
             [photo(tmp_path / "1.png").name, "yelow", "circle", "train"],
             [photo(tmp_path / "2.png").name, "Red/Blue", "[bold]:star:[/]", "test"],
             ["3.png", "", "circle", "train"],
+            ["4.png", "", "", "train"],
         ]
     )
     report = czsl_data("inspect", path, "--json")
@@ -38,7 +39,10 @@ def test_every_planted_fault_is_reported(czsl_data, rows, write_table, photo, tm
     assert report["absent_from_training"]["attributes"] == ["Red/Blue"]
     assert [each["labels"] for each in report["similar_labels"]] == [["yelow", "yellow"]]
     assert {"kind": "attribute", "label": "Red/Blue"} in report["list_labels"]
-    assert report["left_out"] == {"without an attribute or an object": 1}
+    assert report["left_out"] == {
+        "without an attribute or an object": 1,
+        "with one label and a bad photo": 1,
+    }
     shown = czsl_data("inspect", path)
     for text in ("gone.jpg", "empty.jpg", "yelow (1)", "Red/Blue", "[bold]:star:[/]"):
         assert text in shown

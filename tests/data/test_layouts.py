@@ -213,7 +213,8 @@ def test_spellings_of_no_label(rows, write_table, czsl_data):
     path = write_table(rows)
     for flags, count in ([], 2), (["--missing", "None,TBD"], 2), (["--missing", ""], 0):
         report = czsl_data("inspect", path, *flags, "--json")
-        assert sum(report["left_out"].values()) == count
+        assert sum(report.get("partial_images", {}).values()) == count
+        assert sum(report["images"].values()) == len(rows) - count
     assert [each["label"] for each in report["empty_labels"]] == ["None", "tbd"]
     assert "attribute: the column 'attribute'" in czsl_data("inspect", path)
 

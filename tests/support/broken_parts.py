@@ -33,6 +33,24 @@ class Sound(czsl.Composer):
         return x
 
 
+@caught_by("partial-labels", "takes the id of a missing label for a class")
+class IndexesWithMissingLabel(czsl.Loss):
+    reads = ("attribute",)
+
+    def forward(self, step):
+        return {"own": F.cross_entropy(step.logits("attribute"), step.attribute_ids)}
+
+    def partial(self, step, samples):
+        log_probs = step.logits_of("attribute", samples.embeddings).log_softmax(1)
+        return {"own": -log_probs[torch.arange(len(log_probs)), samples.labels[:, 0]]}
+
+
+@caught_by("shapes", "The term 'own' of `partial`")
+class PartialTermOfWholeBatch(IndexesWithMissingLabel):
+    def partial(self, step, samples):
+        return {"own": step.logits("attribute").sum(1)}
+
+
 @caught_by("options", "class Options(Loss.Options)")
 class LostWeight(czsl.Loss):
     class Options(czsl.Options):

@@ -27,6 +27,7 @@ from .data.demo import demo_table as demo_table
 from .data.loading import build_dataset as build_dataset
 from .data.loading import load_dataset as load_dataset
 from .data.loading import scan_data as scan_data
+from .data.partial_rows import PartialRows as PartialRows
 from .data.photos import BadPhoto as BadPhoto
 from .data.provider import DataProvider as DataProvider
 from .data.scan import DataScan as DataScan
@@ -72,6 +73,7 @@ from .parts.layers import start_at_zero as start_at_zero
 from .parts.loss import Loss as Loss
 from .parts.outcome import Outcome as Outcome
 from .parts.part import Part as Part
+from .parts.partial_samples import PartialSamples as PartialSamples
 from .parts.records import PAIR_PATHS as PAIR_PATHS
 from .parts.records import PATHS as PATHS
 from .parts.records import PIXELS as PIXELS

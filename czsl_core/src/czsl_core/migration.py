@@ -154,6 +154,7 @@ def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
     lacking: dict[str, Any] = dict.fromkeys(lists, ())
     lacking |= {key: {} for key in tables}
     lacking["is_drawn"] = bool(settings.get("data.split_seed") or settings.get("data.resplit"))
+    lacking["partial"] = None
     return lacking | content
 
 

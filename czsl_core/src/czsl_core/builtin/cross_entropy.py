@@ -7,6 +7,7 @@ from torch import Tensor
 
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.loss import Loss
+from czsl_core.parts.partial_samples import PartialSamples
 from czsl_core.parts.records import PAIR_PATHS, LabelEmbeddings
 from czsl_core.parts.step import Step
 
@@ -35,6 +36,14 @@ class CrossEntropy(Loss):
                 logits = _without(step.logits(path), step.excluded(path))
                 terms[path] = self._cross_entropy(logits, step.targets(path))
         return terms
+
+    def partial(self, step: Step, samples: PartialSamples) -> dict[str, Tensor]:
+        # These are not smoothed: that would even out the pairs among which the label cannot choose.
+        return {
+            path: samples.cross_entropy(path, step.logits_of(path, samples.embeddings))
+            for path, weights in self.context.paths.items()
+            if weights.loss
+        }
 
     def virtual(self, step: Step, samples: VirtualSamples) -> dict[str, Tensor]:
         blended = None

@@ -151,7 +151,8 @@ class Records:
     images: Sequence[str]
     """[N] paths with forward slashes, relative to `root` or absolute."""
     attributes: Sequence[str]
-    """[N] names. A record with an empty path, attribute or object is left out and counted."""
+    """[N] names. A record with only an attribute or only an object goes to `Dataset.partial`. One
+    with neither, or with no path, is left out and counted."""
     objects: Sequence[str]
     _: KW_ONLY
     splits: Sequence[str] | None = None
@@ -167,6 +168,8 @@ class Records:
     columns: Sequence[str] | None = None
     """[N] with several attributes to a photo, the column of each record's. A photo then has a
     record for each."""
+    gaps: Sequence[str] | None = None
+    """[N] why a record lacks a label, or "". If it is left out, it is counted under this reason."""
     implied_split: bool = False
     """Whether `splits` were only inferred, so that a drawn split may replace an unusable one."""
     reading: Mapping[str, str] = field(default_factory=dict)

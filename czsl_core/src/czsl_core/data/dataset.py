@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from czsl_core.data.partial_rows import PartialRows
 from czsl_core.data.photos import BadPhoto, digest_of, open_photo
 from czsl_core.data.vocabulary import Vocabulary
 
@@ -53,13 +55,16 @@ class Dataset:
     former_pairs: tuple[PairKey, ...] = ()
     """The pairs that earlier runs trained on."""
     group_names: Mapping[str, tuple[GroupName, ...]] = field(default_factory=dict)
-    """By digest, the groups that the data puts a photo in. It covers `former_photos`."""
+    """By digest, the groups that the data puts a photo in. It covers `former_photos` and
+    `partial`, as `thumbnails` does."""
     thumbnails: Mapping[str, bytes] = field(default_factory=dict)
-    """By digest, the thumbnail that near copies are found by. It covers `former_photos`."""
+    """By digest, the thumbnail that near copies are found by."""
     titles: Mapping[str, str] = field(default_factory=dict)
     """The titles of the table's columns, by role."""
     is_drawn: bool = field(default=False, compare=False)
     """Whether the split seed had a part in the split."""
+    partial: PartialRows = field(default_factory=PartialRows)
+    """Further rows, with only an attribute or only an object. `partial_trains` says which train."""
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -72,9 +77,65 @@ class Dataset:
         return Vocabulary(self.attributes, self.objects, (title,), column_of)
 
     def splits_by_digest(self) -> dict[str, str]:
-        """Return each photo's split, `former_photos` included. Of several, the first counts."""
+        """Return each photo's split. Of several, the first counts.
+
+        It covers `former_photos`, and the photos of the `partial` rows that train.
+        """
+        partial = dict.fromkeys(compress(self.partial.digests, self.partial_trains), "train")
         rows = sorted(zip(self.splits.tolist(), self.digests, strict=True), reverse=True)
-        return {**self.former_photos, **{digest: SPLITS[split] for split, digest in rows}}
+        return {
+            **self.former_photos,
+            **partial,
+            **{digest: SPLITS[split] for split, digest in rows},
+        }
+
+    @cached_property
+    def partial_trains(self) -> NDArray[np.bool_]:
+        """[M] whether each of the `partial` rows trains under this split.
+
+        A photo does not if it is withheld, if its group has a photo in val or test, or if a label
+        of it belongs to a held-out pair, which the photo could then show.
+        """
+        partial = self.partial
+        if not partial:
+            return np.zeros(0, bool)
+        held_out_pairs = (self.pair_mask("val") | self.pair_mask("test")) & ~self.pair_mask("train")
+        held_out_attributes, held_out_objects = held_out_pairs.nonzero()
+        may_be_held_out = np.isin(partial.labels[:, 0], held_out_attributes)
+        may_be_held_out |= np.isin(partial.labels[:, 1], held_out_objects)
+        waiting = partial.withheld.union(compress(partial.digests, may_be_held_out))
+        held_out_photos = compress(self.digests, self.splits != SPLITS.index("train"))
+        held_out_groups = {partial.groups.get(digest, digest) for digest in held_out_photos}
+        return np.array(
+            [
+                digest not in waiting and partial.groups.get(digest, digest) not in held_out_groups
+                for digest in partial.digests
+            ]
+        )
+
+    def count_partial_photos(self) -> dict[str, int]:
+        """Return how many of the `partial` rows' photos "train", and how many are "waiting"."""
+        train = len(set(compress(self.partial.digests, self.partial_trains)))
+        return {"train": train, "waiting": len(set(self.partial.digests)) - train}
+
+    def with_partial_rows(self) -> "Dataset":
+        """Return a dataset to read photos from, in which the `partial` rows follow the N others.
+
+        A missing label is -1 there, and so is the split of a row that does not train.
+        """
+        partial = self.partial
+        if not partial:
+            return self
+        splits = np.where(self.partial_trains, SPLITS.index("train"), -1)
+        return replace(
+            self,
+            images=self.images + partial.images,
+            digests=self.digests + partial.digests,
+            labels=np.concatenate([self.labels, partial.labels]),
+            splits=np.concatenate([self.splits, splits]),
+            groups=(),
+            partial=PartialRows(),
+        )
 
     @cached_property
     def first_rows(self) -> NDArray[np.int64]:
@@ -86,8 +147,12 @@ class Dataset:
         return np.array([first.setdefault(photo, row) for row, photo in photos])
 
     def only(self, ids: NDArray[np.int64]) -> "Dataset":
-        """Return the dataset of the rows `ids`, with the same labels and lists of pairs."""
+        """Return the dataset of the rows `ids`, with the same labels and lists of pairs.
+
+        It keeps the `partial` rows. One that does not train here does not train there either.
+        """
         rows = ids.tolist()
+        waiting = frozenset(compress(self.partial.digests, ~self.partial_trains))
         others = self.other_attributes
         return replace(
             self,
@@ -97,6 +162,7 @@ class Dataset:
             labels=self.labels[ids],
             splits=self.splits[ids],
             other_attributes={new: others[row] for new, row in enumerate(rows) if row in others},
+            partial=replace(self.partial, withheld=waiting),
         )
 
     def count_photos(self, ids: NDArray[np.int64]) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.partial_rows import PartialRows
 
 
 def as_json(dataset: Dataset) -> dict[str, Any]:
@@ -28,6 +29,7 @@ def as_json(dataset: Dataset) -> dict[str, Any]:
         "group_names": dict(dataset.group_names),
         "titles": dict(dataset.titles),
         "is_drawn": dataset.is_drawn,
+        "partial": _partial_as_json(dataset.partial),
     }
 
 
@@ -55,4 +57,29 @@ def from_json(split: dict[str, Any]) -> Dataset:
         },
         titles=split["titles"],
         is_drawn=split["is_drawn"],
+        partial=_partial_from_json(split["partial"]),
+    )
+
+
+def _partial_as_json(partial: PartialRows) -> dict[str, Any] | None:
+    if not partial.were_read:
+        return None
+    return {
+        "images": partial.images,
+        "digests": partial.digests,
+        "labels": partial.labels.tolist(),
+        "withheld": sorted(partial.withheld),
+        "groups": dict(partial.groups),
+    }
+
+
+def _partial_from_json(partial: dict[str, Any] | None) -> PartialRows:
+    if partial is None:
+        return PartialRows(were_read=False)
+    return PartialRows(
+        images=tuple(partial["images"]),
+        digests=tuple(partial["digests"]),
+        labels=np.array(partial["labels"], np.int64).reshape(-1, 2),
+        withheld=frozenset(partial["withheld"]),
+        groups=partial["groups"],
     )

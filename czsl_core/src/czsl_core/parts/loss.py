@@ -8,6 +8,7 @@ from torch import Tensor
 
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.context import ModelPart
+from czsl_core.parts.partial_samples import PartialSamples
 from czsl_core.parts.records import Progress
 from czsl_core.parts.step import Step
 
@@ -36,6 +37,14 @@ class Loss(ModelPart):
 
     def virtual(self, step: Step, samples: VirtualSamples) -> Mapping[str, Tensor]:
         """Return the terms on an augmenter's V samples, each [V] or a scalar. By default, none."""
+        return {}
+
+    def partial(self, step: Step, samples: PartialSamples) -> Mapping[str, Tensor]:
+        """Return the terms [V] on photos with only an attribute or an object. By default, none.
+
+        No other method is given these photos. A sample counts as much as one of `forward`'s, but
+        a debiaser does not weight it.
+        """
         return {}
 
     def choose_partners(self, labels: Tensor, progress: Progress) -> Tensor | None:

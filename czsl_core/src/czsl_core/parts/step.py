@@ -48,7 +48,7 @@ class Step:
             labels: [B, 2] attribute and object ids.
             inputs: The photos, at any depth of the backbone.
             progress: How far training has come.
-            photos: [B] each row's index into `inputs`, if some rows share a photo.
+            photos: [B] each row's index into `inputs`, unless the two correspond one to one.
         """
         self._model = model
         self._photos = photos
@@ -61,8 +61,8 @@ class Step:
         self.progress = progress
         """How far training has come."""
         self._finished = model.extractor.advance(inputs, model.extractor.finished)
-        embeddings = model.encode(model.features(self._finished))
-        self.embeddings: Embeddings = embeddings.apply(self._rows)
+        self._input_embeddings: Embeddings = model.encode(model.features(self._finished))
+        self.embeddings = self._input_embeddings.apply(self._rows)
         """The photos' embeddings, [B, W] on each path that the run uses."""
         self.extras: dict[str, Any] = {}
         """Values that parts pass on: augmenters run first, then losses, then `after_step`."""
@@ -132,12 +132,17 @@ class Step:
             self._logits[path] = self._compute_logits(path)
         return self._logits[path]
 
-    def _compute_logits(self, path: str) -> Tensor:
-        logits = self.compare(path, self.embeddings, self.label_embeddings(path))
+    def logits_of(self, path: str, images: Embeddings) -> Tensor:
+        """Return other real photos' logits, as `logits` does, but with no class `excluded`."""
+        logits = self.compare(path, images, self.label_embeddings(path))
         if self._model.debiaser is not None:
             offsets = self._model.debiaser.offsets(path)
             if offsets is not None:
                 logits = logits + offsets
+        return logits
+
+    def _compute_logits(self, path: str) -> Tensor:
+        logits = self.logits_of(path, self.embeddings)
         excluded = self.excluded(path)
         if excluded is None:
             return logits

@@ -12,6 +12,7 @@ from czsl_core.common.files import write_text
 from czsl_core.common.process_state import restored_generators
 from czsl_core.data.changes import data_change
 from czsl_core.data.dataset import Dataset
+from czsl_core.data.partial_rows import describe_partial_photos
 from czsl_core.data.provider import data_provider
 from czsl_core.evaluation.bias import too_few_to_choose
 from czsl_core.evaluation.results import Results
@@ -37,6 +38,7 @@ from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.schema import Train
 from czsl_core.settings.settings import Settings
 from czsl_core.training.checkpoint import Checkpoint
+from czsl_core.training.partial_photos import learns_from_partial_rows
 
 logger = logging.getLogger(__name__)
 
@@ -96,6 +98,8 @@ def _load(
     elif dataset is None:
         dataset = data_provider().load(data)
     elif folder.has_progress:
+        if not folder.dataset.partial.were_read:
+            dataset = replace(dataset, partial=folder.dataset.partial)
         check_data(folder.dataset, dataset)
     for callback in callbacks:
         callback.check_dataset(dataset)
@@ -205,6 +209,12 @@ def _report_start(job: Job) -> None:
         f"{_parameters(job.model)['trained']:,} weights that learn; "
         f"on {runtime.device} in {runtime.settings.precision}{processes}."
     )
+    if not dataset.partial or not job.settings.config.train.epochs:
+        return
+    if learns_from_partial_rows(job.model):
+        logger.info(describe_partial_photos(**dataset.count_partial_photos()))
+    else:
+        logger.warning("No loss of this run learns from the photos that have only one label.")
 
 
 def _leave_retired_settings(folder: RunFolder, runtime: Runtime) -> None:

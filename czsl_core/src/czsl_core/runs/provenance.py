@@ -121,6 +121,6 @@ def check_backbone(folder: RunFolder, backbone: Backbone) -> None:
 
 def check_data(stored: Dataset, found: Dataset) -> None:
     """Raise `UserError` if photos, labels or splits differ. The whole folder may have moved."""
-    change = data_change(stored, found)
+    change = data_change(stored.with_partial_rows(), found.with_partial_rows())
     if change:
         raise UserError(f"The data has changed since the run began. {change}")

@@ -156,6 +156,7 @@ def _photos_of(group: Sequence[RunOnData]) -> list[tuple[Dataset, torch.Tensor]]
             splits[id(dataset)].add("test")
     photos = []
     for key, dataset in datasets.items():
-        ids = np.concatenate([dataset.ids(split) for split in SPLITS if split in splits[key]])
-        photos.append((dataset, torch.from_numpy(ids)))
+        all_rows = dataset.with_partial_rows()
+        ids = np.concatenate([all_rows.ids(split) for split in SPLITS if split in splits[key]])
+        photos.append((all_rows, torch.from_numpy(ids)))
     return photos

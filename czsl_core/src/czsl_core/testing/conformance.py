@@ -51,7 +51,8 @@ CHECKS: dict[str, Checks] = {
         "shapes": torch.no_grad()(backbone_checks.shapes),
         "contract": torch.no_grad()(backbone_checks.contract),
     },
-    **dict.fromkeys(("encoder", "tuner", "augmenter", "loss", "debiaser", "score_term"), _MODEL),
+    **dict.fromkeys(("encoder", "tuner", "augmenter", "debiaser", "score_term"), _MODEL),
+    "loss": _MODEL | {"partial-labels": model_checks.partial_labels},
     **dict.fromkeys(("composer", "labels", "scorer"), _MODEL | {"contract": contracts.contract}),
     "evaluator": {
         "options": contracts.options,

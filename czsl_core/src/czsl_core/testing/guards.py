@@ -10,6 +10,7 @@ from torch import Tensor
 
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.part import Part
+from czsl_core.parts.partial_samples import PartialSamples
 from czsl_core.parts.records import PAIR_PATHS, Candidates, Embeddings, LabelEmbeddings
 from czsl_core.testing.expecting import expect, expect_tensor, expect_type
 
@@ -170,6 +171,11 @@ def _real_terms(watch: Watch, result: Any, step: Any) -> None:
 @_guards("loss", "virtual")
 def _virtual_terms(watch: Watch, result: Any, step: Any, samples: VirtualSamples) -> None:
     watch.terms("virtual", result, V=len(samples.labels))
+
+
+@_guards("loss", "partial")
+def _partial_terms(watch: Watch, result: Any, step: Any, samples: PartialSamples) -> None:
+    watch.terms("partial", result, V=len(samples.labels))
 
 
 @_guards("debiaser", "weights")

@@ -25,8 +25,9 @@ from czsl_core.settings.settings import Settings
 from czsl_core.testing import stand_ins
 from czsl_core.testing.guards import Watch
 from czsl_core.testing.subject import Subject
-from czsl_core.training.batches import MicroBatch, listed_partners
+from czsl_core.training.batches import MicroBatch, PartialBatch, listed_partners
 from czsl_core.training.objective import Objective
+from czsl_core.training.partial_photos import takes_partial_samples
 
 BATCH = 7
 EPOCHS = 2
@@ -41,6 +42,8 @@ class Harness:
         self.subject = subject
         self.device = torch.device("cpu")
         self.bf16 = False
+        self.missing_id = -1
+        """The id of a partly labelled photo's missing label."""
         setups = [settings] if settings else list(subject.setups.values())
         refusals = []
         for setup in setups:
@@ -158,7 +161,7 @@ class Harness:
             if progress.fraction >= loss.starts_at:
                 chosen = loss.choose_partners(labels[ids], progress)
                 partners[f"loss/{name}"] = self._partners(ids, chosen, None)
-        return MicroBatch(
+        micro_batch = MicroBatch(
             ids=ids.to(self.device),
             labels=labels[ids].to(self.device),
             inputs=self.inputs(ids),
@@ -167,6 +170,24 @@ class Harness:
             weight=1.0,
             ends_step=True,
         )
+        if batch > 1 and takes_partial_samples(self.part):
+            return self._with_partial_photos(micro_batch, ids)
+        return micro_batch
+
+    def _with_partial_photos(self, micro_batch: MicroBatch, ids: Tensor) -> MicroBatch:
+        """Add photos with an attribute, with an object, and with an attribute of no seen pair."""
+        missing = self.missing_id
+        labels = torch.tensor([[2, missing], [missing, 1], [4, missing]])
+        excluded = torch.zeros(len(labels), len(stand_ins.ATTRIBUTES), dtype=torch.bool)
+        further_ids = len(self.model.context.train_labels) + torch.arange(len(labels))
+        places = torch.arange(len(ids) + len(labels)).to(self.device)
+        batch = PartialBatch(
+            photos=places[len(ids) :],
+            labels=labels.to(self.device),
+            excluded_attributes=excluded.to(self.device),
+        )
+        inputs = self.inputs(torch.cat([ids, further_ids]))
+        return replace(micro_batch, inputs=inputs, photos=places[: len(ids)], partial=batch)
 
     def _partners(self, ids: Tensor, chosen: Tensor | None, level: int | None) -> Partners | None:
         found = listed_partners(chosen)

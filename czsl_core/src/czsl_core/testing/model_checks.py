@@ -13,6 +13,7 @@ from czsl_core.testing.devices import PRETEND, DrawnOnCpu, PretendDevice
 from czsl_core.testing.expecting import close, differing, expect
 from czsl_core.testing.harness import BATCH, EPOCHS, Harness
 from czsl_core.testing.subject import Subject
+from czsl_core.training.partial_photos import takes_partial_samples
 
 _MAX_STEPS = 40
 """The most steps to wait for a part that acts only occasionally."""
@@ -147,6 +148,23 @@ def modes(subject: Subject) -> None:
         close(first, harness.scores()),
         "In eval mode, the same photos get different scores each time. Use nn.Dropout, or pass "
         "training=self.training, and add noise only `if self.training`.",
+    )
+
+
+def partial_labels(subject: Subject) -> None:
+    """Check that a missing label is not taken for a class, as indexing with -1 would take it."""
+    terms = []
+    for missing_id in (-1, -2):
+        harness = Harness(subject)
+        if not takes_partial_samples(harness.part):
+            return
+        harness.missing_id = missing_id
+        terms.append(harness.step(0) | harness.step(EPOCHS - 1))
+    found = differing(terms[0], terms[1])
+    expect(
+        not found,
+        f"`partial` takes the id of a missing label for a class, in {listed(found, 3)}. Mask the "
+        "samples where `samples.labels < 0`, or use `samples.cross_entropy`.",
     )
 
 

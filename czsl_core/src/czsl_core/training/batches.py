@@ -20,9 +20,20 @@ from czsl_core.parts.records import Activations, Partners, Progress
 from czsl_core.parts.transfers import to_device
 from czsl_core.runtime.runtime import Runtime
 from czsl_core.settings.schema import RunConfig
+from czsl_core.training.partial_photos import PartialPhotos
 
 _DRAWS = 200
 """How often `heaviest` asks for partners, since an augmenter may act on only some steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartialBatch:
+    """A micro-batch's V samples with one label. The fields are those of `PartialSamples`."""
+
+    photos: Tensor
+    """[V] each sample's place in the micro-batch's `inputs`."""
+    labels: Tensor
+    excluded_attributes: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +53,9 @@ class MicroBatch:
     ends_step: bool
     """Whether it is the last micro-batch before the optimiser's step."""
     photos: Tensor | None = None
-    """[B] where a photo has several rows, each row's place in `inputs`, which has it once."""
+    """[B] each row's place in `inputs`, if rows share a photo or `inputs` has further photos."""
+    partial: PartialBatch | None = None
+    """The samples with one label. Their photos are in `inputs`, so that a norm sees one batch."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,7 @@ class _Plan:
     """A micro-batch whose photos and partners are chosen, and not yet read."""
 
     ids: Tensor
+    partial_photos: Tensor
     partners: dict[str, Tensor | None]
     progress: Progress
     weight: float
@@ -71,6 +85,8 @@ class _HostPhotos:
 class _HostBatch:
     photos: _HostPhotos
     partners: dict[str, _HostPhotos]
+    partial: dict[str, Tensor]
+    """The tensors of a `PartialBatch`, if there is one."""
 
 
 class Batches:
@@ -94,8 +110,8 @@ class Batches:
         first_rows = torch.from_numpy(dataset.first_rows)[self.photos]
         _, self.photo_of = first_rows.unique(return_inverse=True)
         self.rows = _rows_by_photo(self.photo_of)
-        # Batches differ in size by one at most: a last small one would make a noisy step.
-        self.per_pass = math.ceil(len(self.rows) / self.settings.batch_size)
+        self.partial = PartialPhotos(dataset, model)
+        self.per_pass = self._steps_per_pass()
         passes = math.ceil(self.settings.min_steps / (self.per_pass * (self.settings.epochs or 1)))
         self.steps = self.per_pass * max(passes, 1)
         if len(self.rows) // self.per_pass < runtime.processes:
@@ -110,14 +126,25 @@ class Batches:
         backbone = str(config.parts.backbone)
         transform = data_provider().photo_transform(config)
         by_depth: dict[int, FeatureSource] = {}
+        all_rows = dataset.with_partial_rows()
+        photos = torch.cat([self.photos, self.partial.rows])
         for depth in sorted({extractor.frozen_depth, *depths.values()}):
             by_depth[depth] = feature_source(
-                dataset, self.photos, extractor, depth, runtime, backbone, transform
+                all_rows, photos, extractor, depth, runtime, backbone, transform
             )
         self.main = by_depth[extractor.frozen_depth]
         """The source of the batches' own photos."""
         self.sources = {name: by_depth[depth] for name, depth in depths.items()}
         """The source of each part's partners."""
+
+    def _steps_per_pass(self) -> int:
+        """Return over how many steps the photos are spread evenly: a small batch would be noisy."""
+        size = self.settings.batch_size
+        for_whole = math.ceil(len(self.rows) / size)
+        for_all = math.ceil((len(self.rows) + len(self.partial)) / size)
+        # Each micro-batch needs a photo with both labels, even if the batch outgrows its size.
+        most = len(self.rows) // (self.runtime.processes * self.settings.accumulate)
+        return max(for_whole, min(for_all, most))
 
     def progress(self, step: int, phase: int) -> Progress:
         return Progress(
@@ -142,17 +169,19 @@ class Batches:
         Args:
             ids: [B] distinct rows of `context.train_labels`. By default, they are drawn at random.
         """
+        partial = torch.arange(0)
         if ids is None:
             micro_batches = self.runtime.processes * self.settings.accumulate
             size = math.ceil(len(self.rows) / self.per_pass / micro_batches)
             ids = self._ids(torch.randperm(len(self.rows))[:size])
+            partial = torch.arange(math.ceil(len(self.partial) / self.per_pass / micro_batches))
         last_step = self.steps * self.settings.epochs - 1
         progress = self.progress(last_step, len(self.settings.phase_ends))
         partners = self._partners(ids, progress, 1)
         for name, augmenter in self.augmenters.items():
             draws = (augmenter.partners(self.labels[ids], progress) for _ in range(_DRAWS))
             partners[name] = next((draw for draw in draws if draw is not None), None)
-        plan = _Plan(ids, partners, progress, weight=1, ends_step=True)
+        plan = _Plan(ids, partial, partners, progress, weight=1, ends_step=True)
         return self._ready(plan, self._read(plan))
 
     def _partners(self, ids: Tensor, progress: Progress, done: float) -> dict[str, Tensor | None]:
@@ -166,25 +195,32 @@ class Batches:
                 partners[key] = loss.choose_partners(self.labels[ids], progress)
         return partners
 
-    def _shuffled(self, epoch: int) -> Iterator[Tensor]:
-        """Yield the photos of each of an epoch's steps. Every process draws the same order."""
+    def _shuffled(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield each step's fully and partly labelled photos. Every process draws the same."""
         generator = torch.Generator().manual_seed(epoch_seed(self.settings.seed, epoch, -1))
         for _ in range(self.steps // self.per_pass):
             order = torch.randperm(len(self.rows), generator=generator)
-            yield from order.tensor_split(self.per_pass)
+            partial = torch.randperm(len(self.partial), generator=generator)
+            batches = order.tensor_split(self.per_pass)
+            yield from zip(batches, partial.tensor_split(self.per_pass), strict=True)
 
     def _plan(self, epoch: int, phase: int) -> Iterator[_Plan]:
         runtime = self.runtime
         total_steps = self.steps * self.settings.epochs
-        for step, batch in enumerate(self._shuffled(epoch), start=epoch * self.steps):
+        for step, (batch, partial_batch) in enumerate(
+            self._shuffled(epoch), start=epoch * self.steps
+        ):
             progress = self.progress(step, phase)
             share = batch.tensor_split(runtime.processes)[runtime.rank]
             micro_batches = share.tensor_split(min(self.settings.accumulate, len(share)))
-            for photos in micro_batches:
+            partial_share = partial_batch.tensor_split(runtime.processes)[runtime.rank]
+            partial_photos = partial_share.tensor_split(len(micro_batches))
+            for photos, partial in zip(micro_batches, partial_photos, strict=True):
                 ids = self._ids(photos)
                 partners = self._partners(ids, progress, (step + 1) / total_steps)
                 weight = runtime.processes * len(photos) / len(batch)
-                yield _Plan(ids, partners, progress, weight, ends_step=photos is micro_batches[-1])
+                ends_step = photos is micro_batches[-1]
+                yield _Plan(ids, partial, partners, progress, weight, ends_step)
 
     def _ids(self, photos: Tensor) -> Tensor:
         rows = self.rows[photos]
@@ -194,9 +230,14 @@ class Batches:
         """Read a micro-batch into host memory. Several threads may call it at once."""
         epoch = plan.progress.epoch
         photos, places = self.photo_of[plan.ids].unique_consecutive(return_inverse=True)
-        inputs = self.main.read(self.photos[self.rows[photos, 0]], epoch)
+        whole_rows = self.photos[self.rows[photos, 0]]
+        partial_rows = self.partial.rows[plan.partial_photos]
+        inputs = self.main.read(torch.cat([whole_rows, partial_rows]), epoch)
+        partial = {}
+        if len(partial_rows):
+            partial = self.partial.samples(plan.partial_photos, len(whole_rows))
         indices = {"ids": plan.ids.clone(), "labels": self.labels[plan.ids]}
-        if self.rows.shape[1] > 1:
+        if self.rows.shape[1] > 1 or partial:
             indices["photos"] = places
         partners = {}
         for name, chosen in plan.partners.items():
@@ -211,7 +252,9 @@ class Batches:
             if source is not self.main:
                 own_inputs = source.read(self.photos[plan.ids[rows]], epoch)
             partners[name] = _HostPhotos(self._pinned(partner_indices), partner_inputs, own_inputs)
-        return _HostBatch(_HostPhotos(self._pinned(indices), inputs), partners)
+        return _HostBatch(
+            _HostPhotos(self._pinned(indices), inputs), partners, self._pinned(partial)
+        )
 
     def _ready(self, plan: _Plan, on_host: _HostBatch) -> MicroBatch:
         """Move what `_read` returned to the device."""
@@ -228,8 +271,12 @@ class Batches:
             partners[name] = Partners(
                 **partner_indices, inputs=source.ready(photos.inputs), own_inputs=own_inputs
             )
+        partial = None
+        if on_host.partial:
+            partial = PartialBatch(**self._moved(on_host.partial))
         return MicroBatch(
             **indices,
+            partial=partial,
             inputs=inputs,
             partners=partners,
             progress=plan.progress,

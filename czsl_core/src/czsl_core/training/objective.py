@@ -11,9 +11,10 @@ from czsl_core.common.errors import UserError
 from czsl_core.model.model import Model
 from czsl_core.parts.augmenter import VirtualSamples
 from czsl_core.parts.loss import Loss
+from czsl_core.parts.partial_samples import PartialSamples
 from czsl_core.parts.records import mix
 from czsl_core.parts.step import Step
-from czsl_core.training.batches import MicroBatch
+from czsl_core.training.batches import MicroBatch, PartialBatch
 
 
 class Term(NamedTuple):
@@ -61,6 +62,8 @@ class Objective(nn.Module):
         }
         # Label embeddings are made on first use, so autocast stays on; the scorer turns it off.
         terms = list(self._real_terms(losses, micro_batch))
+        if micro_batch.partial is not None:
+            terms.extend(self._partial_terms(losses, micro_batch.partial))
         for name, sample_sets in virtual.items():
             for samples in sample_sets:
                 terms.extend(self._virtual_terms(losses, name, samples))
@@ -88,9 +91,23 @@ class Objective(nn.Module):
         for name, loss in losses.items():
             step = self.step._view_for(loss, micro_batch.partners[f"loss/{name}"])
             for term, values in loss(step).items():
-                full_name = name if term == name else f"{name}/{term}"
                 weight = loss.options.weight * loss.term_weight(term)
-                yield Term(full_name, weight, _mean(values, sample_weights))
+                yield Term(_full_name(name, term), weight, _mean(values, sample_weights))
+
+    def _partial_terms(self, losses: dict[str, Loss], batch: PartialBatch) -> Iterator[Term]:
+        embeddings = self.step._input_embeddings
+        samples = PartialSamples(
+            embeddings=embeddings.apply(lambda each: each.index_select(0, batch.photos)),
+            labels=batch.labels,
+            excluded_attributes=batch.excluded_attributes,
+            seen_pairs=self.model.seen_pairs,
+        )
+        # Terms are means, so this gives a sample the weight of one with both labels.
+        share = len(batch.labels) / len(self.step.labels)
+        for name, loss in losses.items():
+            for term, values in loss.partial(self.step._view_for(loss), samples).items():
+                weight = share * loss.options.weight * loss.term_weight(term)
+                yield Term(f"partial/{_full_name(name, term)}", weight, _mean(values, None))
 
     def _virtual_terms(
         self, losses: dict[str, Loss], name: str, samples: VirtualSamples
@@ -129,6 +146,10 @@ def sum_by_name(terms: Sequence[Term]) -> dict[str, Tensor]:
     for term in terms:
         sums[term.name] = sums.get(term.name, 0) + term.value
     return sums
+
+
+def _full_name(loss: str, term: str) -> str:
+    return loss if term == loss else f"{loss}/{term}"
 
 
 def _mean(values: Tensor, weights: Tensor | None) -> Tensor:

@@ -6,7 +6,16 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from czsl_core import AdditiveScores, AdditiveScoreTerm, Candidates, Context, Embeddings, Loss, Step
+from czsl_core import (
+    AdditiveScores,
+    AdditiveScoreTerm,
+    Candidates,
+    Context,
+    Embeddings,
+    Loss,
+    PartialSamples,
+    Step,
+)
 
 
 class PairPrior(nn.Module):
@@ -38,6 +47,11 @@ class PairPrior(nn.Module):
             logits = logits.masked_fill(excluded, -math.inf)
         return F.cross_entropy(logits, step.targets("direct"), reduction="none")
 
+    def partial_loss(self, attributes: Tensor, objects: Tensor, samples: PartialSamples) -> Tensor:
+        """Return -log Σ p(pair) [V], summed over the seen pairs that have a sample's label."""
+        logits = self(attributes.float(), objects.float(), self.seen_pairs)
+        return samples.cross_entropy("direct", logits)
+
 
 class JointSoftmax(Loss, AdditiveScoreTerm):
     """Cross-entropy [B] over the seen pairs, of the attribute's logit + the object's + log n(a, o).
@@ -64,10 +78,15 @@ class JointSoftmax(Loss, AdditiveScoreTerm):
         self.added_score_weight = options.prior * context.paths["attribute"].temperature
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        attributes, objects = (
-            step.compare(path, step.embeddings, step.label_embeddings(path)) for path in self.reads
-        )
+        attributes, objects = self._logits(step, step.embeddings)
         return {"joint-softmax": self.prior.loss(attributes, objects, step)}
+
+    def partial(self, step: Step, samples: PartialSamples) -> dict[str, Tensor]:
+        attributes, objects = self._logits(step, samples.embeddings)
+        return {"joint-softmax": self.prior.partial_loss(attributes, objects, samples)}
+
+    def _logits(self, step: Step, images: Embeddings) -> list[Tensor]:
+        return [step.compare(path, images, step.label_embeddings(path)) for path in self.reads]
 
     def additive_scores(self, images: Embeddings, candidates: Candidates) -> AdditiveScores:
         return AdditiveScores(pairs=self.prior.log_counts[candidates.pairs.unbind(1)])

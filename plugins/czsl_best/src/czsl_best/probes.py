@@ -16,6 +16,7 @@ from czsl_core import (
     Features,
     Loss,
     Needs,
+    PartialSamples,
     Step,
     start_at_zero,
 )
@@ -73,13 +74,22 @@ class Probes(Loss, AdditiveScoreTerm):
         return {"probes": torch.stack(logits, 1)}
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        by_probe = zip(("linear", "mlp"), step.embeddings.extras["probes"].unbind(1), strict=False)
         terms = {
             name: self.prior.loss(attributes, objects, step)
-            for name, logits in by_probe
-            for attributes, objects in [logits.split(self.counts, 1)]
+            for name, (attributes, objects) in self._logits(step.embeddings).items()
         }
         return terms | {"ridge": ridge(self.linear.weight, len(self.context.train_labels))}
+
+    def partial(self, step: Step, samples: PartialSamples) -> dict[str, Tensor]:
+        return {
+            name: self.prior.partial_loss(attributes, objects, samples)
+            for name, (attributes, objects) in self._logits(samples.embeddings).items()
+        }
+
+    def _logits(self, images: Embeddings) -> dict[str, tuple[Tensor, ...]]:
+        """Return each probe's logits of attributes [B, A] and of objects [B, O]."""
+        by_probe = zip(("linear", "mlp"), images.extras["probes"].unbind(1), strict=False)
+        return {name: logits.split(self.counts, 1) for name, logits in by_probe}
 
     def term_weight(self, term: str) -> float:
         return self.options.ridge if term == "ridge" else 1.0

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ def _write_field_layout(dataset: Dataset, folder: Path) -> None:
                 }
             )
             advance(1)
+    records += _partial_records(dataset, folder)
     (folder / SPLIT_FOLDER).mkdir()
     for split in SPLITS:
         lines = [f"{attributes[a]} {objects[o]}\n" for a, o in dataset.pairs[split].tolist()]
@@ -61,6 +63,20 @@ def _write_field_layout(dataset: Dataset, folder: Path) -> None:
     metadata = io.BytesIO()
     torch.save(records, metadata)
     (folder / METADATA).write_bytes(metadata.getvalue())
+
+
+def _partial_records(dataset: Dataset, folder: Path) -> Iterator[dict[str, str]]:
+    """Copy the photos with one label, and yield records that the field's code passes over."""
+    partial = dataset.partial
+    for row, (attribute, object_) in enumerate(partial.labels.tolist()):
+        yield {
+            "image": _copy_photo(dataset.root / partial.images[row], partial.digests[row], folder),
+            "attr": _one_word(dataset.attributes[attribute]) if attribute >= 0 else "",
+            "obj": _one_word(dataset.objects[object_]) if object_ >= 0 else "",
+            "set": "NA",
+            "partial": "train" if dataset.partial_trains[row] else "waiting",
+            "source": partial.images[row],
+        }
 
 
 def _copy_photo(photo: Path, digest: str, folder: Path) -> str:

@@ -64,6 +64,8 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
         counts["seen_pairs"][split] = int(is_seen.sum())
         counts["unseen_pairs"][split] = int((~is_seen).sum())
         counts["unseen_images"][split] = dataset.count_photos(unseen_rows)
+    if dataset.partial:
+        counts["partial_images"] = dataset.count_partial_photos()
     if dataset.columns:
         vocabulary = dataset.vocabulary
         counts["columns"] = {

@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from czsl_core import SPLITS, cli
+from czsl_core import SPLITS, cli, utils
 
 _SHOWN = 10
 _ORIGINS = {
@@ -35,6 +35,8 @@ def show_counts(counts: Mapping[str, Any]) -> None:
     for split in SPLITS:
         table.add_row(split, *(f"{counts[key][split]:,}" for key in columns))
     cli.console.print(table)
+    if "partial_images" in counts:
+        _print(utils.describe_partial_photos(**counts["partial_images"]))
 
 
 def show_report(report: Mapping[str, Any]) -> None:

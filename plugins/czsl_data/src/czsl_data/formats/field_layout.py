@@ -46,9 +46,13 @@ class FieldLayout(DataFormat):
         known = {pair for pairs in lists.values() for pair in pairs}
         meaning = {name: split_named(name) or "" for name in {entry["set"] for entry in entries}}
         kept = []
+        splits = []
         left_out: Counter[str] = Counter()
         for number, entry in enumerate(entries, start=1):
-            if entry["attr"] == "NA" or entry["set"] == "NA":
+            if "partial" in entry:  # `czsl data split` wrote it, for a photo with one label.
+                kept.append(entry)
+                splits.append("train" if entry["partial"] == "train" else "")
+            elif entry["attr"] == "NA" or entry["set"] == "NA":
                 left_out["marked NA"] += 1
             elif lists and (entry["attr"], entry["obj"]) not in known:
                 left_out["of a pair that is in no list"] += 1
@@ -59,12 +63,13 @@ class FieldLayout(DataFormat):
                 )
             else:
                 kept.append(entry)
+                splits.append(meaning[entry["set"]])
         return Records(
             root,
             _image_paths(root, kept),
             [entry["attr"] for entry in kept],
             [entry["obj"] for entry in kept],
-            splits=[meaning[entry["set"]] for entry in kept],
+            splits=splits,
             listed_pairs=lists,
             left_out=left_out,
         )
@@ -109,7 +114,7 @@ def _load_metadata(path: Path) -> list[dict[str, str]]:
     return [
         {
             key: "NA" if entry[key] is None else str(entry[key])
-            for key in (*_KEYS, "_image")
+            for key in (*_KEYS, "_image", "partial")
             if key in entry
         }
         for entry in content

@@ -7,7 +7,7 @@ from pathlib import Path
 from czsl_core import Dataset, DataSettings, Records, UserError
 from czsl_data.loading.checking import PhotoChecks, check_photos
 from czsl_data.loading.left_out import keep_records
-from czsl_data.loading.reading import read_records
+from czsl_data.loading.reading import read_whole_and_partial
 
 _LISTED_FAULTS = 20
 
@@ -21,15 +21,19 @@ class CheckedRecords:
     """[N]"""
     thumbnails: Mapping[str, bytes]
     """By digest."""
+    partial: Records
+    """The records with one label. Their photos are not checked yet, as few commands use them."""
 
     @classmethod
-    def of(cls, records: Records, checks: PhotoChecks) -> "CheckedRecords":
+    def of(cls, records: Records, checks: PhotoChecks, partial: Records) -> "CheckedRecords":
         """Leave out the records whose photos got no digest."""
         is_good = [image in checks.digests for image in records.images]
         records = keep_records(records, is_good, "with a bad photo")
         on_disk = [checks.respelt.get(image, image) for image in records.images]
         digests = [checks.digests[image] for image in records.images]
-        return cls(replace(records, images=on_disk), digests, checks.thumbnails_by_digest())
+        return cls(
+            replace(records, images=on_disk), digests, checks.thumbnails_by_digest(), partial
+        )
 
     def with_splits(self, splits: Sequence[str] | None) -> "CheckedRecords":
         return replace(self, records=replace(self.records, splits=splits))
@@ -44,11 +48,11 @@ def read_checked(settings: DataSettings, run_data: Dataset | None = None) -> Che
     Raises:
         UserError: A photo is bad, and the settings do not skip it.
     """
-    records = read_records(settings, run_data)
+    records, partial = read_whole_and_partial(settings, run_data)
     checks = check_photos(records.root, records.images)
     if checks.faults and not (settings.skip_bad_photos and checks.digests):
         raise UserError(_list_faults(records.root, checks))
-    return CheckedRecords.of(records, checks)
+    return CheckedRecords.of(records, checks, partial)
 
 
 def _list_faults(root: Path, checks: PhotoChecks) -> str:

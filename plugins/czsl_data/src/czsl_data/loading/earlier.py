@@ -137,6 +137,7 @@ def _with_rows(data: CheckedRecords, earlier: Dataset, rows: list[int]) -> Check
         groups=_extended(records.groups, blanks),
         group_columns={kind: [*names, *blanks] for kind, names in records.group_columns.items()},
         columns=_extended(records.columns, columns),
+        gaps=_extended(records.gaps, blanks),
     )
     digests = [*data.digests, *(earlier.digests[row] for row in sources)]
     return replace(data, records=records, digests=digests)

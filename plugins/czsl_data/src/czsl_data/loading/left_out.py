@@ -30,6 +30,7 @@ def keep_records(records: Records, mask: Sequence[bool], reason: str) -> Records
         groups=only_if_given(records.groups),
         group_columns={kind: only(names) for kind, names in records.group_columns.items()},
         columns=only_if_given(records.columns),
+        gaps=only_if_given(records.gaps),
         left_out={**records.left_out, reason: records.left_out.get(reason, 0) + lost},
     )
 

@@ -14,10 +14,11 @@ from czsl_core.utils import listed
 from czsl_data.loading import health
 from czsl_data.loading.checked_records import CheckedRecords, read_checked
 from czsl_data.loading.checking import check_photos
-from czsl_data.loading.earlier import with_earlier_photos
+from czsl_data.loading.earlier import photos_to_add, with_earlier_photos
 from czsl_data.loading.grouping import dataset_of
 from czsl_data.loading.left_out import describe_left_out
-from czsl_data.loading.reading import read_records
+from czsl_data.loading.partial import with_partial_records
+from czsl_data.loading.reading import read_whole_and_partial
 from czsl_data.runs.fingerprints import earlier_dataset
 from czsl_data.splits.draft import CannotSplit
 
@@ -30,7 +31,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
     Returns:
         A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
     """
-    data, earlier = _read_with_earlier_run(settings)
+    data, earlier, is_addition = _read_with_earlier_run(settings)
     records, dataset = _split(data, settings, earlier)
     obstacles = health.obstacles(dataset)
     if obstacles:
@@ -44,17 +45,20 @@ def load_dataset(settings: DataSettings) -> Dataset:
             f"{' '.join(obstacles)} Val and test each need photos of training pairs and of pairs "
             f"that training lacks. {advice}"
         )
-    if dataset.left_out:
-        logger.info(describe_left_out(dataset.left_out))
+    with_partial = with_partial_records(dataset, data, earlier, is_addition)
+    if with_partial.left_out:
+        logger.info(describe_left_out(with_partial.left_out))
     _report_split(records, dataset, earlier, settings)
     _report_labels(dataset)
-    return dataset
+    return with_partial
 
 
 def load_unsplit(settings: DataSettings) -> Dataset:
     """Read data as `load_dataset` does, for a use that needs no split. Ignore the one it has."""
-    data, earlier = _read_with_earlier_run(settings.model_copy(update={"resplit": True}))
+    unsplit = settings.model_copy(update={"resplit": True})
+    data, earlier, is_addition = _read_with_earlier_run(unsplit)
     dataset = dataset_of(data.all_in("train"), settings, earlier)
+    dataset = with_partial_records(dataset, data, earlier, is_addition)
     if dataset.left_out:
         logger.info(describe_left_out(dataset.left_out))
     return dataset
@@ -62,12 +66,12 @@ def load_unsplit(settings: DataSettings) -> Dataset:
 
 def scan_data(settings: DataSettings) -> DataScan:
     """Read `settings`' data as `load_dataset` does, but return its faults instead of raising."""
-    records = read_records(settings)
+    records, partial = read_whole_and_partial(settings)
     checks = check_photos(records.root, records.images)
     if not (settings.skip_bad_photos and checks.digests):
         for image in checks.faults:  # A bad photo stays in the data, under a digest of its path.
             checks.digests[image] = hashlib.sha256(ascii(image).encode()).hexdigest()[:32]
-    data = CheckedRecords.of(records, checks)
+    data = CheckedRecords.of(records, checks, partial)
     origin: Literal["given", "drawn", "none"]
     try:
         records, dataset = _split(data, settings)
@@ -80,7 +84,7 @@ def scan_data(settings: DataSettings) -> DataScan:
     faults = sorted(checks.faults.items())
     drawn = {f"{split} split": "drawn from train" for split in _drawn_splits(records, dataset)}
     return DataScan(
-        dataset=dataset,
+        dataset=with_partial_records(dataset, data),
         split=origin,
         obstacles=obstacles,
         missing_photos=[image for image, reason in faults if reason == BadPhoto.MISSING],
@@ -93,13 +97,14 @@ def scan_data(settings: DataSettings) -> DataScan:
     )
 
 
-def _read_with_earlier_run(settings: DataSettings) -> tuple[CheckedRecords, Dataset | None]:
-    """Return the data, and the dataset of the run that `settings.split_of` names."""
+def _read_with_earlier_run(settings: DataSettings) -> tuple[CheckedRecords, Dataset | None, bool]:
+    """Return the data, the dataset of the run `split_of`, and whether the data only adds to it."""
     if not settings.split_of:
-        return read_checked(settings), None
+        return read_checked(settings), None, False
     earlier = earlier_dataset(settings.split_of)
     data = read_checked(settings, earlier)
-    return with_earlier_photos(data, earlier, settings), earlier
+    is_addition = settings.earlier_photos == "add" or bool(photos_to_add(data, earlier, settings))
+    return with_earlier_photos(data, earlier, settings), earlier, is_addition
 
 
 def _split(

@@ -36,6 +36,7 @@ TABLE_SETTINGS = (
     "image_folder",
 )
 """The settings that say what a table's columns hold."""
+_NO_LABEL = "without an attribute or an object"
 
 
 def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Records:
@@ -43,12 +44,25 @@ def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Reco
 
     If they are for a run that had the data `earlier`, a shop's options are those that it read.
     """
+    whole, _ = read_whole_and_partial(settings, earlier)
+    return whole
+
+
+def read_whole_and_partial(
+    settings: DataSettings, earlier: Dataset | None = None
+) -> tuple[Records, Records]:
+    """Return what `read_records` does, and the records of the other photos that have one label."""
     path = _data_path(settings.path)
     try:
         records = _read(path, settings, earlier)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    records = _with_both_labels(records, settings)
+    if settings.resplit:
+        records = replace(records, splits=None)
+    every_record = _with_gaps(records, settings)
+    records = every_record
+    for reason in dict.fromkeys(filter(None, every_record.gaps or ())):
+        records = keep_records(records, [gap != reason for gap in records.gaps or ()], reason)
     records = keep_records(records, list(map(bool, records.images)), "without a photo's path")
     if not records.images:
         raise UserError(
@@ -57,19 +71,34 @@ def read_records(settings: DataSettings, earlier: Dataset | None = None) -> Reco
     for label in {*records.attributes, *records.objects}:
         refuse_undecodable("The folder of", label)
     if settings.resplit:
-        records = replace(records, splits=None, listed_pairs={})
+        records = replace(records, listed_pairs={})
     _refuse_split_settings(path, records, settings)
     check_label_count(records)  # Now, before any photo is read.
-    return records
+    return records, _partial_records(every_record, set(records.images))
 
 
-def _with_both_labels(records: Records, settings: DataSettings) -> Records:
+def _with_gaps(records: Records, settings: DataSettings) -> Records:
+    """Make each missing label "", and give a reason in `gaps` to just the records that have one."""
     if records.listed_pairs:  # A benchmark's own lists say which labels exist.
         settings = settings.model_copy(update={"missing": ()})
     missing = set(filter(settings.is_missing, {*records.attributes, *records.objects}))
-    pairs = zip(records.attributes, records.objects, strict=True)
-    has_labels = [missing.isdisjoint(pair) for pair in pairs]
-    return keep_records(records, has_labels, "without an attribute or an object")
+    attributes = ["" if name in missing else name for name in records.attributes]
+    objects = ["" if name in missing else name for name in records.objects]
+    reasons = records.gaps or [""] * len(objects)
+    gaps = []
+    for attribute, object_, reason in zip(attributes, objects, reasons, strict=True):
+        is_whole = bool(attribute) and bool(object_)
+        gaps.append("" if is_whole else reason or _NO_LABEL)
+    return replace(records, attributes=attributes, objects=objects, gaps=gaps)
+
+
+def _partial_records(records: Records, whole_images: set[str]) -> Records:
+    rows = zip(records.images, records.attributes, records.objects, strict=True)
+    is_partial = [
+        bool(image) and image not in whole_images and bool(attribute or object_)
+        for image, attribute, object_ in rows
+    ]
+    return replace(keep_records(records, is_partial, ""), left_out={}, listed_pairs={})
 
 
 def _refuse_split_settings(path: Path, records: Records, settings: DataSettings) -> None:

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from czsl_core import SPLITS, Dataset, DataSettings
+from czsl_core import SPLITS, Dataset, DataSettings, PartialRows, RunFolder
 from czsl_core.utils import listed
 from czsl_data.loading.building import split_names
 from czsl_data.loading.checked_records import CheckedRecords, read_checked
 from czsl_data.loading.earlier import photos_to_add
 from czsl_data.loading.labels import encode_labels
-from czsl_data.runs.fingerprints import followed_run, splits_of
+from czsl_data.loading.partial import with_partial_records
+from czsl_data.runs.fingerprints import followed_run, identified_dataset, splits_of
 from czsl_data.splits.groups import find_groups, splits_with_whole_groups
 from czsl_data.splits.setting_aside import SET_ASIDE, set_aside_digests
 
@@ -73,6 +74,33 @@ def _label_difference(own: Dataset, data: CheckedRecords) -> str | None:
         return None
     names = _some_names(data.records.images, data.digests, changed)
     return f"other labels for {len(changed):,} of the run's photos ({names})"
+
+
+def partial_difference(run: RunFolder, data: CheckedRecords, settings: DataSettings) -> str | None:
+    """Compare the rows with one label. The data need not have those that the run inherited."""
+    if not run.dataset.partial.were_read:
+        return None
+    own = identified_dataset(run)
+    found = with_partial_records(own, data).partial
+    changed = {digest for digest, *_ in _partial_rows(own.partial) ^ _partial_rows(found)}
+    changed |= found.withheld ^ own.partial.withheld
+    if settings.split_of:
+        photos = zip(own.partial.images, own.partial.digests, strict=True)
+        inherited = {digest for image, digest in photos if Path(image).is_absolute()}
+        earlier = followed_run(settings)
+        if earlier:
+            inherited.intersection_update(earlier.dataset.partial.digests)
+        changed -= inherited.difference(found.digests)
+    if not changed:
+        return None
+    images = own.partial.images + found.images
+    names = _some_names(images, own.partial.digests + found.digests, changed)
+    return f"{len(changed):,} photos with one label that are new, changed or gone ({names})"
+
+
+def _partial_rows(partial: PartialRows) -> set[tuple[str, int, int]]:
+    attributes, objects = partial.labels.T.tolist()
+    return set(zip(partial.digests, attributes, objects, strict=True))
 
 
 def split_difference(own: Dataset, data: CheckedRecords, settings: DataSettings) -> str | None:

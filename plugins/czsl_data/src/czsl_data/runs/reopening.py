@@ -26,6 +26,7 @@ def reopen(folder: RunFolder, settings: DataSettings) -> Dataset:
         inherited = changes.inherited_photos(folder.dataset, data, settings)
         difference = changes.content_difference(folder.dataset, data, inherited)
         difference = difference or changes.split_difference(dataset, data, settings)
+        difference = difference or changes.partial_difference(folder, data, settings)
         if difference:
             raise UserError(f"The data has changed since the run began: it has {difference}.")
     except UserError as error:

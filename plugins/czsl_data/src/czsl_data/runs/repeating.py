@@ -2,14 +2,25 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from czsl_core import Callback, Dataset, DataSettings, Request, RunFolder, Settings, UserError
+from czsl_core import (
+    Callback,
+    Dataset,
+    DataSettings,
+    PartialRows,
+    Request,
+    RunFolder,
+    Settings,
+    UserError,
+)
 from czsl_core.utils import flatten
 from czsl_data.loading.checked_records import read_checked
 from czsl_data.loading.earlier import photos_to_add
 from czsl_data.loading.health import divided_copies, obstacles
+from czsl_data.loading.partial import with_partial_records
 from czsl_data.loading.reading import quietly
 from czsl_data.runs.changes import content_difference, inherited_photos, split_difference
 from czsl_data.runs.fingerprints import followed_run, with_fingerprints
@@ -64,8 +75,8 @@ class RepeatedSplit(Callback):
             data = read_checked(settings, run.dataset)
         if content_difference(run.dataset, data, photos_to_add(data, run.dataset, settings)):
             return None
-        dataset = locate_photos(stored_dataset(run, data), settings)
-        dataset = with_fingerprints(run, dataset, settings)
+        whole = replace(stored_dataset(run, data), partial=PartialRows())
+        dataset = with_fingerprints(run, locate_photos(whole, settings), settings)
         logger.info(f"Using the split of {run.path}.")
         divided = divided_copies(dataset)
         if divided:
@@ -74,7 +85,8 @@ class RepeatedSplit(Callback):
                 "product's photos, which flatters the metrics. For a split by today's rules, add "
                 "--set data.split_of=none."
             )
-        return dataset
+        earlier = replace(run.dataset, thumbnails=dataset.thumbnails)
+        return with_partial_records(dataset, data, earlier, settings.earlier_photos == "add")
 
 
 def _borrows_a_split(flat: Mapping[str, Any]) -> bool:

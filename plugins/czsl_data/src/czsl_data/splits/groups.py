@@ -102,6 +102,7 @@ def replaced_files(
     This finds a copy that has lost too much quality to be found by its thumbnail alone. Where the
     run has no thumbnail of a photo, any file at its path counts.
     """
+    run = run.with_partial_rows()
     known = set(run.digests)
     by_path = {run.path(row): digest for row, digest in enumerate(run.digests)}
     by_stem = {path.stem: digest for path, digest in by_path.items()}

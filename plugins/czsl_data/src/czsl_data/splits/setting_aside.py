@@ -33,7 +33,8 @@ def set_aside_digests(dataset: Dataset) -> set[str]:
     """Return the digests of the photos that the data has, and its split does not."""
     if SET_ASIDE not in dataset.left_out:
         return set()
-    return dataset.group_names.keys() - set(dataset.digests) - dataset.former_photos.keys()
+    accounted_for = {*dataset.digests, *dataset.partial.digests, *dataset.former_photos}
+    return dataset.group_names.keys() - accounted_for
 
 
 def draw_with_aside(

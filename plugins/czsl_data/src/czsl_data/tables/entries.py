@@ -36,6 +36,8 @@ class Entry:
     groups: dict[str, str]
     """By kind. That of --group-column has the kind "" too."""
     box: Box | None = None
+    gap: str = ""
+    """Why the row of a shop's export lacks a label, if that is known."""
 
 
 def entries_of(
@@ -57,10 +59,12 @@ def entries_of(
     entries = []
     for entry in _entries(columns, split, locator, settings):
         is_complete = entry.image and _is_labelled(entry.labels)
-        if entry.index in columns.gaps and not is_complete:
-            left_out[columns.gaps[entry.index]] += 1
-        else:
+        if is_complete or entry.index not in columns.gaps:
             entries.append(entry)
+        elif entry.image and any(entry.labels.values()):
+            entries.append(replace(entry, gap=columns.gaps[entry.index]))
+        else:
+            left_out[columns.gaps[entry.index]] += 1
     if columns.roles("annotation") and not columns.is_audit_sheet:
         entries = _agreed(entries, columns, left_out)
     kept = [entry for entry in entries if len(entry.labels.get("object", ())) < 2]
@@ -215,7 +219,7 @@ def _cropped(entries: list[Entry], root: Path, left_out: Counter[str]) -> list[E
     """Put each box in its photo's place. The boxes of one photo are a group."""
     by_photo: dict[str, list[Entry]] = defaultdict(list)
     for each in entries:
-        by_photo[each.image if _is_labelled(each.labels) else ""].append(each)
+        by_photo[each.image if any(each.labels.values()) else ""].append(each)
     kept = by_photo.pop("", [])  # These are left out, and counted, with those of other tables.
     with utils.progress_bar("Cutting out boxes", len(by_photo)) as advance:
         for image, found in by_photo.items():

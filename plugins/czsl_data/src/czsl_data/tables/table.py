@@ -69,7 +69,8 @@ class LabelTable(DataFormat):
         if any(splits):
             reading.setdefault("split", "the tables' names or folders")
         else:
-            implied_splits = _splits_in_paths(images)
+            whole_images = ["" if record.gap else record.image for record in records]
+            implied_splits = _splits_in_paths(whole_images)
         if implied_splits:
             reading["split"] = "the photos' folders"
             splits = implied_splits
@@ -91,6 +92,7 @@ class LabelTable(DataFormat):
             groups=groups.pop("", None),
             group_columns=groups,
             columns=attribute_columns if any(attribute_columns) else None,
+            gaps=[record.gap for record in records],
             left_out=dict(+left_out),
             implied_split=bool(implied_splits),
             reading=reading,
@@ -226,6 +228,7 @@ class _Record(NamedTuple):
     split: str
     groups: dict[str, str]
     column: str
+    gap: str
 
 
 def wanted_columns(settings: DataSettings) -> dict[str, str | None]:
@@ -263,7 +266,7 @@ def _records(entry: Entry) -> Iterator[_Record]:
         column = role.partition(":")[2]
         for text in labels or [""]:
             object_ = "".join(entry.labels.get("object", [text]))
-            yield _Record(entry.image, text, object_, entry.split, entry.groups, column)
+            yield _Record(entry.image, text, object_, entry.split, entry.groups, column, entry.gap)
 
 
 def _shared_ids(tables: Sequence[Table]) -> list[str]:

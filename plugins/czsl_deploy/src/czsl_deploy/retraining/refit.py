@@ -60,7 +60,8 @@ def refit_dataset(source: RunFolder, settings: DataSettings) -> Dataset:
             )
     else:
         dataset = run_dataset(source, settings)
-    return with_training_rows(dataset, np.arange(len(dataset.images)))
+    dataset = with_training_rows(dataset, np.arange(len(dataset.images)))
+    return replace(dataset, partial=replace(dataset.partial, withheld=frozenset()))
 
 
 def inherited_calibration(source: RunFolder, job: Job) -> Calibration | None:

@@ -161,6 +161,7 @@ def _held_out(
     counts = {
         "that a run trained on": len(trained),
         "that are near copies of those, or in their groups": len(excluded - trained),
+        "with only an attribute or only an object": len(set(dataset.partial.digests)),
         **dataset.left_out,
     }
     left_out = {reason: count for reason, count in counts.items() if count}
