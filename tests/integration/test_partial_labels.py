@@ -17,6 +17,7 @@ from czsl_core import Embeddings, Loss, PartialSamples, RunFolder, UserError
 from czsl_core.runs.shared_pass import fill_cache
 from czsl_core.testing.devices import PRETEND, PretendDevice
 from czsl_core.training.objective import Objective
+from czsl_data import audit_labels
 from czsl_tools import compare_on_data
 from partly_labelled import partial_rows, row_of, trained, whole_rows
 from shop import other_views, read, saved_again, splits, write
@@ -206,6 +207,17 @@ def test_they_train_beside_augmenters_and_augmented_photos_on_a_device(
     assert "only an object: 4 train, and 2 wait for `czsl refit`" in caplog.text
 
 
+def test_no_step_with_them_waits_for_the_device(table, monkeypatch):
+    monkeypatch.setattr("czsl_core.runtime.runtime.choose_device", lambda settings: PRETEND)
+    with PretendDevice() as device:
+        model, batches = kit.build("best", QUICK | {"train.batch_size": 64}, data=table)
+        objective = Objective(model)
+        for epoch in range(2):  # The first step may wait, to lay out the labels.
+            device.waits.clear()
+            objective(next(batches.epoch(epoch))).backward()
+    assert "partial/joint-softmax" in objective.terms and device.waits == []
+
+
 def test_a_sweeps_shared_pass_caches_those_that_train(table, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     recipes = ("plain", "default")
@@ -259,6 +271,15 @@ def test_a_photo_that_trained_on_one_label_is_never_held_out_later(run, table, t
     split_of = {Path(image).stem: split for image, split in splits(later).items()}
     assert [split_of[name] for name in ("p0", "copy0", "p4")] == ["train", "train", "test"]
     assert dataset_of(later).count_partial_photos() == {"train": 0, "waiting": 1}
+
+
+def test_a_run_on_an_audits_sheet_keeps_them(run, tmp_path):
+    audited = shutil.copytree(run.path, tmp_path / "run")
+    audit_labels(audited, folds=2, csv=tmp_path / "sheet.csv")
+    later = czsl_core.run(
+        start_from=audited, data=tmp_path / "sheet.csv", out=tmp_path / "later", epochs=1
+    )
+    assert trained(dataset_of(later)) == FOUR and len(dataset_of(later).partial) == 6
 
 
 def test_other_data_is_scored_without_them_their_copies_and_groups(run, tmp_path, caplog):

@@ -177,7 +177,7 @@ class Records:
     titles: Mapping[str, str] = field(default_factory=dict)
     """A table's column titles by role, as in {"attribute": "Colour"}."""
     whole: bool = False
-    """Whether these are all the photos, so that those of an earlier run are not to be added."""
+    """Whether these are all the fully labelled photos, so that an earlier run's are not added."""
 
 
 class DataFormat(ABC):

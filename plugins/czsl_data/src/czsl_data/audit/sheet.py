@@ -87,6 +87,8 @@ def _source_rows(settings: DataSettings) -> dict[str, Cells]:
     for columns, entries in tables:
         titles = {place: title for place, title in enumerate(columns.header) if title}
         for entry in entries:
+            if entry.gap:  # A product's row may have the photo of a variant's.
+                continue
             cells = columns.cells[entry.index]
             row = {titles[place]: _plain(cells[place]) for place in cells if place in titles}
             rows.setdefault((root / entry.image).as_posix(), row)

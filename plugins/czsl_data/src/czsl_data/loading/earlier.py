@@ -85,6 +85,14 @@ def photos_to_add(data: CheckedRecords, earlier: Dataset, settings: DataSettings
     return missing if _adds_missing(data.records, len(missing) / len(digests), settings) else set()
 
 
+def inherits_partial_rows(data: CheckedRecords, earlier: Dataset, settings: DataSettings) -> bool:
+    """Return whether to add the earlier rows with one label. An audit's sheet never lists them."""
+    if not earlier.partial or settings.earlier_photos == "leave":
+        return False
+    is_addition = settings.earlier_photos == "add" or bool(photos_to_add(data, earlier, settings))
+    return is_addition or data.records.whole
+
+
 def _adds_missing(records: Records, missing_share: float, settings: DataSettings) -> bool:
     if settings.earlier_photos == "auto":
         return missing_share > 0.5 and not records.whole

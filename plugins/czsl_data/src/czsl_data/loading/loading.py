@@ -14,7 +14,7 @@ from czsl_core.utils import listed
 from czsl_data.loading import health
 from czsl_data.loading.checked_records import CheckedRecords, read_checked
 from czsl_data.loading.checking import check_photos
-from czsl_data.loading.earlier import photos_to_add, with_earlier_photos
+from czsl_data.loading.earlier import inherits_partial_rows, with_earlier_photos
 from czsl_data.loading.grouping import dataset_of
 from czsl_data.loading.left_out import describe_left_out
 from czsl_data.loading.partial import with_partial_records
@@ -31,7 +31,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
     Returns:
         A dataset that can be trained and evaluated on. Otherwise `UserError` is raised.
     """
-    data, earlier, is_addition = _read_with_earlier_run(settings)
+    data, earlier, inherits = _read_with_earlier_run(settings)
     records, dataset = _split(data, settings, earlier)
     obstacles = health.obstacles(dataset)
     if obstacles:
@@ -45,7 +45,7 @@ def load_dataset(settings: DataSettings) -> Dataset:
             f"{' '.join(obstacles)} Val and test each need photos of training pairs and of pairs "
             f"that training lacks. {advice}"
         )
-    with_partial = with_partial_records(dataset, data, earlier, is_addition)
+    with_partial = with_partial_records(dataset, data, earlier, inherits)
     if with_partial.left_out:
         logger.info(describe_left_out(with_partial.left_out))
     _report_split(records, dataset, earlier, settings)
@@ -56,9 +56,9 @@ def load_dataset(settings: DataSettings) -> Dataset:
 def load_unsplit(settings: DataSettings) -> Dataset:
     """Read data as `load_dataset` does, for a use that needs no split. Ignore the one it has."""
     unsplit = settings.model_copy(update={"resplit": True})
-    data, earlier, is_addition = _read_with_earlier_run(unsplit)
+    data, earlier, inherits = _read_with_earlier_run(unsplit)
     dataset = dataset_of(data.all_in("train"), settings, earlier)
-    dataset = with_partial_records(dataset, data, earlier, is_addition)
+    dataset = with_partial_records(dataset, data, earlier, inherits)
     if dataset.left_out:
         logger.info(describe_left_out(dataset.left_out))
     return dataset
@@ -98,13 +98,13 @@ def scan_data(settings: DataSettings) -> DataScan:
 
 
 def _read_with_earlier_run(settings: DataSettings) -> tuple[CheckedRecords, Dataset | None, bool]:
-    """Return the data, the dataset of the run `split_of`, and whether the data only adds to it."""
+    """Return the data, the dataset of the run `split_of`, and whether its partial rows join."""
     if not settings.split_of:
         return read_checked(settings), None, False
     earlier = earlier_dataset(settings.split_of)
     data = read_checked(settings, earlier)
-    is_addition = settings.earlier_photos == "add" or bool(photos_to_add(data, earlier, settings))
-    return with_earlier_photos(data, earlier, settings), earlier, is_addition
+    inherits = inherits_partial_rows(data, earlier, settings)
+    return with_earlier_photos(data, earlier, settings), earlier, inherits
 
 
 def _split(

@@ -40,6 +40,8 @@ def with_partial_records(
         earlier: The dataset of the run that the data follows, if it follows one.
         inherits: Whether to add the partial rows of `earlier` whose photos the data lacks.
     """
+    if not (data.partial.images or inherits):
+        return replace(dataset, partial=PartialRows())
     checked = _usable_records(dataset, data)
     records = checked.records
     labels = _label_ids(records, dataset.vocabulary)
