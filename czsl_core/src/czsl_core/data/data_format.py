@@ -17,6 +17,8 @@ AUTO = "auto"
 
 
 class DataSettings(Options):
+    """The table [data]: where the photos are, and how to read and split them."""
+
     path: LocalPath | None = Field(
         default=None, description="The dataset's file or folder. By default, the demo set."
     )
@@ -148,12 +150,14 @@ class Records:
     """N labelled photos as a format found them: in any order, unchecked, perhaps unsplit."""
 
     root: Path
+    """The folder that relative paths in `images` start from."""
     images: Sequence[str]
     """[N] paths with forward slashes, relative to `root` or absolute."""
     attributes: Sequence[str]
     """[N] names. A record with only an attribute or only an object goes to `Dataset.partial`. One
     with neither, or with no path, is left out and counted."""
     objects: Sequence[str]
+    """[N] the objects' names, as for `attributes`."""
     _: KW_ONLY
     splits: Sequence[str] | None = None
     """[N] `train`, `val` or `test`. What is lacking of a split is drawn."""

@@ -15,6 +15,7 @@ from czsl_core.data.photos import BadPhoto, digest_of, open_photo
 from czsl_core.data.vocabulary import Vocabulary
 
 SPLITS = ("train", "val", "test")
+"""The splits' names. `Dataset.splits` holds indices into this."""
 
 GroupName = tuple[str, str]
 """A kind of group, such as "sku", and the name of one."""
@@ -27,9 +28,11 @@ class Dataset:
     """N labelled photos and their split. The order of labels and photos is format-independent."""
 
     root: Path
+    """The folder that relative paths in `images` start from."""
     attributes: tuple[str, ...]
     """The attribute names in the user's spelling, sorted by `plain_name`."""
     objects: tuple[str, ...]
+    """The object names, spelt and sorted likewise."""
     images: tuple[str, ...]
     """[N] photo paths with forward slashes, relative to `root` or absolute."""
     digests: tuple[str, ...]
@@ -236,4 +239,5 @@ class ScoredData:
 
     @property
     def known(self) -> Dataset:
+        """The rows of `dataset` whose attribute and object the run both has."""
         return self.dataset.only(np.flatnonzero(~self.lacking.any(1)))

@@ -24,7 +24,9 @@ class BadPhoto(UserError):
     def __init__(self, path: Path | str, reason: str) -> None:
         super().__init__(path, reason)  # Both, so that it survives the trip from a worker process.
         self.path = path
+        """The photo's file."""
         self.reason = reason
+        """Why it cannot be read, such as "there is no such file"."""
 
     def __str__(self) -> str:
         return f"Cannot read the photo {self.path}: {self.reason}."

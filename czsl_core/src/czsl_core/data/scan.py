@@ -12,11 +12,13 @@ class DataScan:
     """A dataset with its faults. Bad photos are in it, unless the settings skip them."""
 
     dataset: Dataset
+    """The photos and their labels."""
     split: Literal["given", "drawn", "none"]
     """The origin of the split. With "none", none can be drawn and every photo is in training."""
     obstacles: list[str]
     """The reasons why the split cannot be trained and evaluated on."""
     missing_photos: list[str]
+    """The paths that the data names and that have no file."""
     unreadable_photos: dict[str, str]
     """The reason why each unreadable photo cannot be read, by path."""
     shared_photos: list[list[int]]

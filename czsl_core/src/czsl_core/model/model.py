@@ -58,6 +58,7 @@ class Model(nn.Module):
         super().__init__()
         self.extractor = extractor
         self.context = context
+        """The run's labels and sizes, as its parts were told them."""
         self.parts = nn.ModuleDict(parts)
         self.zero_shot: LabelEncoder | None = None
         """The label encoder of the `ZERO_SHOT` term, if the score has it."""

@@ -107,6 +107,7 @@ class Backbone(Part, Tower):
 
     kind = "backbone"
     preprocessing: Preprocessing
+    """The size and normalisation that the weights expect. A subclass's constructor sets it."""
     stable_names: ClassVar[bool] = True
     """Whether the keys of `state_dict` stay the same from one version to the next.
 

@@ -55,7 +55,9 @@ class Part(nn.Module, ABC):
     def __init__(self, options: Any, context: Any) -> None:
         super().__init__()
         self.options = options
+        """The part's options: an instance of its own `Options` class."""
         self.context = context
+        """The `Context` that the part was built with. A backbone has a `BackboneContext`."""
 
     if TYPE_CHECKING:  # For type checkers, `options` is an instance of the subclass's `Options`.
 

@@ -25,4 +25,6 @@ class WordTable(nn.Module):
     def __init__(self, vectors: WordVectors, trainable: bool) -> None:
         super().__init__()
         self.attributes = nn.Parameter(vectors.attributes.clone(), requires_grad=trainable)
+        """[A, K] the attributes' vectors."""
         self.objects = nn.Parameter(vectors.objects.clone(), requires_grad=trainable)
+        """[O, K] the objects' vectors."""

@@ -58,6 +58,11 @@ TRANSFORMER = "transformer"
 
 hookspec = pluggy.HookspecMarker("czsl")
 hookimpl = pluggy.HookimplMarker("czsl")
+"""The decorator for a plugin's two hooks, which czsl finds by their names.
+
+`czsl_register()` returns the plugin's `Registration` objects, and `czsl_settings()` its `Setting`
+objects. A plugin may have either or both.
+"""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ class Entry:
     """A registration, together with the package that made it."""
 
     registration: Registration
+    """What the package registered."""
     package: str
+    """The package's name."""
     version: str
     """The package's version."""
     value: str | None = None
@@ -38,10 +40,12 @@ class Entry:
 
     @property
     def kind(self) -> str:
+        """One of `KINDS`, such as "composer"."""
         return self.registration.kind
 
     @property
     def name(self) -> str:
+        """The registered name, such as "defa-fusion"."""
         return self.registration.name
 
     @property

@@ -68,6 +68,7 @@ class Callback:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        """The run's settings. `self.settings["train.epochs"]` reads one."""
 
     @classmethod
     def enabled(cls, settings: Settings) -> bool:

@@ -20,9 +20,11 @@ from czsl_core.settings.settings import Settings
 Photo = Image.Image | Path | str | bytes | np.ndarray | Tensor
 """A file, a folder, a file's bytes, a PIL image, or an RGB array or tensor."""
 Photos = Photo | Iterable[Photo]
+"""One photo or several."""
 Pair = str | tuple[str, str]
 """An attribute and an object, as "red handbags" or ("red", "handbags")."""
 Names = str | Iterable[str]
+"""One label's name, or several."""
 
 
 @runtime_checkable

@@ -80,6 +80,7 @@ class Predicting:
         return self.predict_table(photos, **options)
 
     __call__ = predict
+    """`run(photos)` is the same as `run.predict(photos)`."""
 
     def stream(
         self,

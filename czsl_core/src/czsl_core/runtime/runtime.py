@@ -57,6 +57,7 @@ class Runtime:
                 device lacks it, the device's fastest is used instead.
         """
         self.device = choose_device(settings)
+        """The `torch.device` that this process computes on."""
         self.rank = 0
         self.processes = 1
         # Not an Accelerator, whose precision is fixed once per process, and may be the caller's.

@@ -25,9 +25,11 @@ class Choice:
     cls: Any
     """The part's class."""
     options: Options
+    """The part's options, with every default filled in."""
 
     @property
     def kind(self) -> str:
+        """The part's kind, such as "composer"."""
         return self.entry.kind
 
     @property

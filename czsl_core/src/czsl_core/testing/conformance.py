@@ -124,6 +124,7 @@ class Check:
     """One check of one part. Calling it raises AssertionError on failure, with what to change."""
 
     name: str
+    """The name by which `czsl check` lists and skips it, such as "batch-of-one"."""
     _subject: Subject = field(repr=False)
 
     @property
@@ -136,6 +137,7 @@ class Check:
         return f"{self.part}: {self.name}"
 
     def __call__(self) -> None:
+        """Run the check, and raise AssertionError if the part fails it."""
         __tracebackhide__ = True
         try:
             with torch.random.fork_rng(devices=[]), torch.enable_grad():

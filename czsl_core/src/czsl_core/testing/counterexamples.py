@@ -18,6 +18,7 @@ class Counterexample(Failure):
     """The AssertionError of a broken property. Its `case` is a small `ScoreCase` that breaks it."""
 
     case: ScoreCase
+    """The smallest case that was found to break the property."""
 
 
 @dataclass(frozen=True)

@@ -55,12 +55,17 @@ class Evidence:
         self.unreadable: dict[int, BadPhoto] = {}
         """The error of each photo that a section asked for and that is gone or changed, by id."""
         self.split = split
+        """The split that the report is about: "val" or "test"."""
         self.metrics: dict[str, Any] = folder.metrics
+        """The run's metrics, by split and then by world."""
         self.history: list[dict[str, Any]] = folder.history
+        """Each epoch's losses and validation metrics."""
         self.settings: dict[str, Any] = folder.info["settings"]
         """The run's settings, by the keys that `--set` takes."""
         self.attributes = tuple(map(printable, dataset.attributes))
+        """The attributes' names, by id."""
         self.objects = tuple(map(printable, dataset.objects))
+        """The objects' names, by id."""
         self.labels = torch.from_numpy(dataset.labels)
         """[photos, 2] the attribute and object ids of the photos of all splits."""
         vocabulary = dataset.vocabulary
@@ -74,6 +79,7 @@ class Evidence:
         self.ids = ids[own[ids]]
         """[N] the ids of the photos of `split`."""
         self.train_ids = (own & torch.from_numpy(dataset.splits == 0)).nonzero()[:, 0]
+        """The ids of the training photos."""
         whole = folder.outcome(split)
         rows = {key: getattr(whole, key)[own[ids]] for key in ("pairs", "scores", "seen")}
         self.outcome: Outcome = replace(whole, **rows)

@@ -37,7 +37,9 @@ class Report:
     """The result of `write_report`."""
 
     path: Path
+    """The HTML file."""
     split: str
+    """The split that the report is about: "val" or "test"."""
     sections: list[str]
     """The registered names of the sections that were written."""
     missing: dict[str, str]

@@ -61,6 +61,10 @@ class Network(nn.Module):
         self.eval()
 
     def forward(self, photos: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        """Return the probabilities [N, C] for photos [N, H, W, 3].
+
+        With `with_familiar`, also return the scores [N, C] and whether each photo is familiar [N].
+        """
         embeddings = self.model.embed_with_pooled(self.model.extractor.normalised(photos))
         scores = self.ranker.scores(embeddings)
         probabilities = self.ranker.log_probabilities(scores).exp()

@@ -37,6 +37,7 @@ class PlannedRun:
     name: str
     """The variant and the point of the grid. Runs of one name differ in their seed alone."""
     settings: Settings | None
+    """The run's settings, or None if it is skipped."""
     reason: str = ""
     """The reason why the run is skipped, if it has no settings."""
     plugin_files: tuple[Path, ...] = ()
@@ -48,6 +49,7 @@ class PlannedRun:
 
     @property
     def seed(self) -> int | None:
+        """The seed of training, or None if the run is skipped."""
         return self.settings.config.train.seed if self.settings else None
 
     @property

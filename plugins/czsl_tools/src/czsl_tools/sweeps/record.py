@@ -16,13 +16,18 @@ class SweepRun:
     """The state of one run of a sweep, as sweep.json records it."""
 
     name: str
+    """The variant and the point of the grid, as in `PlannedRun.name`."""
     seed: int | None
+    """The seed of training, or None if the run is skipped."""
     folder: str | None
     """The run's folder, relative to the sweep's. A skipped run has none."""
     status: Literal["waiting", "finished", "failed", "skipped"]
+    """How far the run has come."""
     reason: str = ""
+    """Why the run failed or was skipped."""
 
     def why_missing(self) -> str:
+        """Return a sentence that says why this run has no result."""
         if self.status == "skipped":
             return f"'{self.name}' is skipped. {self.reason}"
         state = f"failed. {self.reason}" if self.status == "failed" else "has not finished."
