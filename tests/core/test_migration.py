@@ -9,9 +9,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from pytest import approx
 
 import czsl_core
+from czsl_core import migration
 from czsl_core.common.options import flatten
 from czsl_core.migration import FORMAT, RETIRED_SETTINGS
 from czsl_core.runs.folder import RunFolder
@@ -117,3 +119,10 @@ def test_a_recipe_with_a_retired_setting_opens_and_a_flag_is_refused(line, tmp_p
     assert opened.stdout == czsl("run", "--recipe", "plain", "--dry-run").stdout
     flag = line.replace(" ", "")
     assert "no longer has" in czsl("run", "--set", flag, "--dry-run", status=2).stderr
+
+
+def test_each_true_pair_weighs_the_same_in_an_earlier_calibration():
+    stored = {"right": torch.ones(6, 3).bool(), "clusters": torch.tensor([0, 0, 0, 0, 1, 2])}
+    migrated = migration.tensors("recalibration.safetensors", stored)
+    assert migrated["weights"].tolist() == [0.5, 0.5, 0.5, 0.5, 2, 2]
+    assert migration.tensors("calibration.safetensors", migrated) is migrated

@@ -24,7 +24,6 @@ def held_out(*batches, weight=1.0, unrecorded=False):
         attribute=outcomes,
         object=outcomes,
         predicted=np.stack([predicted, predicted], 1),
-        true_pair=labels,
         weight=np.full(len(labels), weight),
         column=np.zeros_like(labels),
     )

@@ -25,6 +25,7 @@ from czsl_deploy.calibration.judging import judge
 from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.storage import read_calibration
 from czsl_deploy.calibration.temperature import fit_temperature
+from czsl_deploy.calibration.weighting import evidence_weights
 from czsl_deploy.folds.calibration_folds import cautious_bias
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, train
 
@@ -70,7 +71,7 @@ def test_the_temperature_that_drew_the_labels_is_found(temperature):
     assert fit_temperature(sketch, temperature) == approx(temperature, rel=0.15)
 
 
-def test_unseen_pairs_weigh_in_the_folds_as_they_do_in_the_validation_split():
+def test_unseen_pairs_weigh_the_same_and_together_as_in_the_validation_split():
     sketch, *_ = drawn(600, 7, 9, 0.3, 0)
     validation = sketch[
         torch.cat([sketch.seen.nonzero()[:20, 0], (~sketch.seen).nonzero()[:80, 0]])
@@ -81,6 +82,16 @@ def test_unseen_pairs_weigh_in_the_folds_as_they_do_in_the_validation_split():
     unseen = ~torch.cat([validation.seen, fold.seen]).numpy()
     assert unseen.mean() < 0.7
     assert (weight.sum(), weight[unseen].sum()) == approx((700, 560))
+    true_pairs = torch.cat([validation.truths, fold.truths])[unseen, 0]
+    pair_of = true_pairs.unique(dim=0, return_inverse=True)[1]
+    by_pair = np.bincount(pair_of, weight[unseen])
+    assert by_pair == approx(by_pair.mean(), rel=1e-4) and pair_of.bincount().std() > 1
+
+
+def test_a_groups_photos_weigh_as_one():
+    sketch, *_ = drawn(600, 7, 9, 0.3, 0)
+    grouped = replace(sketch, group=sketch.group // 3)
+    assert evidence_weights(grouped, grouped).sum() == approx(200)
 
 
 def test_the_cautious_bias_is_the_lowest_that_is_nearly_the_best():

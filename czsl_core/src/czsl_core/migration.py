@@ -159,12 +159,21 @@ def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
 
 
 def tensors(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Complete a file of tensors. Format 2 stored no labels of held-out answers, so they get -2."""
-    if name != "calibration.safetensors" or "labels" in stored:
+    """Return a file of tensors as today's format has it. Only a calibration's has changed."""
+    if not name.endswith("calibration.safetensors") or "clusters" not in stored:
         return stored
     zeros = stored["right"][:, :2].long() * 0  # [N, 2]
+    # Format 2 stored no labels of its held-out answers, so they get -2.
     lacking = {"labels": zeros - 2, "weights": zeros[:, 0] + 1.0, "columns": zeros[:, 0]}
-    return lacking | stored
+    migrated = lacking | stored
+    # Today each unseen pair weighs the same. Which were unseen was not stored, so all pairs do.
+    true_pair = migrated.pop("clusters")
+    weights = migrated["weights"].clone()
+    for column in migrated["columns"].unique():
+        rows = migrated["columns"] == column
+        balanced = weights[rows] / true_pair[rows].bincount(weights[rows])[true_pair[rows]]
+        weights[rows] = balanced * weights[rows].sum() / balanced.sum()
+    return migrated | {"weights": weights}
 
 
 def weights(state: Mapping[str, Any], keys: Iterable[str]) -> Mapping[str, Any]:

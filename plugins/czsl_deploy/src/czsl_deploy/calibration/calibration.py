@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +13,7 @@ from czsl_deploy.calibration.held_out import HeldOutAnswers
 from czsl_deploy.calibration.judging import JudgedSketch, judge
 from czsl_deploy.calibration.sketch import Sketch
 from czsl_deploy.calibration.temperature import fit_temperature
+from czsl_deploy.calibration.weighting import evidence_weights
 from czsl_deploy.calibration.word_evidence import WordEvidence
 from czsl_deploy.decision import Thresholds
 
@@ -87,7 +87,7 @@ def fit_calibration(
         temperatures.append(fit_temperature(own if len(own) else sketch, bias))
     probabilities = sketch.probabilities(temperatures, column_biases)
     answers = judge(sketch, probabilities, vocabulary).answers
-    weight = answers.weight * _as_in_validation(sketch, sketches[0])
+    weight = evidence_weights(sketch, sketches[0])
     return Calibration(
         vocabulary=vocabulary,
         temperatures=tuple(temperatures),
@@ -95,19 +95,3 @@ def fit_calibration(
         familiarity=familiarity,
         words=WordEvidence.of(sketches[0], temperatures, column_biases, vocabulary),
     )
-
-
-def _as_in_validation(sketch: Sketch, validation: Sketch) -> np.ndarray:
-    """Return weights [N] that give unseen pairs their share of the validation rows, by column.
-
-    A fold holds out a fixed share of the pairs, and a benchmark's own split may hold out far more.
-    """
-    weights = torch.ones(len(sketch))
-    for column in validation.column.unique():
-        in_column = sketch.column == column
-        own_seen = validation.seen[validation.column == column]
-        for is_seen in own_seen.unique():
-            share = (own_seen == is_seen).float().mean()
-            rows = in_column & (sketch.seen == is_seen)
-            weights[rows] = share * in_column.sum() / rows.sum()
-    return weights.numpy()

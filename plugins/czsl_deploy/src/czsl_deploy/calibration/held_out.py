@@ -29,10 +29,8 @@ class HeldOutAnswers:
     object: Outcomes
     predicted: np.ndarray
     """[N, 2] the ids of the predicted attribute and object, or -1 for a label that is gone."""
-    true_pair: np.ndarray
-    """[N] a number for the row's true pair. The photos of one pair tend to fail together."""
     weight: np.ndarray
-    """[N] how many photos the row counts for. A photo's copies and its group share about one."""
+    """[N] how many photos the row counts for."""
     column: np.ndarray
     """[N] the attribute column that was asked for."""
 
@@ -47,7 +45,6 @@ class HeldOutAnswers:
             "confidence": np.stack([kind.probability for kind in kinds], 1),
             "right": np.stack([kind.right for kind in kinds], 1),
             "labels": self.predicted,
-            "clusters": self.true_pair,
             "weights": self.weight,
             "columns": self.column,
         }
@@ -60,7 +57,6 @@ class HeldOutAnswers:
             attribute=attribute,
             object=object_,
             predicted=arrays["labels"],
-            true_pair=arrays["clusters"],
             weight=arrays["weights"],
             column=arrays["columns"],
         )

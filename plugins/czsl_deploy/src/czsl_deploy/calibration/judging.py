@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from czsl_core import Vocabulary
 from czsl_deploy.calibration.held_out import HeldOutAnswers, Outcomes
@@ -60,8 +59,7 @@ def judge(
         attribute=Outcomes(attribute.probability, (attribute.ids == truths[..., 0].T).any(0)),
         object=Outcomes(object_.probability, (object_.ids == truths[..., 1].T).any(0)),
         predicted=np.stack([attribute.ids, object_.ids], 1),
-        true_pair=sketch.truths[:, 0].unique(dim=0, return_inverse=True)[1].numpy(),
-        weight=_weights(sketch),
+        weight=np.ones(len(sketch)),
         column=sketch.column.numpy(),
     )
     return JudgedSketch(sketch, marginals, vocabulary.column_of, answers)
@@ -76,10 +74,3 @@ def _asked_attribute(decisions: Decisions, column: np.ndarray) -> LabelDecisions
         probability=np.stack([each.probability for each in by_column])[column, rows],
         accepted=np.stack([each.accepted for each in by_column])[column, rows],
     )
-
-
-def _weights(sketch: Sketch) -> np.ndarray:
-    """Return weights [N] that sum to 1 over each group's rows in one column."""
-    keys = torch.stack([sketch.group, sketch.column], 1)
-    _, key_of, counts = keys.unique(dim=0, return_inverse=True, return_counts=True)
-    return (1 / counts[key_of]).numpy()
