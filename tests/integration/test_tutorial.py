@@ -1,4 +1,7 @@
-"""docs/tutorial.md, done step by step, with small stand-ins for what it downloads."""
+"""docs/tutorial.md, done step by step, with small stand-ins for what it downloads.
+
+Also what the other pages for plugin authors say about their examples, which test_docs.py only runs.
+"""
 
 import json
 import os
@@ -14,18 +17,21 @@ import pytest
 import czsl_core
 import kit
 from czsl_core.plugins.registry import registry
-from czsl_core.testing import TinyCnn
+from czsl_core.testing import TinyCnn, check_part
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "plugins" / "czsl_example"
-BLOCKS = re.findall(
-    r"(?:`([\w/-]+\.\w+)`:\n\n)?```(\w+)\n(.*?)```",
-    (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"),
-    re.DOTALL,
-)
-"""The file to save it as, if any; its language; its text."""
+
+
+def blocks_of(page):
+    """Return each block of code as the file to save it as, if any; its language; and its text."""
+    markdown = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(r"(?:`([\w/-]+\.\w+)`:\n\n)?```(\w+)\n(.*?)```", markdown, re.DOTALL)
+
+
+BLOCKS = blocks_of("tutorial.md")
 
 
 @pytest.fixture
@@ -110,3 +116,41 @@ def test_another_process_finds_the_installed_example(install):
         ("recipe", "gated-maa"),
     }
     assert (site / "czsl_example" / "py.typed").exists()
+
+
+def example_with(page, words):
+    (text,) = (text for _, _, text in blocks_of(page) if words in text)
+    return text
+
+
+@pytest.mark.parametrize(
+    "base", ["Backbone", "PrimitiveEncoder", "Composer", "Augmenter", "Debiaser", "Evaluator"]
+)
+def test_the_example_of_an_interface_passes_its_checks(base, tmp_path):
+    file = tmp_path / "example.py"
+    file.write_text(example_with("interfaces.md", f"({base}):"), encoding="utf-8")
+    assert " passed" in kit.czsl("check", file).output
+
+
+def test_the_loss_for_photos_with_one_label_passes_its_checks():
+    defined = {}
+    exec(example_with("extending.md", "def partial("), defined)
+    check_part(defined["SharpAttributes"])
+
+
+def test_the_failure_that_the_page_on_metrics_shows_is_what_is_printed(tmp_path):
+    (change,) = (text for _, language, text in blocks_of("metrics.md") if language == "diff")
+    removed = "".join(re.findall(r"^-(.*\n)", change, re.MULTILINE))
+    added = "".join(re.findall(r"^\+(.*\n)", change, re.MULTILINE))
+    file = tmp_path / "mean_rank.py"
+    source = example_with("metrics.md", "class MeanRank")
+    file.write_text(source.replace(removed, added), encoding="utf-8")
+    printed = kit.czsl("check", file, status=1).stdout
+    assert example_with("metrics.md", "FAIL") in printed
+    assert printed.count("FAIL") == 1
+
+
+def test_the_protocols_example_prints_what_the_page_says(capsys):
+    exec(example_with("protocol.md", "czsl_core.score("), {})
+    printed = capsys.readouterr().out.strip()
+    assert f"This prints {printed}." in (ROOT / "docs" / "protocol.md").read_text(encoding="utf-8")
