@@ -24,6 +24,7 @@ def held_out(*batches, weight=1.0, unrecorded=False):
         attribute=outcomes,
         object=outcomes,
         predicted=np.stack([predicted, predicted], 1),
+        seen=np.ones(len(labels), bool),
         weight=np.full(len(labels), weight),
         column=np.zeros_like(labels),
     )

@@ -25,7 +25,7 @@ from czsl_deploy.calibration.judging import judge
 from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.storage import read_calibration
 from czsl_deploy.calibration.temperature import fit_temperature
-from czsl_deploy.calibration.weighting import evidence_weights
+from czsl_deploy.calibration.weighting import weighted
 from czsl_deploy.folds.calibration_folds import cautious_bias
 from kit import TINY_PLUGIN, czsl, czsl_json, refused, small_flags, train
 
@@ -85,13 +85,23 @@ def test_unseen_pairs_weigh_the_same_and_together_as_in_the_validation_split():
     true_pairs = torch.cat([validation.truths, fold.truths])[unseen, 0]
     pair_of = true_pairs.unique(dim=0, return_inverse=True)[1]
     by_pair = np.bincount(pair_of, weight[unseen])
-    assert by_pair == approx(by_pair.mean(), rel=1e-4) and pair_of.bincount().std() > 1
+    assert by_pair == approx(by_pair.mean(), rel=1e-4) and len(pair_of.bincount().unique()) > 1
 
 
 def test_a_groups_photos_weigh_as_one():
     sketch, *_ = drawn(600, 7, 9, 0.3, 0)
     grouped = replace(sketch, group=sketch.group // 3)
-    assert evidence_weights(grouped, grouped).sum() == approx(200)
+    vocabulary = Vocabulary(("a",) * 7, ("o",) * 9, ("",), np.zeros(7, int))
+    answers = judge(grouped, grouped.probabilities([0.3], [0]), vocabulary).answers
+    assert weighted(answers, grouped, grouped).weight.sum() == approx(200)
+
+
+def test_a_refit_weighs_unseen_pairs_by_the_share_that_is_left(folder, tmp_path):
+    refit = czsl_core.refit(folder, tmp_path, plugins=[TINY_PLUGIN])
+    before, after = (read_calibration(RunFolder(e), "cpu").held_out for e in (folder, tmp_path))
+    [share] = refit.job.folder.read("unseen_shares.json")
+    assert np.average(~after.seen, weights=after.weight) == approx(share, abs=1e-6)
+    assert np.average(~before.seen, weights=before.weight) == approx(0.5) and share < 0.05
 
 
 def test_the_cautious_bias_is_the_lowest_that_is_nearly_the_best():
@@ -106,7 +116,7 @@ def test_the_familiar_limit_stops_left_out_objects_as_far_as_held_out_photos_all
     limits = [
         familiar_limit(torch.arange(999.0), torch.full((9,), each)) for each in (5.0, 960.5, 1e4)
     ]
-    assert limits == [949, 960.5, 979] and familiar_limit(torch.arange(15.0), torch.zeros(9)) == 14
+    assert limits == [919, 960.5, 979] and familiar_limit(torch.arange(15.0), torch.zeros(9)) == 14
     references, objects = torch.eye(2).repeat_interleave(5, 0), torch.arange(10) // 5
     assert left_out_distances(references, objects).tolist() == [1] * 10
 

@@ -173,7 +173,7 @@ def tensors(name: str, stored: dict[str, Any]) -> dict[str, Any]:
         rows = migrated["columns"] == column
         balanced = weights[rows] / true_pair[rows].bincount(weights[rows])[true_pair[rows]]
         weights[rows] = balanced * weights[rows].sum() / balanced.sum()
-    return migrated | {"weights": weights}
+    return migrated | {"weights": weights, "seen": zeros[:, 0].bool()}
 
 
 def weights(state: Mapping[str, Any], keys: Iterable[str]) -> Mapping[str, Any]:

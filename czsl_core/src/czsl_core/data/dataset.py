@@ -172,13 +172,6 @@ class Dataset:
         """Return how many photos the rows `ids` show. A photo may have several rows."""
         return len(np.unique(self.first_rows[ids]))
 
-    @cached_property
-    def attribute_cells(self) -> tuple[tuple[str, str], ...]:
-        """[A] the title of each attribute's column, or "", and the attribute as a cell has it."""
-        vocabulary = self.vocabulary
-        titles = [vocabulary.columns[column] for column in vocabulary.column_of]
-        return tuple(zip(titles, vocabulary.cells, strict=True))
-
     def others_of(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the `other_attributes` [n, K] of the rows `ids`, padded with -1. K may be 0."""
         width = max(map(len, self.other_attributes.values()), default=0)

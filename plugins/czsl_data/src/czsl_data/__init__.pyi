@@ -5,9 +5,6 @@ from .finding import find_photos as find_photos
 from .inspection import inspect_data as inspect_data
 from .loading.loading import load_unsplit as load_unsplit
 from .loading.reading import data_formats as data_formats
-from .matching import columns_in as columns_in
-from .matching import ids_in as ids_in
-from .matching import labels_by_column as labels_by_column
 from .precision import label_metrics as label_metrics
 from .preparing import prepare_benchmark as prepare_benchmark
 from .runs.changes import data_difference as data_difference

@@ -26,7 +26,7 @@ class UnseenShare(Callback):
         return request.recipe
 
     def setup(self, job: Job) -> None:
-        shares = self._shares(job)
+        shares = expected_unseen_shares(job)
         if shares is None:
             return
         column_of = job.dataset.vocabulary.column_of
@@ -39,28 +39,29 @@ class UnseenShare(Callback):
 
     def before_fit(self, job: Job) -> None:
         source = self.settings["train.refit_of"]
-        shares = self._shares(job)
+        shares = expected_unseen_shares(job)
         if source and shares is not None:
             job.selection.biases |= _refit_biases(RunFolder(source), shares)
 
-    def _shares(self, job: Job) -> list[float] | None:
-        """Return each attribute column's share, or None if `evaluation.bias` is to choose."""
-        settings = self.settings
-        share = settings[_SHARE]
-        if share is None:
-            return None
-        if share != "auto":
-            return [share] * len(job.dataset.vocabulary.columns)
-        if settings[_BIAS] == "best-hm":
-            return None
-        if job.folder.finished:
-            is_overruled = _BIAS in settings.explicit and settings[_BIAS] == "balanced"
-            if is_overruled or not job.folder.has(_FILE):
-                return None
-            return job.folder.read(_FILE)
-        if job.dataset.is_drawn or settings["train.refit_of"]:
-            return unseen_shares(job.dataset)
+
+def expected_unseen_shares(job: Job) -> list[float] | None:
+    """Return each column's share of unseen pairs, or None if `evaluation.bias` is to choose."""
+    settings = job.settings
+    share = settings[_SHARE]
+    if share is None:
         return None
+    if share != "auto":
+        return [share] * len(job.dataset.vocabulary.columns)
+    if settings[_BIAS] == "best-hm":
+        return None
+    if job.folder.finished:
+        is_overruled = _BIAS in settings.explicit and settings[_BIAS] == "balanced"
+        if is_overruled or not job.folder.has(_FILE):
+            return None
+        return job.folder.read(_FILE)
+    if job.dataset.is_drawn or settings["train.refit_of"]:
+        return unseen_shares(job.dataset)
+    return None
 
 
 def _refit_biases(source: RunFolder, shares: Sequence[float]) -> dict[str, float]:

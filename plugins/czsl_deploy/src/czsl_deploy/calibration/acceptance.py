@@ -100,7 +100,7 @@ def choose_thresholds(
 
 def _label_threshold(own: _Evidence, column: _Evidence, precision: float) -> float:
     is_doubted = (
-        own.count(0) == 0
+        len(own.weight) == 0
         or own.speaks_against(precision, precision)
         or column.count(precision) < enough_answers(precision)
         or column.speaks_against(precision, precision)

@@ -1,7 +1,7 @@
 """`Calibration`: what a run has learnt from held-out photos about its own answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from czsl_deploy.calibration.held_out import HeldOutAnswers
 from czsl_deploy.calibration.judging import JudgedSketch, judge
 from czsl_deploy.calibration.sketch import Sketch
 from czsl_deploy.calibration.temperature import fit_temperature
-from czsl_deploy.calibration.weighting import evidence_weights
+from czsl_deploy.calibration.weighting import weighted
 from czsl_deploy.calibration.word_evidence import WordEvidence
 from czsl_deploy.decision import Thresholds
 
@@ -87,11 +87,10 @@ def fit_calibration(
         temperatures.append(fit_temperature(own if len(own) else sketch, bias))
     probabilities = sketch.probabilities(temperatures, column_biases)
     answers = judge(sketch, probabilities, vocabulary).answers
-    weight = evidence_weights(sketch, sketches[0])
     return Calibration(
         vocabulary=vocabulary,
         temperatures=tuple(temperatures),
-        held_out=replace(answers, weight=weight),
+        held_out=weighted(answers, sketch, sketches[0]),
         familiarity=familiarity,
         words=WordEvidence.of(sketches[0], temperatures, column_biases, vocabulary),
     )

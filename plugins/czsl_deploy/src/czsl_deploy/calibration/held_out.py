@@ -3,8 +3,8 @@
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class HeldOutAnswers:
     object: Outcomes
     predicted: np.ndarray
     """[N, 2] the ids of the predicted attribute and object, or -1 for a label that is gone."""
+    seen: np.ndarray
+    """[N] whether the model had trained on the row's true pair."""
     weight: np.ndarray
     """[N] how many photos the row counts for."""
     column: np.ndarray
@@ -38,6 +40,18 @@ class HeldOutAnswers:
     def has_labels(self) -> bool:
         return not (self.predicted == UNRECORDED).any()
 
+    def with_unseen_shares(self, shares: Sequence[float]) -> "HeldOutAnswers":
+        """Return the answers with this share of each column's weight on unseen pairs."""
+        weight = self.weight.copy()
+        for column, share in enumerate(shares):
+            seen = (self.column == column) & self.seen
+            unseen = (self.column == column) & ~self.seen
+            if seen.any() and unseen.any():
+                total = weight[seen | unseen].sum()
+                weight[seen] *= (1 - share) * total / weight[seen].sum()
+                weight[unseen] *= share * total / weight[unseen].sum()
+        return replace(self, weight=weight)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the arrays under the names that files have for them."""
         kinds = self.pair, self.attribute, self.object
@@ -45,6 +59,7 @@ class HeldOutAnswers:
             "confidence": np.stack([kind.probability for kind in kinds], 1),
             "right": np.stack([kind.right for kind in kinds], 1),
             "labels": self.predicted,
+            "seen": self.seen,
             "weights": self.weight,
             "columns": self.column,
         }
@@ -57,6 +72,7 @@ class HeldOutAnswers:
             attribute=attribute,
             object=object_,
             predicted=arrays["labels"],
+            seen=arrays["seen"],
             weight=arrays["weights"],
             column=arrays["columns"],
         )

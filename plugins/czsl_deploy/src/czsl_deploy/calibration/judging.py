@@ -59,7 +59,8 @@ def judge(
         attribute=Outcomes(attribute.probability, (attribute.ids == truths[..., 0].T).any(0)),
         object=Outcomes(object_.probability, (object_.ids == truths[..., 1].T).any(0)),
         predicted=np.stack([attribute.ids, object_.ids], 1),
-        weight=np.ones(len(sketch)),
+        seen=sketch.seen.numpy(),
+        weight=np.ones(len(sketch), np.float32),
         column=sketch.column.numpy(),
     )
     return JudgedSketch(sketch, marginals, vocabulary.column_of, answers)

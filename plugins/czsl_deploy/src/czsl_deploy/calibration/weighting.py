@@ -1,39 +1,33 @@
 """How much each held-out answer counts for, when the thresholds of `--accept` are checked."""
 
-import numpy as np
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
+from czsl_deploy.calibration.held_out import HeldOutAnswers
 from czsl_deploy.calibration.sketch import Sketch
 
 
-def evidence_weights(sketch: Sketch, validation: Sketch) -> np.ndarray:
-    """Return a weight [N] for each row. A column's weights sum to its number of groups.
+def weighted(answers: HeldOutAnswers, sketch: Sketch, validation: Sketch) -> HeldOutAnswers:
+    """Weigh the answers of a sketch. A column's weights sum to its number of groups.
 
     A photo counts once with its copies and its group. Each unseen pair counts the same, since the
     next photos will show other ones. Together they have the share that they have in `validation`.
     """
-    weights = torch.zeros(len(sketch))
-    for column in sketch.column.unique():
-        rows = sketch.column == column
-        validation_seen = validation.seen[validation.column == column]
-        weights[rows] = _column_weights(sketch[rows], validation_seen)
-    return weights.numpy()
-
-
-def _column_weights(sketch: Sketch, validation_seen: Tensor) -> Tensor:
-    weights = _shares(torch.ones(len(sketch)), sketch.group)
-    groups = weights.sum()
-    unseen = ~sketch.seen
-    if not unseen.any():
-        return weights
-    unseen_share = weights[unseen].sum() / groups
-    if validation_seen.any() and not validation_seen.all():
-        unseen_share = (~validation_seen).float().mean()
-    weights[unseen] = _shares(weights[unseen], sketch.truths[unseen, 0])
-    weights[unseen] *= groups * unseen_share / weights[unseen].sum()
-    weights[~unseen] *= groups * (1 - unseen_share) / weights[~unseen].sum()
-    return weights
+    weights = _shares(torch.ones(len(sketch)), torch.stack([sketch.column, sketch.group], 1))
+    unseen_shares = []
+    for column in range(int(sketch.column.max()) + 1):
+        in_column = sketch.column == column
+        unseen = in_column & ~sketch.seen
+        if unseen.any():
+            by_pair = _shares(weights[unseen], sketch.truths[unseen, 0])
+            weights[unseen] = by_pair * weights[unseen].sum() / by_pair.sum()
+        seen = validation.seen[validation.column == column]
+        if seen.all() or not seen.any():  # It says nothing of the share.
+            seen = sketch.seen[in_column]
+        unseen_shares.append(float((~seen).float().mean()))
+    return replace(answers, weight=weights.numpy()).with_unseen_shares(unseen_shares)
 
 
 def _shares(weights: Tensor, keys: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from czsl_core import (
     UserError,
 )
 from czsl_data import load_unsplit, run_dataset, with_training_rows
+from czsl_deploy.bias.callback import expected_unseen_shares
 from czsl_deploy.calibration.calibration import Calibration
 from czsl_deploy.calibration.familiarity import Familiarity
 from czsl_deploy.calibration.references import global_features, training_references, with_limit
@@ -74,6 +75,9 @@ def inherited_calibration(source: RunFolder, job: Job) -> Calibration | None:
     held_out = calibration.held_out
     if held_out.has_labels:
         held_out = replace(held_out, predicted=before.map_to(after).pairs(held_out.predicted))
+    shares = expected_unseen_shares(job)
+    if shares is not None:  # The pairs that the source held out are now seen ones.
+        held_out = held_out.with_unseen_shares(shares)
     words = calibration.words
     if words:
         words = words.mapped(before, after)
