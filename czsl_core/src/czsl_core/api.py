@@ -58,9 +58,7 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
     tables = []
     name = ""
     if recipes:
-        file = find_file("recipe", str(recipes[-1].value), recipes[-1].folder)
-        tables = read_recipe(file)
-        name = recipe_name(file)
+        tables, name = _read_chain(str(recipes[-1].value), recipes[-1].folder)
     own_layers = []
     for override in overrides:
         if override.key != "recipe":
@@ -146,6 +144,7 @@ def run(
         if path is None:
             raise UserError("--resume needs --out, the folder of the run.")
         stored = RunFolder(path)
+        stored.require_photos("resume training on")
     if stored and stored.recipe.exists():
         layers = _layers(recipe, overrides, flags, resumes=True)
         settings = resumed_settings(stored, layers)
@@ -201,6 +200,7 @@ def refit(
     else:
         refuse_other_keys(overrides, ("backbone", "runtime", "data"))
     source = RunFolder.of_finished_run(Path(path).expanduser())
+    source.require_photos("refit on")
     add_plugins(plugins)
     settings = resolve_layers(_on_this_machine(source, backbone, device, precision, overrides))
     _check_code(source, settings)
@@ -259,7 +259,8 @@ def load_run(
     """Open a finished run. This needs the backbone's weights, but not the data or the cache.
 
     Args:
-        path: The run's folder.
+        path: The run's folder. A folder from `czsl share` that is on the Hugging Face hub is
+            `hf://USER/REPO` or `hf://USER/REPO@REVISION`.
         backbone: Where the same pretrained weights are now, if they have moved.
         device: The device, as in "cpu" or "cuda". By default, the best one available.
         precision: The number format, as in "bf16". By default, the run's own if the device
@@ -278,7 +279,30 @@ def load_run(
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
     layers = _on_this_machine(folder, backbone, device, precision, overrides)
-    return open_run(folder, resolve_layers(layers))
+    settings = resolve_layers(layers)
+    _require_local_files(folder, settings)
+    return open_run(folder, settings)
+
+
+def _require_local_files(folder: "RunFolder", settings: Settings) -> None:
+    """Raise `UserError` if a shared run's backbone was a local file, and the user gave none."""
+    if not folder.is_shared:
+        return
+    flat = settings.flat()
+    flags = []
+    for key in folder.info["shared"]["local_files"]:
+        if flat.get(key) != folder.info["settings"][key]:
+            continue
+        if key == "parts.backbone":
+            flags.append(f"--backbone {flat[key].partition(':')[0]}:PATH")
+        else:
+            flags.append(f"--set {key}=PATH")
+    if flags:
+        raise UserError(
+            f"{folder.address or folder.path} was trained on local backbone weights, which a "
+            f"shared run does not include. Get them from its author, and add {' '.join(flags)}. "
+            "For a command that has no such flag, write the path in a local copy's recipe.toml."
+        )
 
 
 def _on_this_machine(
@@ -314,9 +338,7 @@ def _layers(
     if isinstance(recipe, Settings):
         tables = [recipe.to_dict()]
     elif recipe is not None:
-        file = find_file("recipe", recipe)
-        tables = read_recipe(file)
-        name = recipe_name(file)
+        tables, name = _read_chain(recipe)
     own_layers = flag_layers(flags, overrides)
     if isinstance(recipe, Settings):
         own_layers = [*_asked_precision(recipe), *own_layers]
@@ -329,6 +351,21 @@ def _layers(
         resumes=resumes,
     )
     return [*recipe_layers, *own_layers]
+
+
+def _read_chain(recipe: str | Path, beside: Path = Path()) -> tuple[list[dict[str, Any]], str]:
+    """Return the tables of a recipe and of those that it extends, and what messages call it."""
+    from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.hub import is_address
+    from czsl_core.runs.stored_settings import stored_layer
+
+    if is_address(recipe):
+        recipe = RunFolder.of_finished_run(recipe).path
+    file = find_file("recipe", recipe, beside)
+    folder = RunFolder(file.parent)
+    if file == folder.recipe and folder.is_shared:
+        return [dict(stored_layer(folder).values)], recipe_name(file)
+    return read_recipe(file), recipe_name(file)
 
 
 def _values_of(layers: Sequence[Layer]) -> dict[str, Any]:
@@ -358,16 +395,19 @@ def _resolved(layers: list[Layer]) -> Settings:
 
 
 def _run_of(recipe: Recipe | None) -> "RunFolder | None":
-    """Return the run whose recipe this is, if it is a run's."""
+    """Return the run whose recipe this is, if it is a run's and the run knows its photos."""
     from czsl_core.runs.folder import RunFolder
+    from czsl_core.runs.hub import is_address
 
-    if not isinstance(recipe, str | Path):
+    if not isinstance(recipe, str | Path) or is_address(recipe):
         return None
     file = find_file("recipe", recipe)
     if file.name != "recipe.toml":
         return None
     folder = RunFolder(file.parent)
-    return folder if folder.begun else None
+    if not folder.begun or folder.is_shared:
+        return None
+    return folder
 
 
 def _layer_of(settings: Settings) -> Layer:

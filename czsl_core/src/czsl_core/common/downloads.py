@@ -68,7 +68,7 @@ def download(repository: str, *patterns: str, advice: str = "") -> Path:
         info = model_info(repository, revision=cached_revision, timeout=timeout)
         revision = info.sha if cached_revision else None
         logger.info(f"Fetching {', '.join(patterns)} of {repository}.")
-        with _bars_on_a_terminal_only():
+        with bars_on_a_terminal_only():
             place = snapshot_download(repository, revision=revision, allow_patterns=list(patterns))
     except Exception as error:  # The hub's, its HTTP client's or the disk's.
         with suppress(OSError, ValueError):
@@ -101,7 +101,8 @@ def _receipt(repository: str, patterns: tuple[str, ...]) -> Path:
 
 
 @contextmanager
-def _bars_on_a_terminal_only() -> Iterator[None]:
+def bars_on_a_terminal_only() -> Iterator[None]:
+    """Hide the hub's progress bars wherever czsl shows none of its own."""
     from huggingface_hub import utils
 
     hide = not bar_display.get() and not utils.are_progress_bars_disabled()

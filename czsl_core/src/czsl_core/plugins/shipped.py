@@ -14,6 +14,7 @@ COMMAND_PACKAGES = {
     "compare": "czsl_tools",
     "new-plugin": "czsl_tools",
     "score": "czsl_tools",
+    "share": "czsl_tools",
     "sweep": "czsl_tools",
 }
 """The package of each command that the core does not have."""

@@ -24,6 +24,7 @@ from czsl_core.evaluation.results import Results
 from czsl_core.migration import FORMAT, StoredRules
 from czsl_core.parts.outcome import Outcome
 from czsl_core.parts.records import WordVectors
+from czsl_core.runs import hub
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +47,17 @@ class RunFolder:
 
     @classmethod
     def of_finished_run(cls, path: str | Path) -> "RunFolder":
-        """Open the run at `path`. Raise `UserError` if it is no run, unfinished or too new."""
-        folder = cls(path)
+        """Open the run in a folder, or the shared run at `hf://USER/REPO[@REVISION]`.
+
+        Raises:
+            UserError: There is no run, or it is unfinished or too new.
+        """
+        folder = cls(hub.download_run(path) if hub.is_address(path) else path)
+        if folder.address and not (folder.finished and folder.is_shared):
+            raise UserError(
+                f"{folder.address} is not a complete folder from `czsl share`. To open another "
+                "kind of run, fetch it with `hf download --local-dir DIR`, and give DIR."
+            )
         if not (folder.recipe.is_file() or folder.begun):
             raise UserError(f"{path} is not a run: it has no run.json.")
         if folder.begun:
@@ -57,6 +67,37 @@ class RunFolder:
                 f"The run has not finished. To resume: czsl run --resume --out {shell_words(path)}"
             )
         return folder
+
+    @classmethod
+    def create(
+        cls, path: Path, info: Mapping[str, Any], dataset: Dataset, files: Mapping[str, Any]
+    ) -> "RunFolder":
+        """Write a finished run in today's format, with checksums. Its `recipe` is left to write.
+
+        Args:
+            path: An empty folder.
+            info: The content of run.json.
+            dataset: The data to describe in split.json.
+            files: The content of the other files by name, as `write` takes it.
+        """
+        folder = cls(path)
+        write_json(path / "split.json", as_json(dataset), indent=None)
+        for name, content in files.items():
+            folder.write(name, content)
+        names = ("split.json", *files)
+        checksums = {name: _checksum(folder._content(name), name) for name in names}
+        folder.write("run.json", {**info, "format": FORMAT, "checksums": checksums})
+        return folder
+
+    @property
+    def address(self) -> str | None:
+        """`hf://USER/REPO@COMMIT` if the folder is in the hub's cache, and otherwise None."""
+        return hub.address_of(self.path)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether `czsl share` wrote the folder. Its `dataset` then has labels, but no photos."""
+        return self.begun and "shared" in self.info
 
     @property
     def begun(self) -> bool:
@@ -119,12 +160,31 @@ class RunFolder:
             return None
         return WordVectors(**self.read("words.safetensors"))
 
+    def require_photos(self, purpose: str) -> None:
+        """Raise `UserError` if this is a shared run, which does not know its photos.
+
+        Args:
+            purpose: It completes the message "... has no photos to", as in "audit".
+        """
+        if self.is_shared:
+            name = self.address or self.path
+            raise UserError(f"{name} is a shared run, and has no photos to {purpose}.")
+
+    def require_local(self) -> None:
+        """Raise `UserError` if the folder is in the hub's cache, where czsl writes nothing."""
+        if self.address:
+            raise UserError(
+                f"{self.address} is in the hub's cache, and cannot be changed. Make a copy of "
+                f"your own first: czsl share {self.address} --out DIR"
+            )
+
     def require_held_out(self, purpose: str) -> None:
-        """Raise `UserError` if the run has no held-out photos, as after a refit.
+        """Raise `UserError` if the run has no held-out photos, as a refit or a shared run.
 
         Args:
             purpose: It completes the message "... has none to", as in "calibrate on".
         """
+        self.require_photos(purpose)
         if not len(self.dataset.ids("val")):
             source = self.info["source_run"]
             advice = f" It is a refit of {source}: use that run." if source else ""
@@ -143,6 +203,7 @@ class RunFolder:
             split: "val" or "test".
             world: One that `metrics` has for that split, such as "closed" or "open".
         """
+        self.require_photos("give the outcomes of")
         tensors = self.read("outcomes.safetensors")
         return Outcome(
             pairs=tensors[f"{split}/{world}/pairs"],
@@ -176,6 +237,7 @@ class RunFolder:
 
     def write(self, name: str, content: Any) -> None:
         """Write a file atomically, from content of the form that `read` gives, with no checksum."""
+        self.require_local()
         if name.endswith(".json"):
             write_json(self.path / name, content)
         elif name.endswith(".safetensors"):

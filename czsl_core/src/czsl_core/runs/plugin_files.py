@@ -33,12 +33,15 @@ def check_plugin_files(folder: RunFolder) -> None:
         loaded = renamed.get(package, package)
         source = registry().sources.get(loaded)
         copy = folder.path / FOLDER / f"{package}.py"
-        if source is not None and not _is_same_code(source, copy, stored_hash):
-            raise UserError(
-                f"The plugin {loaded}.py has changed since {folder.path} was made with "
-                f"it. Give the run's own copy in its place, --plugin {shell_words(copy)}, or "
-                "train a new run with the new code."
-            )
+        if source is None or _is_same_code(source, copy, stored_hash):
+            continue
+        problem = f"The plugin {loaded}.py has changed since {folder.path} was made with it."
+        if folder.is_shared:
+            raise UserError(f"{problem} Ask the run's author for the file that it was made with.")
+        raise UserError(
+            f"{problem} Give the run's own copy in its place, --plugin {shell_words(copy)}, or "
+            "train a new run with the new code."
+        )
 
 
 def _renamed_files(folder: RunFolder) -> dict[str, str]:

@@ -59,7 +59,10 @@ class Run(Predicting):
 
     @property
     def dataset(self) -> Dataset:
-        """The photos' paths and labels, and the split that the run was trained on."""
+        """The photos' paths and labels, and the split that the run was trained on.
+
+        A shared run has only the labels of its training photos.
+        """
         return self.job.dataset
 
     @property
@@ -143,6 +146,7 @@ class Run(Predicting):
         Returns:
             The `Step` that the parts received, the loss with its terms, and the model's copy.
         """
+        self.job.folder.require_photos("take a training step on")
         return training_step(self.job, ids, seed)
 
     def settings_with(self, overrides: Mapping[str, Any], **flags: Any) -> Settings:
@@ -179,6 +183,8 @@ class Run(Predicting):
 
     def cached_features(self, dataset: Dataset, batches: Sequence[Tensor]) -> Iterator[Features]:
         """Yield the backbone's output, via the cache, for each batch of `dataset`'s ids [B]."""
+        if dataset is self.dataset:
+            self.job.folder.require_photos("compute the features of")
         return replace(self.job, dataset=dataset).features(batches)
 
     @torch.no_grad()

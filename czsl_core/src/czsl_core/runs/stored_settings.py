@@ -30,6 +30,8 @@ def stored_layer(folder: RunFolder) -> Layer:
     tables = dict(migration.recipe(read_recipe(folder.recipe)[-1]))
     if folder.begun:
         tables = _without_missing_plugins(folder, _as_trained(folder, tables))
+    if folder.is_shared:
+        tables = _without_destinations(tables)
 
     def in_full(kind: str, spec: str) -> str:
         name, colon, value = spec.partition(":")
@@ -62,6 +64,22 @@ def _as_trained(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:
     )
     places = {key: value for key, value in now.items() if is_location(key)}
     return nest(trained | places) | {name: recipe[name] for name in _NOT_SETTINGS if name in recipe}
+
+
+def _without_destinations(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Drop the text of plugins' settings, which may name a file or a server to write to.
+
+    `czsl share` leaves none, but a shared run's author may have edited its folder since.
+    """
+    flat = flatten(recipe)
+    names = [key for key in registry().settings if not _is_number_or_none(flat.get(key))]
+    return without(recipe, names)
+
+
+def _is_number_or_none(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(each, int | float) for each in value)
+    return isinstance(value, int | float) or value == NONE
 
 
 def _without_missing_plugins(folder: RunFolder, recipe: dict[str, Any]) -> dict[str, Any]:

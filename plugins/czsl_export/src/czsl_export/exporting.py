@@ -139,6 +139,8 @@ def _programs_probabilities(
 
 def _sample(folder: RunFolder, given: Sequence[str | Path]) -> dict[Path, Image.Image]:
     """Return a few photos, evenly spaced among those given or else among the run's own."""
+    if not given:
+        folder.require_photos("check the exported model on. Give a few with --photos")
     dataset, true_colour = folder.dataset, folder.rules.colour_profiles
     paths = find_photos(given) if given else [*map(dataset.path, range(len(dataset.images)))]
     images = {}

@@ -26,6 +26,7 @@ class Int8Check(Callback):
         own, advice = folder.dataset, "Leave out --precision int8, or train the run with it."
         if job.dataset is not own or job.scored:  # It was checked when it was loaded.
             return
+        folder.require_photos("check int8 on. Leave out --precision int8")
         rows = np.unique(
             own.first_rows[own.ids("val") if len(own.ids("val")) else own.ids("train")]
         )

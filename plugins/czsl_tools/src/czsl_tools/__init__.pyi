@@ -3,6 +3,7 @@ from .comparison.on_data import compare_on_data as compare_on_data
 from .comparison.writing import format_comparison as format_comparison
 from .paper.writing import write_paper_table as write_paper_table
 from .paper.writing import write_plot as write_plot
+from .sharing.writing import share as share
 from .sweeps.plan import PlannedRun as PlannedRun
 from .sweeps.plan import plan_sweep as plan_sweep
 from .sweeps.record import SweepRun as SweepRun

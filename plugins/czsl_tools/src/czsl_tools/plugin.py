@@ -15,6 +15,12 @@ _PARTS = (
         "commands.score:command",
         "Compute the metrics of scores from any other code.",
     ),
+    (
+        "command",
+        "share",
+        "commands.share:command",
+        "Write a copy of a run that is safe to publish.",
+    ),
     ("command", "cache", "commands.cache:command", "Show the cached features, or clear them."),
     ("check", "sweep", "sweeps.check:SweepCheck", "Plans a sweep's runs."),
     ("callback", "trackers", "tracking:Track", "Sends metrics to experiment trackers."),

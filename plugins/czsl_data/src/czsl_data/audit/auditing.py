@@ -66,8 +66,9 @@ def audit_labels(
         overrides=overrides,
         plugins=plugins,
     )
-    settings = data_settings_of(loaded, data)
     folder = loaded.job.folder
+    folder.require_photos("audit")
+    settings = data_settings_of(loaded, data)
     difference = None if data is None else data_difference(folder.dataset, settings)
     if difference:
         raise UserError(

@@ -51,6 +51,7 @@ def earlier_dataset(run: Path) -> Dataset:
             f"Cannot read the split of the earlier run {run}: it has no run.json. If it has "
             "moved, add --from with its new path."
         )
+    folder.require_photos("take the split of")
     return identified_dataset(folder)
 
 
@@ -59,6 +60,7 @@ def followed_run(settings: DataSettings) -> RunFolder | None:
     if settings.split_of is None:
         return None
     folder = RunFolder(settings.split_of)
+    folder.require_photos("take the split of")
     return folder if folder.begun else None
 
 
@@ -66,8 +68,10 @@ def splits_of(folder: RunFolder, data: Dataset) -> dict[str, str]:
     """Return by digest the split that a run gave to each photo of `data` that it knows.
 
     It knows its own photos, those of the runs that it started from, their near copies, and the
-    other photos of their groups. Of several splits, the first counts.
+    other photos of their groups. Of several splits, the first counts. A shared run knows none.
     """
+    if folder.is_shared:
+        return {}
     return splits_in(identified_dataset(folder), data)
 
 

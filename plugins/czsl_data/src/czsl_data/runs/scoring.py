@@ -89,6 +89,11 @@ def _with_stored_split(data: CheckedRecords, own: Dataset) -> CheckedRecords:
 
 
 def _without_trained(data: Dataset, folder: RunFolder) -> Dataset:
+    if folder.is_shared:
+        logger.warning(
+            "A shared run does not know which photos it trained on, so none are left out. If any "
+            "of those are among these, the model will seem better and surer than it is."
+        )
     splits = splits_of(folder, data)
     is_trained = np.array([splits.get(digest) == "train" for digest in data.digests])
     trained_count = data.count_photos(np.flatnonzero(is_trained))

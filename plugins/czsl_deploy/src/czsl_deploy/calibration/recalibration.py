@@ -78,6 +78,7 @@ def _on_other_photos(job: Job, data: DataSettings, explicit: Collection[str]) ->
     """Calibrate on other photos. What is familiar depends on the training photos, and stays."""
     before = read_calibration(job.folder, job.runtime.device)
     if before is None:
+        job.folder.require_photos("fit its first calibration on. That needs its training photos")
         before = _on_own_photos(job, job.settings.config.data, 0)
     other = photos_to_score(job.folder, data, explicit, every_photo=True)
     logger.info(f"Calibrating on {other.dataset.count_photos(other.dataset.ids('test')):,} photos.")

@@ -24,10 +24,13 @@ def write_calibration(folder: RunFolder, calibration: Calibration) -> None:
 
 
 def check_calibration_writable(folder: RunFolder) -> None:
+    folder.require_local()
     check_writable(folder.path / _next_file(folder))
 
 
 def calibration_advice(folder: RunFolder) -> str:
+    if folder.is_shared:
+        return "The run was shared without them. Only its author can add them."
     return f"To add them: czsl calibrate {utils.shell_words(folder.path)}"
 
 

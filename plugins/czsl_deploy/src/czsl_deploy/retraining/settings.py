@@ -12,6 +12,10 @@ from czsl_data import overrides_for_data
 def following_tables(earlier: Path, request: Request) -> list[Mapping[str, Any]]:
     """Return the tables that go under the flags. A recipe replaces all but the data settings."""
     folder = RunFolder.of_finished_run(earlier)
+    folder.require_photos(
+        "keep the split of. For its settings alone use --recipe, and for its weights --set "
+        "train.start_from=FOLDER"
+    )
     stored = stored_settings(folder)
     tables: list[Mapping[str, Any]] = [stored.to_dict()]
     if request.recipe:

@@ -82,6 +82,11 @@ def warm_start(job: Job, earlier: RunFolder) -> None:
     if model.extractor.backbone.digest != earlier.info["backbone_digest"]:
         logger.warning(f"{earlier.path} has another backbone, so none of its weights are taken.")
         return
+    if earlier.is_shared:
+        logger.warning(
+            f"{earlier.path} is a shared run, and does not know which photos it trained on. If any "
+            "of those are held out here, this run's metrics are too high."
+        )
     state = model.state()
     larger = job.fork(*_with_more_labels(job.dataset, job.words)).model.state()
     sources = job.dataset.vocabulary.map_to(earlier.dataset.vocabulary)

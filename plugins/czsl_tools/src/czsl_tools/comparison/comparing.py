@@ -12,7 +12,7 @@ from czsl_core import UserError, add_plugins, bootstrap, confidence_interval, ut
 from czsl_tools.comparison.finding import as_paths, find_runs
 from czsl_tools.comparison.metric_rows import lacking, metric_mean, metric_spread, worlds_with
 from czsl_tools.comparison.photos import Predictions, only_right
-from czsl_tools.comparison.rows import Row, differing_settings, rows_of, spread
+from czsl_tools.comparison.rows import Row, differing_settings, is_of_demo, rows_of, spread
 from czsl_tools.metric import Metric
 
 WORLDS = ("closed", "open", "open_feasible", "closed_adapted", "open_adapted")
@@ -101,6 +101,9 @@ def compare(
     add_plugins(plugins)
     found, notes = find_runs(as_paths(runs))
     refits = [one for one in found if not one.folder.metrics]
+    if photos:
+        for one in found:
+            one.folder.require_photos("list with --photos")
     if refits and (len(refits) == len(found) or len(found) == 2):
         refits[0].folder.require_held_out("be compared on, unless you give others with --data")
     notes += [f"'{one.name}' is left out: it is a refit, and has no metrics." for one in refits]
@@ -140,12 +143,13 @@ def compare_rows(
             summaries.append(summary)
             advance(1)
     differences = []
-    if reference and options.paired and not why_not and len(rows) > 1:
+    pairable = [row for row in rows if row.has_outcomes]
+    if reference and options.paired and not why_not and len(pairable) > 1:
         examples = options.photos
         if examples is None:
             examples = 5 if len(rows) == 2 else 0
         theirs = Predictions(reference, split)
-        for row in rows:
+        for row in pairable:
             if row is reference:
                 continue
             ours = Predictions(row, split)
@@ -228,7 +232,11 @@ def _reference(rows: Sequence[Row], name: str | None) -> Row | None:
     named = {row.name: row for row in rows}
     if name is not None and name not in named:
         raise UserError(f"No row is named '{name}'. {utils.did_you_mean(name, named)}")
-    return next(iter(rows), None) if name is None else named[name]
+    if name is None:
+        return next((row for row in rows if row.has_outcomes), None)
+    for run in named[name].runs:
+        run.require_photos("measure differences on, unless you give some with --data")
+    return named[name]
 
 
 def _split(rows: Sequence[Row], split: str | None, notes: list[str]) -> str:
@@ -247,7 +255,7 @@ def _split(rows: Sequence[Row], split: str | None, notes: list[str]) -> str:
 def _draws(row: Row, split: str, count: int) -> Draws:
     draws = {}
     for world in WORLDS:
-        if count and row.has(split, world):
+        if count and row.has_outcomes and row.has(split, world):
             by_seed = [bootstrap(run.outcome(split, world), count) for run in row.runs]
             draws[world] = torch.stack(by_seed).mean(0)
     return draws
@@ -323,13 +331,18 @@ def _gflops(row: Row, notes: list[str]) -> float | None:
 def _cautions(rows: Sequence[Row]) -> list[str]:
     infos = {f"'{row.name}'": row.runs[0].info for row in rows}
     told = [n for n, info in infos.items() if _uses_held_out_pairs(info)]
-    demo = [name for name, info in infos.items() if info["settings"]["data.path"] is None]
+    demo = [f"'{row.name}'" for row in rows if is_of_demo(row.runs[0])]
     notes = [f"Told in training which pairs are held out: {', '.join(told)}."] if told else []
     adapting = [f"'{row.name}'" for row in rows if row.settings.get("parts.adaptation")]
     if adapting:
         notes.append(
             f"Adapted at test time to the unlabelled photos of each split, in a shuffled order: "
             f"{', '.join(adapting)}. The rows are ranked without that."
+        )
+    shared = [f"'{row.name}'" for row in rows if not row.has_outcomes]
+    if shared:
+        notes.append(
+            f"Shared runs have no photos, and so no intervals or differences: {', '.join(shared)}."
         )
     if demo:
         whose = (

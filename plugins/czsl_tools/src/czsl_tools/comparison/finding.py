@@ -28,6 +28,8 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[NamedRun], list[str]]:
     found: dict[Path, NamedRun] = {}
     notes: list[str] = []
     for path in (each.expanduser() for each in paths):
+        if path.parts[:1] == ("hf:",):
+            path = RunFolder.of_finished_run(path).path
         if not path.is_dir():
             raise UserError(f"{path} is not a folder. Give runs, sweeps, or folders of them.")
         runs = [path] if _is_run(path) else list(_finished_under(path, notes, _DEEPEST))
@@ -68,7 +70,10 @@ def _finished_under(path: Path, notes: list[str], depth: int) -> Iterator[Path]:
 
 
 def _name(run: Path) -> str:
-    """Return the run's name in its sweep, or else its folder's name."""
+    """Return the run's name in its sweep, its repository's on the hub, or its folder's name."""
+    address = RunFolder(run).address
+    if address:
+        return address.removeprefix("hf://").partition("@")[0]
     run = utils.real_path(run)
     sweep = run.parent.parent
     names = {sweep / entry.folder: entry.name for entry in read_record(sweep) if entry.folder}

@@ -60,6 +60,12 @@ def compare_on_data(
     against = against or next(iter(folders))
     if against not in folders:
         raise UserError(f"No run is named '{against}'. Choose from: {', '.join(folders)}.")
+    shared = [f"'{name}'" for name, folder in folders.items() if folder.is_shared]
+    if shared:
+        notes.append(
+            f"Shared runs do not know which photos they trained on: {', '.join(shared)}. If any "
+            "of those are among these, their figures are too high."
+        )
     plugins = list(plugins)
     run = load_run(found[-1].folder.path, plugins=plugins)
     settings = czsl_data.data_settings_of(run, data, **flags)

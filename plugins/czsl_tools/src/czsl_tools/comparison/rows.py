@@ -27,6 +27,11 @@ class Row:
     def seeds(self) -> list[int]:
         return [_seed(run) for run in self.runs]
 
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether each run has its photos' answers, for intervals and pairing."""
+        return not any(run.is_shared for run in self.runs)
+
     def has(self, split: str, world: str = "closed") -> bool:
         return all(world in run.metrics.get(split, {}) for run in self.runs)
 
@@ -48,8 +53,7 @@ def rows_of(found: Sequence[NamedRun], each: bool = False, distinct: bool = True
         run = one.folder
         seed = _seed(run)
         settings = _settings(run)
-        # Read through a folder of its own, so that hundreds of splits do not stay in memory.
-        split = split_digest(RunFolder(run.path).dataset)
+        split = split_digest_of(run)
         alike = [
             row
             for row in rows
@@ -79,6 +83,27 @@ def split_digest(dataset: Dataset) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def split_digest_of(run: RunFolder) -> str:
+    """Return the digest of a run's split. A shared run has no photos, and stores it."""
+    if run.is_shared:
+        return run.info["shared"]["split_digest"]
+    # Read through a folder of its own, so that hundreds of splits do not stay in memory.
+    return split_digest(RunFolder(run.path).dataset)
+
+
+def is_of_demo(run: RunFolder) -> bool:
+    """Return whether a run was trained on the built-in demo set."""
+    if run.is_shared:
+        return run.info["shared"]["is_demo"]
+    return run.info["settings"]["data.path"] is None
+
+
+def _data_name(run: RunFolder) -> str:
+    if is_of_demo(run):
+        return "demo"
+    return run.info["settings"]["data.path"] or "not shared"
+
+
 def differing_settings(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
     """Return the settings that differ, by key then row. Part options count only where used."""
     differing = {}
@@ -88,8 +113,7 @@ def differing_settings(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
         if lacking or len({json.dumps(value) for value in values.values()}) > 1:
             differing[key] = values
     if len({row.split for row in rows}) > 1:
-        paths = {row.name: row.runs[0].info["settings"]["data.path"] or "demo" for row in rows}
-        data = {row.name: f"{paths[row.name]} ({row.split})" for row in rows}
+        data = {row.name: f"{_data_name(row.runs[0])} ({row.split})" for row in rows}
         differing = {"data": data, **differing}
     digests = {row.name: row.runs[0].info["backbone_digest"] for row in rows}
     if len(set(digests.values())) > 1 and "parts.backbone" not in differing:

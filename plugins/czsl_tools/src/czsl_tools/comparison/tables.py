@@ -263,12 +263,19 @@ def _world(document: Document, world: str) -> Table:
             [
                 name,
                 *(_spread(metrics[key]) for key in _HEADLINE),
-                f"{metrics['exact']['auc']['mean']:.1f}"
-                + (" ({:.1f}–{:.1f})".format(*metrics["interval"]["auc"]) if drawn else ""),
+                _exact_auc(metrics),
             ]
             for name, metrics in rows.items()
         ],
     )
+
+
+def _exact_auc(metrics: Document) -> str:
+    mean = metrics["exact"]["auc"]["mean"]
+    if not metrics["interval"]:
+        return f"{mean:.1f}"
+    low, high = metrics["interval"]["auc"]
+    return f"{mean:.1f} ({low:.1f}–{high:.1f})"
 
 
 def _cost(document: Document) -> Table:

@@ -42,6 +42,7 @@ def arranged(runs: Iterable[Path], split: str | None, world: str) -> Results:
     """Return the runs' methods. Rows of two datasets are one if their names or settings are."""
     found, notes = find_runs(runs)
     for each in found:
+        each.folder.require_photos("make a paper's table or plot from")
         each.folder.require_held_out("be compared on")
     rows = [replace(row, name=_method_name(row)) for row in rows_of(found, distinct=False)]
     split = split or ("test" if all(row.has("test") for row in rows) else "val")

@@ -1,0 +1,1 @@
+"""Writing a copy of a run that is safe to publish."""
