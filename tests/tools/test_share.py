@@ -138,7 +138,9 @@ def test_a_local_backbone_is_asked_for(made, tmp_path):
     assert czsl_json("compare", copy, "--data", made.table)["photos"] == 32
 
 
-def test_nothing_is_overwritten(made):
+def test_nothing_is_overwritten_or_uploaded(made, tmp_path):
+    with chdir(tmp_path):
+        assert "hf upload" in refused("share", made.run, "--out", ADDRESS)
     before = all_bytes(made.shared)
     assert "already exists" in refused("share", made.run, "--out", made.shared)
     assert all_bytes(made.shared) == before
@@ -216,7 +218,7 @@ def test_compare_ranks_it_by_its_stored_metrics(made, published):
     assert document["rows"][0]["name"] == "ann/shop" and shared["auc"] == own["auc"]
     assert own["interval"] and shared["interval"] is None
     assert [note[:26] for note in document["notes"]] == ["Shared runs have no photos"]
-    for form in ([], ["--markdown"], ["--latex"], ["--csv"]):
+    for form in ([], ["--markdown"], ["--latex"], ["--csv"], ["--metric", "best_unseen"]):
         assert "ann/shop" in czsl("compare", ADDRESS, made.run, *flags, *form).stdout
 
 

@@ -55,7 +55,7 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
         IncompatibleSettings: Each value is valid, but they cannot work together.
     """
     recipes = [override for override in overrides if override.key == "recipe"]
-    tables = []
+    tables: list[dict[str, Any]] = []
     name = ""
     if recipes:
         tables, name = _read_chain(str(recipes[-1].value), recipes[-1].folder)

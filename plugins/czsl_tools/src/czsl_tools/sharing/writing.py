@@ -42,6 +42,9 @@ def share(
         The new folder.
     """
     require_deployment("Sharing a run")
+    out = Path(out).expanduser()
+    if out.parts[:1] == ("hf:",):
+        raise UserError("--out is a local folder. Upload it afterwards: hf upload USER/REPO DIR")
     overrides = dict(overrides or {})
     unused = [key for key in overrides if not key.startswith("backbone.")]
     if unused:
@@ -53,7 +56,6 @@ def share(
             overrides = own_options | overrides
     else:
         folder = RunFolder.of_finished_run(run)
-    out = Path(out).expanduser()
 
     with utils.new_folder(out) as draft:
         original = _load(folder.path, backbone, overrides, plugins)
