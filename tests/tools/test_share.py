@@ -259,13 +259,14 @@ def test_earlier_formats_can_be_shared(name, tmp_path):
     assert sum(facts["label_photos"]["objects"]) == facts["photos"]["train"]
 
 
-def test_local_weights_and_word_vectors_are_not_named(made, tmp_path):
-    words = tmp_path / f"{MARKER}.txt"
+def test_local_weights_and_word_vectors_are_not_named(made, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = tmp_path / f"{MARKER}-vectors"
     names = [*shop.COLOURS, *shop.TYPES]
     words.write_text("".join(f"{name} {n} 1 {n % 3}\n" for n, name in enumerate(names)))
     net = shutil.copytree(pinned_outputs.STORED / "format-1/backbone", tmp_path / MARKER)
     table = shop.write(tmp_path / "rows.csv", shop.products(tmp_path / "photos", each=4))
-    for number, source in enumerate([f"glove:{words}", f"joined:random,glove:{words}"]):
+    for number, source in enumerate([f"glove:{words}", f"joined:random,glove:{words.name}"]):
         flags = {"data": table, "backbone": BACKBONE, "words": source, "small_words": False}
         run = train(tmp_path / f"run{number}", None, {"backbone.timm.weights": net}, **flags)
         shared = czsl_tools.share(run.path, tmp_path / f"shared{number}")

@@ -89,6 +89,10 @@ def _without_paths(choice: Choice) -> Choice:
         is_found = isinstance(value, str) and bool(value) and entry.path_of(value) is not None
         if is_found:
             options[argument] = PLACEHOLDER
+        # The VALUEs of joined word sources may be relative paths. The run has stored their vectors.
+        is_joined = choice.kind == "words" and isinstance(value, tuple)
+        if is_joined and any(":" in str(source) for source in value):
+            options[argument] = (PLACEHOLDER,)
         if entry.value and options[argument] != value:
             entry = replace(entry, value=PLACEHOLDER)
     return replace(choice, entry=entry, options=choice.options.model_copy(update=options))
