@@ -13,6 +13,7 @@ of another language, and every recipe or sweep in TOML, must at least resolve.
 
 import ast
 import csv
+import functools
 import re
 import runpy
 import shlex
@@ -270,6 +271,7 @@ def test_a_pages_other_runs_resolve(page, folder):
                 czsl(*shlex.split(line, comments=True)[1:], "--dry-run")
 
 
+@functools.cache
 def anchors(path):
     """Return the anchors that GitHub gives a page's headings."""
     tokens = MARKDOWN.parse(path.read_text("utf-8"))

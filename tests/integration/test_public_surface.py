@@ -1,18 +1,25 @@
-"""What the manual shows stays as it is, and all of it can be named and typed."""
+"""What czsl promises stays as it is, and all of it can be named and typed."""
 
-import dataclasses
 import inspect
 import typing
+from importlib import import_module
+
+import pytest
 
 import surface
 
 
-def test_nothing_in_the_snapshot_has_gone_or_changed():
-    assert sorted(surface.recorded() - surface.facts(lambda name: True)) == []
+@pytest.fixture
+def facts(own_registry):
+    return surface.facts()
 
 
-def test_every_addition_is_in_the_snapshot():
-    added = sorted(surface.facts() - surface.recorded())
+def test_nothing_in_the_snapshot_has_gone_or_changed(facts):
+    assert sorted(surface.recorded() - facts) == []
+
+
+def test_every_addition_is_in_the_snapshot(facts):
+    added = sorted(facts - surface.recorded())
     assert added == [], "If these are meant to be public for good: python tests/support/surface.py"
 
 
@@ -23,23 +30,37 @@ def classes_in(annotation):
         yield from classes_in(each)
 
 
-def test_every_type_in_a_public_signature_can_be_imported():
-    public = dict(surface.exports())
-    names = {name.rpartition(".")[2]: value for name, value in public.items()}
-    shown = {n: v for n, v in public.items() if n.rpartition(".")[2] in surface.documented()}
-    typed = {name: value for name, value in shown.items() if inspect.isfunction(value)}
-    for name, cls in ((n, v) for n, v in shown.items() if inspect.isclass(v)):
-        typed |= {name: cls} if dataclasses.is_dataclass(cls) else {}
-        for member, value in surface.members(cls).items():
-            if member not in surface.documented():
-                continue
-            function = getattr(value, "fget", getattr(value, "__func__", value))
-            typed |= {f"{name}.{member}": function} if inspect.isfunction(function) else {}
-    hidden = {
-        (name, cls.__name__)
-        for name, each in typed.items()
-        for field, annotation in typing.get_type_hints(each, localns=names).items()
+def annotations_of(entry, names):
+    """Yield the type of each parameter, result and field that the reference shows for an entry."""
+    if entry.variable is not None:
+        return
+    hints = typing.get_type_hints(entry.value, localns=names)
+    if not inspect.isclass(entry.value):
+        yield from hints.values()
+        return
+    for member in entry.members():
+        if member in hints:
+            yield hints[member]
+        value = getattr(entry.value, member, None)
+        function = getattr(value, "fget", getattr(value, "func", value))
+        if inspect.isfunction(function) or inspect.ismethod(function):
+            yield from typing.get_type_hints(function, localns=names).values()
+
+
+def test_every_type_that_the_reference_names_is_in_it():
+    listed = [entry.value for entry in surface.entries()]
+    names = {entry.name: entry.value for entry in surface.entries()}
+    used = {
+        (entry.dotted, cls)
+        for entry in surface.entries()
+        for annotation in annotations_of(entry, names)
         for cls in classes_in(annotation)
-        if cls not in public.values() and not field.startswith("_")
     }
-    assert len(typed) > 100 and hidden == set()
+    assert len(used) > 100
+    assert {(name, cls.__name__) for name, cls in used if cls not in listed} == set()
+
+
+@pytest.mark.parametrize("module", sorted({entry.module for entry in surface.entries()}))
+def test_the_reference_names_only_what_is_exported(module):
+    listed = {entry.name for entry in surface.entries() if entry.module == module}
+    assert listed - set(import_module(module).__all__) == set()

@@ -1,84 +1,72 @@
-"""What the manual promises, as lines of facts. Run this file to add new ones to the snapshot.
+"""What czsl promises, as lines of facts. Run this file to add new ones to the snapshot.
 
-It never removes a line. Remove one by hand only for a change that the changelog has.
+The facts are the commands, the parts, the settings, and the API reference's names and signatures.
+Running it never removes a line. Remove one by hand: if a signature has only gained an optional
+parameter, or for a change that the changelog has.
 """
 
 import dataclasses
-import functools
 import inspect
 import json
-import re
-from importlib import import_module, util
 from pathlib import Path
+from runpy import run_path
 
 import click
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from czsl_core import get_part
+from czsl_core import get_part, resolve
 from czsl_core.cli.main import cli
 from czsl_core.plugins.registry import registry
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-MODULES = (
-    *("czsl_core", "czsl_core.testing", "czsl_core.cli", "czsl_core.utils"),
-    *("czsl_data", "czsl_deploy", "czsl_export", "czsl_report", "czsl_tools"),
-)
-BUILT_BY_CZSL = ("Run", "Step", "Evidence", "Job", "Model", "Runtime", "EvaluationLoop")
-"""Their constructors are not offered."""
+REFERENCE = run_path(str(Path(__file__).parents[2] / "docs/site/api_entries.py"))
 INTERNAL_KINDS = ("callback", "check", "data-provider", "deployment")
 
-
-@functools.cache
-def documented():
-    """Return every word that the README and the manual show as code."""
-    root = Path(__file__).parents[2]
-    pages = [root / "README.md", *(e for e in root.glob("docs/*.md") if e.stem != "options")]
-    code = (re.findall(r"```.*?```|`[^`]+`", page.read_text("utf-8"), re.S) for page in pages)
-    return set(re.findall(r"\w+", " ".join(span for spans in code for span in spans)))
+entries = REFERENCE["entries"]
 
 
-def exports():
-    """Yield the dotted name and the value of everything that a public module exports."""
-    for module in (import_module(name) for name in MODULES if util.find_spec(name)):
-        for name in getattr(module, "__all__", ()):
-            yield f"{module.__name__}.{name}", getattr(module, name)
+def signature(function):
+    """Return the parameters and their defaults, without the annotations."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare)).replace("WindowsPath", "PosixPath")
 
 
-def members(cls):
-    """Return the public members that czsl's own classes give `cls`, by name."""
-    found = {}
-    for base in (each for each in reversed(cls.__mro__) if each.__module__.startswith("czsl_")):
-        assigned = re.findall(r"self\.(\w+)(?=[\w., ]*(?:: [^=\n]+)? = )", inspect.getsource(base))
-        found |= dict.fromkeys([*assigned, *vars(base).get("__annotations__", ())]) | {**vars(base)}
-    return {k: v for k, v in found.items() if not k.startswith(("_", "model_")) or k == "__call__"}
+def has_promised_constructor(cls):
+    if cls.__name__ in REFERENCE["BUILT_BY_CZSL"] or issubclass(cls, BaseModel):
+        return False
+    return dataclasses.is_dataclass(cls) or inspect.isfunction(cls.__init__)
 
 
-def call_facts(name, function):
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    gathering = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
-    needed = [p.name for p in parameters if p.default is p.empty and p.kind not in gathering]
-    yield f"{name} needs ({', '.join(needed)})"
-    for position, each in enumerate(parameters):
-        place = f" at {position}" if each.kind == each.POSITIONAL_OR_KEYWORD else ""
-        default = "" if each.default is each.empty else f" = {each.default!r}"
-        yield f"{name} takes {each.name}{place}{default.replace('WindowsPath', 'PosixPath')}"
+def class_facts(entry):
+    name = entry.dotted
+    cls = entry.value
+    yield name + signature(cls.__init__) if has_promised_constructor(cls) else name
+    for base in REFERENCE["listed_bases"](cls)[:1]:
+        yield f"{name} extends {base.name}"
+    if inspect.isabstract(cls):
+        yield f"{name} must define ({', '.join(sorted(cls.__abstractmethods__))})"
+    for member in entry.members():
+        value = getattr(cls, member, None)
+        if inspect.isfunction(value) or inspect.ismethod(value):
+            yield f"{name}.{member}{signature(value)}"
+        else:
+            yield f"{name}.{member}"
 
 
-def class_facts(name, cls, is_shown):
-    if issubclass(cls, BaseModel):
-        yield from option_facts(f"{name} has", cls, {})
-    elif (dataclasses.is_dataclass(cls) or inspect.isfunction(cls.__init__)) and (
-        cls.__name__ not in BUILT_BY_CZSL and cls.__init__.__module__.startswith("czsl_")
-    ):
-        yield from call_facts(name, cls)
-    yield f"{name} must define ({', '.join(sorted(getattr(cls, '__abstractmethods__', ())))})"
-    for member, value in members(cls).items():
-        if not is_shown(member):
-            continue
-        yield f"{name}.{member}"
-        if inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
-            yield from call_facts(f"{name}.{member}", getattr(cls, member))
+def python_facts(entry):
+    value = entry.value
+    if isinstance(value, tuple):
+        yield from (f"{entry.dotted} holds {each!r}" for each in value)
+    elif isinstance(value, str | int):
+        yield f"{entry.dotted} = {value!r}"
+    elif entry.variable is not None:
+        yield entry.dotted
+    elif inspect.isclass(value):
+        yield from class_facts(entry)
+    else:
+        yield entry.dotted + signature(value)
 
 
 def option_facts(prefix, schema, defaults):
@@ -93,7 +81,8 @@ def option_facts(prefix, schema, defaults):
 def command_facts(name, command):
     yield name
     for position, each in enumerate(p for p in command.params if isinstance(p, click.Argument)):
-        yield f"{name} takes {each.name} at {position}{', needed' * each.required}"
+        needed = ", needed" if each.required else ""
+        yield f"{name} takes {each.name} at {position}{needed}"
     options = [each for each in command.params if isinstance(each, click.Option)]
     yield f"{name} needs ({', '.join(each.opts[0] for each in options if each.required)})"
     for each in options:
@@ -106,32 +95,25 @@ def command_facts(name, command):
             yield from command_facts(f"{name} {sub}", command.get_command(context, sub))
 
 
-def facts(is_shown=lambda name: name in documented()):
-    """Return the facts of all commands and settings, and of the Python names that are shown."""
-    found = list(command_facts("czsl", cli))
-    for name, value in exports():
-        if not is_shown(name.rpartition(".")[2]):
-            continue
-        found.append(name)
-        if inspect.isclass(value):
-            found += class_facts(name, value, is_shown)
-        elif inspect.isfunction(value):
-            found += call_facts(name, value)
-        elif isinstance(value, tuple):
-            found += [f"{name} holds {each!r}" for each in value]
-        elif isinstance(value, str | int):
-            found.append(f"{name} = {value!r}")
+def plugin_facts(entry):
+    name = f"{entry.kind} {entry.usage}"
+    yield name
+    loaded = entry.load()
+    if hasattr(loaded, "Options"):
+        yield from option_facts(f"{name} has", loaded.Options, entry.registration.defaults)
+    for tuner in getattr(loaded, "brings_tuners", ()):  # It takes their options.
+        yield from option_facts(f"{name} has", get_part("tuner", tuner).Options, {})
+
+
+def facts():
+    found = set(command_facts("czsl", cli))
+    for entry in entries():
+        found.update(python_facts(entry))
     for entry in registry().entries:
         if entry.package in registry().shipped and entry.kind not in INTERNAL_KINDS:
-            found.append(name := f"{entry.kind} {entry.usage}")
-            if schema := getattr(entry.load(), "Options", None):
-                found += option_facts(f"{name} has", schema, entry.registration.defaults)
-            for tuner in getattr(entry.load(), "brings_tuners", ()):  # It takes their options.
-                found += option_facts(f"{name} has", get_part("tuner", tuner).Options, {})
-    from czsl_core import resolve
-
-    found += option_facts("setting", type(resolve().config), {})
-    return set(found)
+            found.update(plugin_facts(entry))
+    found.update(option_facts("setting", type(resolve().config), {}))
+    return found
 
 
 def recorded():
