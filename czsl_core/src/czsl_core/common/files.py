@@ -78,7 +78,7 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """Read a file in UTF-8, UTF-16 or `encoding`, and turn every kind of line end into `\\n`."""
+    """Read a file in UTF-8, UTF-16 or `encoding`, and turn every line end into a newline."""
     try:
         content = path.read_bytes()
         text = content.decode(encoding or json.detect_encoding(content))

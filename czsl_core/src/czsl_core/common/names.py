@@ -11,7 +11,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def plain_name(label: str) -> str:
-    """Normalise a label: `Faux.Leather`, `faux_leather` and ` Faux  leather` give `faux leather`.
+    """Normalise a label: `Faux.Leather`, `faux_leather` and `Faux  leather` give `faux leather`.
 
     Labels are tokenised and looked up in this form. A dot between digits stays.
     """

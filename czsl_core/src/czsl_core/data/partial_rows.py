@@ -18,7 +18,7 @@ class PartialRows:
     images: tuple[str, ...] = ()
     """[M] paths, as in `Dataset.images`."""
     digests: tuple[str, ...] = ()
-    """[M]"""
+    """[M] digests of the files' content, as in `Dataset.digests`."""
     labels: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     """[M, 2] attribute and object ids, with -1 for the one that is missing."""
     withheld: frozenset[str] = frozenset()
@@ -27,7 +27,7 @@ class PartialRows:
     groups: Mapping[str, str] = field(default_factory=dict)
     """By digest, the group of these photos, and of any others that share one with them."""
     were_read: bool = True
-    """False for a run that began in an earlier format, whatever its data has."""
+    """Whether such rows were looked for. A run that began in an earlier format ignored them."""
 
     def __len__(self) -> int:
         return len(self.images)

@@ -15,9 +15,9 @@ class LabelMap:
     """The ids that another vocabulary gives to this one's labels, or -1 where it lacks one."""
 
     attributes: NDArray[np.int64]
-    """[A]"""
+    """[A] each attribute's id in the other vocabulary."""
     objects: NDArray[np.int64]
-    """[O]"""
+    """[O] each object's id in the other vocabulary."""
     columns: NDArray[np.int64]
     """[K] the other vocabulary's column for each attribute column."""
 

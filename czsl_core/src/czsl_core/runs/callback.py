@@ -141,7 +141,8 @@ def use_callbacks(*classes: type[Callback]) -> Iterator[None]:
 
     Unlike a class in `plugins`, which stays registered, these reach no run after the block.
 
-    Example:
+    For example::
+
         with use_callbacks(Prune):
             finished = run("defa", data="labels.csv")
     """

@@ -25,7 +25,8 @@ Ids = Sequence[int] | np.ndarray | Tensor
 class TrainingStep:
     """One forward pass of training, as `Run.training_step` returns it. Its tensors have gradients.
 
-    Example:
+    For example::
+
         result = run.training_step()
         result.step.logits("attribute")
         result.loss.backward()
