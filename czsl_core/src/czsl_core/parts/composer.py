@@ -13,6 +13,7 @@ class Composer(ModelPart):
 
     kind = "composer"
     reads: ClassVar[tuple[str, ...]] = ("attribute", "object")
+    """A composer's two inputs. They are built even if those paths have no weight."""
 
     @classmethod
     def brings_paths(cls, options: Any) -> tuple[str, ...]:

@@ -61,8 +61,8 @@ class PredictOptions(NewWordOptions, total=False):
     bias: float | None
     """The bias on unseen pairs. By default, the one that was chosen on validation data."""
     accept: float | None
-    """A precision from 0 to 1. The surest answers are marked as `accepted`, by thresholds at which
-    this share of the accepted answers was right on held-out photos."""
+    """A precision from 0 to 1. The surest answers are marked as `accepted`, with the aim that at
+    least this share of them is right. The thresholds are checked on held-out photos."""
     column: str | None
     """The attribute column whose pairs to rank. By default, the first."""
 

@@ -42,7 +42,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Settings:
-    """Every setting of a run. `resolve` returns it, and `run` takes it in place of a recipe."""
+    """Every setting of a run. `resolve` returns it, and `run` takes it in place of a recipe.
+
+    To read one setting, index it by its `--set` key, as in `settings["train.epochs"]`.
+    """
 
     config: RunConfig
     """The settings that are not options of a part, such as `config.train.epochs`."""
