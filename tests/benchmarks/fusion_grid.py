@@ -18,7 +18,7 @@ def fusion_and_inputs(batch, width, layers):
 def rows(fusion, attributes, objects):
     """Eq. 7 on B² concatenated rows."""
     left, right = torch.broadcast_tensors(attributes[:, None], objects)
-    fused = fusion.rest(fusion.first(torch.cat([left, right], 2)))
+    fused = fusion.network.rest(fusion.network.first(torch.cat([left, right], 2)))
     return torch.lerp(left + right, fused, fusion.options.residual_weight)
 
 

@@ -102,6 +102,8 @@ def test_a_stopped_run_of_an_earlier_format_goes_on_if_its_table_now_reads_other
     command = ["run", "--resume", "--out", "stopped", "--data", table, *moved]
     assert "The data has changed" in czsl(*command, status=0 if is_earlier else 2).stderr
     assert "shiny" not in RunFolder(Path("stopped")).dataset.attributes
+    if is_earlier:  # Also now that the resume has stored it in today's format.
+        assert "began with" in czsl(*command).stderr
 
 
 def test_a_stopped_run_whose_data_is_the_same_gets_no_warning_about_it(moved):

@@ -142,9 +142,9 @@ def _in_its_package(part: dict[str, Any]) -> dict[str, Any]:
     return part
 
 
-def is_earlier(info: Mapping[str, Any]) -> bool:
-    """Return whether a run.json is of an earlier format."""
-    return bool(info["format"] < FORMAT)
+def first_format(info: Mapping[str, Any]) -> int:
+    """Return the format in which a run was begun. A resume stores it again in today's."""
+    return info.get("first_format", info["format"])
 
 
 def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

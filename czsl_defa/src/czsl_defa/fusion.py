@@ -3,7 +3,7 @@
 import re
 
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from czsl_core import Composer, Context
 from czsl_defa.nn import FusionNetwork
@@ -51,16 +51,6 @@ class Fusion(Composer):
             # The sum alone starts at the backbone's zero-shot accuracy.
             zero_init=context.aligned and options.residual_weight < 1,
         )
-
-    @property
-    def first(self) -> nn.Linear:
-        """F's first layer."""
-        return self.network.first
-
-    @property
-    def rest(self) -> nn.Module:
-        """F's other layers."""
-        return self.network.rest
 
     def forward(self, attributes: Tensor, objects: Tensor) -> Tensor:
         return self.network(attributes, objects)

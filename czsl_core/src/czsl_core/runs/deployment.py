@@ -102,17 +102,42 @@ class Deployment(ABC):
     @abstractmethod
     def predict(
         self, photos: Photos, top_k: int, cache: bool, options: PredictOptions
-    ) -> list[Answer]: ...
+    ) -> list[Answer]:
+        """Return an answer for each photo, in order.
+
+        Args:
+            photos: As the user gave them.
+            top_k: How many pairs to give for each photo.
+            cache: Keep the files' embeddings in the cache, and use those that it has.
+            options: The keywords that the user gave.
+        """
 
     @abstractmethod
     def stream(
         self, photos: Photos, top_k: int, shared: bool, options: PredictOptions
-    ) -> Iterator[Answer]: ...
+    ) -> Iterator[Answer]:
+        """Check the options, and return an iterator of the answers.
+
+        Args:
+            photos: As the user gave them.
+            top_k: How many pairs to give for each photo.
+            shared: Divide the work among the processes.
+            options: The keywords that the user gave.
+        """
 
     @abstractmethod
     def predict_into(
         self, out: Path, photos: Photos, top_k: int, resume: bool, options: PredictOptions
-    ) -> None: ...
+    ) -> None:
+        """Write the answers to a file as they come.
+
+        Args:
+            out: The file.
+            photos: As the user gave them.
+            top_k: How many pairs to give for each photo.
+            resume: Add only the photos that the file lacks.
+            options: The keywords that the user gave.
+        """
 
     @abstractmethod
     def predict_table(self, table: Any, out: Path | None, options: TableOptions) -> Any: ...

@@ -135,8 +135,8 @@ class RunFolder:
 
     @property
     def is_earlier_format(self) -> bool:
-        """Whether an earlier release of czsl stored the run."""
-        return migration.is_earlier(self.info)
+        """Whether an earlier release of czsl began the run."""
+        return migration.first_format(self.info) < FORMAT
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

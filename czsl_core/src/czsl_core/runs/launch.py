@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from czsl_core import migration
 from czsl_core.common.files import write_text
 from czsl_core.common.process_state import restored_generators
 from czsl_core.data.changes import data_change
@@ -184,6 +185,7 @@ def _begin(
     if folder.has_progress:
         mark_mixed_code(info, folder)
         _leave_retired_settings(folder, runtime)
+        info["first_format"] = migration.first_format(folder.info)
         info["earlier_settings"] = folder.info["earlier_settings"]
         info["plugin_files"] = folder.info["plugin_files"]
         changed = arithmetic_changes(folder.info["settings"], settings)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from czsl_core import Dataset, DataSettings, RunFolder, StoredRules, UserError
+from czsl_core import Dataset, DataSettings, RunFolder, UserError
 from czsl_data.loading.checked_records import CheckedRecords, read_checked
 from czsl_data.runs import changes
 from czsl_data.runs.fingerprints import with_fingerprints
@@ -30,8 +30,7 @@ def reopen(folder: RunFolder, settings: DataSettings) -> Dataset:
         if difference:
             raise UserError(f"The data has changed since the run began: it has {difference}.")
     except UserError as error:
-        # A run is stored in today's format once it has been resumed, and keeps its rules.
-        if not folder.is_earlier_format and folder.rules == StoredRules():
+        if not folder.is_earlier_format:
             raise
         logger.warning(f"Resuming with the photos and labels that the run began with. {error}")
     return with_fingerprints(folder, locate_photos(dataset, settings), settings)
