@@ -16,15 +16,8 @@ extensions = [
 
 # The source is the whole repository, so that a relative link means the same here as on GitHub.
 root_doc = "docs/index"
-include_patterns = [
-    "README.md",
-    "CHANGELOG.md",
-    "docs",
-    "docs/**",
-    "plugins",
-    "plugins/czsl_example",
-    "plugins/czsl_example/README.md",
-]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "plugins/czsl_example/README.md"]
+exclude_patterns = [".*", "runs", "site"]  # Large folders that need not be searched.
 myst_heading_anchors = 4
 highlight_language = "text"
 
