@@ -12,7 +12,7 @@ from czsl_deploy.calibration.held_out import UNRECORDED, HeldOutAnswers, Outcome
 from czsl_deploy.decision import Marginals, Thresholds, decide
 
 
-def held_out(*batches, weight=1.0, unrecorded=False):
+def held_out(*batches, weight=1.0, unrecorded=False, inherited=False):
     """Each batch is (label, answers, probability, how many are right), of every kind at once."""
     labels = np.concatenate([np.full(count, label) for label, count, _, _ in batches])
     probability = np.concatenate([np.full(count, p) for _, count, p, _ in batches])
@@ -27,6 +27,7 @@ def held_out(*batches, weight=1.0, unrecorded=False):
         seen=np.ones(len(labels), bool),
         weight=np.full(len(labels), weight),
         column=np.zeros_like(labels),
+        is_inherited=inherited,
     )
 
 
@@ -39,27 +40,28 @@ def thresholds(*batches, precision=0.9, **options):
 SOUND = (0, 1000, 0.97, 980)
 
 
-def test_a_label_is_accepted_at_the_precision_unless_its_answers_speak_against_it():
-    assert thresholds(SOUND, (1, 3, 0.6, 2), (2, 100, 0.93, 88)) == [0.9, 0.9, 0.9]
-    assert thresholds(SOUND, (1, 8, 0.93, 5), (2, 100, 0.93, 86)) == [0.9, math.inf, math.inf]
+def test_a_label_is_accepted_at_the_precision_unless_it_is_wrong_twice_as_often():
+    assert thresholds(SOUND, (1, 3, 0.6, 0), (2, 100, 0.93, 77)) == [0.9, 0.9, 0.9]
+    assert thresholds(SOUND, (1, 8, 0.93, 5), (2, 100, 0.93, 75)) == [0.9, math.inf, math.inf]
 
 
 def test_a_label_that_no_held_out_answer_names_is_never_accepted():
     assert thresholds(SOUND) == [0.9, math.inf, math.inf]
 
 
-@pytest.mark.parametrize(("sure", "expected"), [(20, 0.975), (19, math.inf)])
-def test_a_doubted_label_needs_enough_right_answers_at_a_higher_threshold(sure, expected):
-    found = thresholds(SOUND, (1, 40, 0.96, 20), (1, sure, 0.98, sure))
-    assert found[1] == pytest.approx(expected)
+def test_no_label_is_accepted_where_its_column_is_clearly_below_the_precision():
+    assert thresholds((0, 370, 0.95, 325), (1, 30, 0.99, 30)) == [0.9, 0.9, math.inf]
+    assert thresholds((0, 370, 0.95, 323), (1, 30, 0.99, 30)) == [math.inf] * 3
 
 
-def test_where_a_column_fails_each_label_must_show_the_precision_itself():
-    assert thresholds((0, 300, 0.95, 150), (1, 5, 0.95, 5), (2, 30, 0.95, 29)) == [
-        math.inf,
-        math.inf,
-        pytest.approx(0.9),
-    ]
+@pytest.mark.parametrize(
+    ("inherited", "right", "attribute"), [(True, 86, 0.85), (True, 84, 0.9), (False, 100, 0.9)]
+)
+def test_only_a_refits_attributes_are_accepted_below_the_precision(inherited, right, attribute):
+    answers = held_out((0, 100, 0.97, 95), (0, 100, 0.87, right), inherited=inherited)
+    found = choose_thresholds(answers, 0.9, np.zeros(1, int), 1)
+    assert (*found.attributes, *found.objects, found.pair) == pytest.approx((attribute, 0.9, 0.9))
+    assert HeldOutAnswers.from_arrays(answers.arrays()).is_inherited == inherited
 
 
 def test_too_few_answers_promise_nothing_and_a_products_views_count_once():
@@ -81,22 +83,11 @@ def test_pairs_that_fail_where_their_labels_hold_are_refused():
     assert choose_thresholds(failing, 0.9, np.zeros(1, int), 1).pair == math.inf
 
 
-@pytest.mark.parametrize("overconfidence", [0, 0.05, 0.15])
-def test_the_accepted_answers_keep_the_promise_even_if_the_model_is_too_sure(overconfidence):
-    random = np.random.default_rng(0)
-    precisions = []
-    for _ in range(50):
-        probability = random.uniform(0.5, 1, 2000)
-        right = random.random(2000) < probability - overconfidence
-        [threshold] = thresholds(*((0, 1, p, r) for p, r in zip(probability, right, strict=True)))[
-            :1
-        ]
-        if threshold < 1:
-            precisions.append((1 + threshold) / 2 - overconfidence)
-    if overconfidence < 0.1:
-        assert len(precisions) >= 45 and min(precisions) > 0.899
-    else:
-        assert len(precisions) <= 15
+@pytest.mark.parametrize(("true_precision", "least", "most"), [(0.95, 200, 200), (0.85, 0, 10)])
+def test_a_column_passes_if_it_keeps_the_promise_and_seldom_if_not(true_precision, least, most):
+    hits = np.random.default_rng(0).binomial(400, true_precision, 200)
+    passes = sum(thresholds((0, 400, 0.95, right))[0] == 0.9 for right in hits)
+    assert least <= passes <= most
 
 
 def decide_with_loops(marginals, column_of, least):

@@ -101,6 +101,7 @@ def test_a_refit_weighs_unseen_pairs_by_the_share_that_is_left(folder, tmp_path)
     before, after = (read_calibration(RunFolder(e), "cpu").held_out for e in (folder, tmp_path))
     [share] = refit.job.folder.read("unseen_shares.json")
     assert np.average(~after.seen, weights=after.weight) == approx(share, abs=1e-6)
+    assert after.is_inherited and not before.is_inherited
     assert np.average(~before.seen, weights=before.weight) == approx(0.5) and share < 0.05
 
 
@@ -116,7 +117,7 @@ def test_the_familiar_limit_stops_left_out_objects_as_far_as_held_out_photos_all
     limits = [
         familiar_limit(torch.arange(999.0), torch.full((9,), each)) for each in (5.0, 960.5, 1e4)
     ]
-    assert limits == [919, 960.5, 979] and familiar_limit(torch.arange(15.0), torch.zeros(9)) == 14
+    assert limits == [949, 960.5, 979] and familiar_limit(torch.arange(15.0), torch.zeros(9)) == 14
     references, objects = torch.eye(2).repeat_interleave(5, 0), torch.arange(10) // 5
     assert left_out_distances(references, objects).tolist() == [1] * 10
 

@@ -56,7 +56,8 @@ def test_a_refit_trains_on_the_data_given(single, rows, fresh, tmp_path):
     before, now = (
         read_calibration(RunFolder(e.path), "cpu").thresholds(0.5) for e in (single, model)
     )
-    assert now.attributes.tolist() == [np.inf, *before.attributes[[0, 2, 3]]]
+    assert np.isinf(now.attributes).tolist() == [True, *np.isinf(before.attributes[[0, 2, 3]])]
+    assert not np.isinf(now.attributes).all()
     assert np.isfinite(before.attributes).any()
 
 

@@ -1,64 +1,64 @@
 """The thresholds of `--accept P`.
 
-A label is accepted at the probability P, unless held-out answers speak against it: those that name
-it, or all those of its column, are right less often than P by over a standard error. Then its
-threshold is the first of a few steps from P at which enough of its own answers reach P, and without
-one it is never accepted. A pair needs both its labels accepted, and a probability of its own that
-passes the same check.
+An answer is accepted at the probability P, unless the held-out answers at that probability speak
+against it. They speak against a whole column, or against pairs, if they are too few or clearly less
+than P of them are right, and against one label if it is clearly wrong twice as often as P allows.
+A refit is better than the models that gave those answers, so its attributes are accepted a step
+below P if the answers there still reach P.
 
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from czsl_deploy.calibration.held_out import HeldOutAnswers, Outcomes
 from czsl_deploy.decision import Thresholds
 
-_STEPS = (1, 1 / 2, 1 / 4, 1 / 10)
-"""A threshold is 1 less one of these shares of 1 - P: at 0.9, one of 0.9, 0.95, 0.975 and 0.99."""
 
+@dataclass(frozen=True)
+class _Tally:
+    """A weighted count of held-out answers."""
 
-def enough_answers(precision: float) -> int:
-    """Return how many answers it takes to show a precision: so many that it allows two mistakes."""
-    return round(2 / (1 - precision))
+    answers: float
+    right: float
+
+    def reaches(self, precision: float) -> bool:
+        return self.right >= precision * self.answers
+
+    def is_clearly_below(self, precision: float) -> bool:
+        """Return whether the share that is right is over one standard error below `precision`."""
+        standard_error = math.sqrt(self.answers * precision * (1 - precision))
+        return self.right < precision * self.answers - standard_error
+
+    def is_enough_for(self, precision: float) -> bool:
+        """Return whether there are so many answers that `precision` allows two mistakes."""
+        return round(self.answers) >= round(2 / (1 - precision))
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Held-out answers of one kind."""
+    """One kind of answer, such as the object, in some of the held-out rows."""
 
-    probability: np.ndarray
-    right: np.ndarray
+    outcomes: Outcomes
     weight: np.ndarray
+    """[N] it is 0 in the other rows."""
 
-    @classmethod
-    def of(cls, outcomes: Outcomes, weight: np.ndarray, rows: np.ndarray) -> "_Evidence":
-        return cls(outcomes.probability[rows], outcomes.right[rows], weight[rows])
+    def tally(self, threshold: float) -> _Tally:
+        weight = self.weight * (self.outcomes.probability >= threshold)
+        return _Tally(float(weight.sum()), float(weight[self.outcomes.right].sum()))
 
-    def count(self, threshold: float) -> float:
-        """Return how many answers reach a threshold. A photo counts once with its group."""
-        return float(self.weight[self.probability >= threshold].sum())
-
-    def surplus(self, threshold: float, precision: float) -> float:
-        """Return how many more of those are right than the precision asks for."""
-        right = self.weight[(self.probability >= threshold) & self.right].sum()
-        return float(right - precision * self.count(threshold)) + 1e-6  # For rounding.
-
-    def speaks_against(self, threshold: float, precision: float) -> bool:
-        standard_error = math.sqrt(self.count(threshold) * precision * (1 - precision))
-        return self.surplus(threshold, precision) < -standard_error
-
-    def shown_threshold(self, precision: float) -> float:
-        """Return the first step at which enough answers reach the precision, or infinity."""
-        for share in _STEPS:
-            threshold = 1 - share * (1 - precision)
-            is_enough = self.count(threshold) >= enough_answers(precision)
-            if is_enough and self.surplus(threshold, precision) >= 0:
-                return threshold
-        return math.inf
+    def threshold(self, precision: float, may_be_lower: bool = False) -> float:
+        """Return the threshold of all these answers, or infinity if they speak against it."""
+        at_precision = self.tally(precision)
+        if not at_precision.is_enough_for(precision) or at_precision.is_clearly_below(precision):
+            return math.inf
+        lower = precision - (1 - precision) / 2
+        if may_be_lower and self.tally(lower).reaches(precision):
+            return lower
+        return precision
 
 
 def choose_thresholds(
@@ -75,45 +75,34 @@ def choose_thresholds(
     predicted_attribute, predicted_object = held_out.predicted.T
     in_first_column = held_out.column == 0
 
-    def threshold(outcomes: Outcomes, in_column: np.ndarray, names_label: np.ndarray) -> float:
-        own_rows = in_column & names_label if held_out.has_labels else in_column
-        column = _Evidence.of(outcomes, held_out.weight, in_column)
-        return _label_threshold(
-            _Evidence.of(outcomes, held_out.weight, own_rows), column, precision
-        )
+    def by_label(
+        evidence: _Evidence, threshold: float, predicted: np.ndarray, ids: np.ndarray
+    ) -> np.ndarray:
+        if not held_out.has_labels:
+            return np.full(len(ids), threshold)
+        own = (_Evidence(evidence.outcomes, evidence.weight * (predicted == i)) for i in ids)
+        return np.array([_label_threshold(each, threshold, precision) for each in own])
 
-    of_attributes = [
-        threshold(held_out.attribute, held_out.column == column, predicted_attribute == attribute)
-        for attribute, column in enumerate(column_of)
-    ]
-    of_objects = [
-        threshold(held_out.object, in_first_column, predicted_object == object_)
-        for object_ in range(objects)
-    ]
-    thresholds = Thresholds(precision, np.array(of_attributes), np.array(of_objects))
-    rows = in_first_column & _has_accepted_labels(held_out, thresholds)
-    pairs = _Evidence.of(held_out.pair, held_out.weight, rows)
-    if pairs.speaks_against(precision, precision):
-        return replace(thresholds, pair=pairs.shown_threshold(precision))
-    return thresholds
+    of_attributes = np.full(len(column_of), np.inf)
+    for column in np.unique(column_of):
+        evidence = _Evidence(held_out.attribute, held_out.weight * (held_out.column == column))
+        threshold = evidence.threshold(precision, may_be_lower=held_out.is_inherited)
+        ids = np.flatnonzero(column_of == column)
+        of_attributes[ids] = by_label(evidence, threshold, predicted_attribute, ids)
 
+    # An object is never accepted below P: that is the best guard against types that the run lacks.
+    evidence = _Evidence(held_out.object, held_out.weight * in_first_column)
+    threshold = evidence.threshold(precision)
+    of_objects = by_label(evidence, threshold, predicted_object, np.arange(objects))
 
-def _label_threshold(own: _Evidence, column: _Evidence, precision: float) -> float:
-    is_doubted = (
-        len(own.weight) == 0
-        or own.speaks_against(precision, precision)
-        or column.count(precision) < enough_answers(precision)
-        or column.speaks_against(precision, precision)
-    )
-    return own.shown_threshold(precision) if is_doubted else precision
+    pairs = _Evidence(held_out.pair, held_out.weight * in_first_column)
+    return Thresholds(pairs.threshold(precision), of_attributes, of_objects)
 
 
-def _has_accepted_labels(held_out: HeldOutAnswers, thresholds: Thresholds) -> np.ndarray:
-    """Return whether each answer's attribute and object [N] both reach their thresholds."""
-    attributes, objects = held_out.predicted.T
-    if not held_out.has_labels:  # All labels of the first column then have one threshold.
-        attributes = objects = np.zeros_like(attributes)
-    least_attribute = np.append(thresholds.attributes, np.inf)[attributes]
-    least_object = np.append(thresholds.objects, np.inf)[objects]
-    is_attribute_accepted = held_out.attribute.probability >= least_attribute
-    return is_attribute_accepted & (held_out.object.probability >= least_object)
+def _label_threshold(own: _Evidence, threshold: float, precision: float) -> float:
+    """Return its column's `threshold`, or infinity if a label's own answers speak against it."""
+    is_never_predicted = not own.weight.any()
+    least_precision = max(2 * precision - 1, 0)
+    if is_never_predicted or own.tally(threshold).is_clearly_below(least_precision):
+        return math.inf
+    return threshold

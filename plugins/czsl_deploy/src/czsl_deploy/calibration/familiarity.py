@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _NEIGHBOURS = 5
-_FAMILIAR = 0.92, 0.98
+_FAMILIAR = 0.95, 0.98
 """The least and the greatest share of held-out photos that the limit lets through."""
 _NEW_OBJECTS = 0.25
 """The share of a new object's photos that it aims to let through."""

@@ -35,6 +35,8 @@ class HeldOutAnswers:
     """[N] how many photos the row counts for."""
     column: np.ndarray
     """[N] the attribute column that was asked for."""
+    is_inherited: bool = False
+    """Whether a refit took these answers over from the run that it was made of."""
 
     @property
     def has_labels(self) -> bool:
@@ -62,6 +64,7 @@ class HeldOutAnswers:
             "seen": self.seen,
             "weights": self.weight,
             "columns": self.column,
+            "inherited": np.array([self.is_inherited]),
         }
 
     @classmethod
@@ -75,4 +78,5 @@ class HeldOutAnswers:
             seen=arrays["seen"],
             weight=arrays["weights"],
             column=arrays["columns"],
+            is_inherited="inherited" in arrays and bool(arrays["inherited"][0]),
         )

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from czsl_core import PredictOptions, UserError, Vocabulary
+from czsl_core import PredictOptions, RunFolder, UserError, Vocabulary
 from czsl_core.utils import did_you_mean, listed, shell_words
 from czsl_deploy.calibration.storage import CALIBRATION, calibration_advice
 from czsl_deploy.decision import Thresholds
@@ -89,17 +89,22 @@ def _thresholds(predictor: Predictor, precision: float) -> Thresholds:
     if not folder.has(CALIBRATION) or predictor.calibration is None:
         raise UserError(f"--accept needs probabilities. {calibration_advice(folder)}")
     thresholds = predictor.calibration.thresholds(precision)
-    command = f"czsl calibrate {shell_words(folder.path)}"
-    _log_refused(thresholds, predictor.vocabulary(), precision, command)
+    _log_refused(thresholds, predictor.vocabulary(), precision, _more_evidence(folder))
     if not predictor.calibration.held_out.has_labels:
-        logger.warning(
-            f"This run has one threshold for all labels. For one each: {command} --folds 3"
-        )
+        logger.warning(f"This run has one threshold for all labels. {_more_evidence(folder)}")
     return thresholds
 
 
+def _more_evidence(folder: RunFolder) -> str:
+    """Return a sentence on how to get more held-out answers."""
+    command = f"`czsl calibrate {shell_words(folder.path)}`"
+    if folder.is_shared or not len(folder.dataset.ids("val")):
+        return f"For more evidence, give {command} newly labelled photos with --data."
+    return f"For more evidence, give {command} --folds 5, or newly labelled photos with --data."
+
+
 def _log_refused(
-    thresholds: Thresholds, vocabulary: Vocabulary, precision: float, command: str
+    thresholds: Thresholds, vocabulary: Vocabulary, precision: float, advice: str
 ) -> None:
     asked = f"{100 * precision:g}%"
     wholly_refused = []
@@ -120,6 +125,5 @@ def _log_refused(
     if wholly_refused:
         logger.warning(
             f"No {' or '.join(wholly_refused)} is accepted: the held-out answers do not show "
-            f"{asked}. `{command}` gets more of those with --data CHECKED_PHOTOS or --folds 5. "
-            "Or try a lower --accept."
+            f"{asked}. {advice} Or try a lower --accept."
         )

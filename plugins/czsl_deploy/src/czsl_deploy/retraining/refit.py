@@ -72,7 +72,7 @@ def inherited_calibration(source: RunFolder, job: Job) -> Calibration | None:
         return None
     before = source.dataset.vocabulary
     after = job.dataset.vocabulary
-    held_out = calibration.held_out
+    held_out = replace(calibration.held_out, is_inherited=True)
     if held_out.has_labels:
         held_out = replace(held_out, predicted=before.map_to(after).pairs(held_out.predicted))
     shares = expected_unseen_shares(job)

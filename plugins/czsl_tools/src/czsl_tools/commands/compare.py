@@ -166,6 +166,7 @@ def _write_files(
     from czsl_tools.paper.writing import plot_target, write_paper_table, write_plot
 
     used = {"runs", "split", "metric", "paper", "plot", "world", "bootstrap", *of_paper}
+    used.add("plugins")  # Stored figures need no plugin, and a user need not know that.
     _refuse(click.get_current_context().params.keys() - used, "is not for --paper or --plot")
     if not paper:
         _refuse(of_paper, "is for --paper")
