@@ -313,6 +313,44 @@ def test_a_plugin_file_is_neither_copied_nor_run(hub, tmp_path, own_registry):
     assert not (tmp_path / "ran").exists() and not list((tmp_path / "hub").rglob("*.py"))
 
 
+EVALUATOR = """
+from czsl_core import Evaluator
+
+class Misses(Evaluator):
+    reads = {reads}
+
+    def summarize(self, outcome, rows):
+        return {{"count": int((~outcome.right()).sum())}}
+"""
+
+
+def train_by_misses(tmp_path, reads):
+    plugin = tmp_path / "misses.py"
+    plugin.write_text(EVALUATOR.format(reads=reads))
+    overrides = {"train.metric": "-misses.count", "paths.direct.score": 0, "paths.direct.loss": 0}
+    flags = {"plugins": [plugin], "evaluator": "misses", "backbone": BACKBONE}
+    return train(tmp_path / "run", None, overrides, epochs=1, **flags)
+
+
+def test_the_recipient_needs_no_evaluator(made, tmp_path, own_registry):
+    run = train_by_misses(tmp_path, reads=("attribute",))
+    shared = czsl_tools.share(run, tmp_path / "shared")
+    assert b"misses" not in all_bytes(shared)
+    registry().entries = [each for each in registry().entries if each.package != "misses"]
+    copy = czsl_core.load_run(shared, backbone=BACKBONE)
+    assert copy.predict(made.photos) == run.predict(made.photos)
+    again = czsl_tools.share(copy, tmp_path / "again")
+    for folder in (shared, again):
+        assert "exception is `train.metric`" in (folder / "README.md").read_text("utf-8")
+    assert "train.metric" not in (made.shared / "README.md").read_text("utf-8")
+
+
+def test_an_evaluator_that_a_path_was_built_for_is_kept(tmp_path, own_registry):
+    shared = czsl_tools.share(train_by_misses(tmp_path, reads=("direct",)), tmp_path / "shared")
+    assert "--plugin misses.py" in (shared / "README.md").read_text("utf-8")
+    assert RunFolder(shared).info["settings"]["train.metric"] == "-misses.count"
+
+
 def test_edited_settings_cannot_name_a_file_or_a_tracker(made, hub, tmp_path):
     edited = shutil.copytree(made.shared, tmp_path / "edited")
     planted = {"runtime.trackers": ["tensorboard"], "evaluation.answers": str(tmp_path / "a.csv")}

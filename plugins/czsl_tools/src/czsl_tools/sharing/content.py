@@ -54,7 +54,12 @@ def shared_info(folder: RunFolder, settings: Settings) -> dict[str, Any]:
     """Return the content of run.json, given the shared run's settings."""
     info = folder.info
     flat = settings.flat()
-    parts = [{key: part[key] for key in _PART_FACTS if key in part} for part in info["parts"]]
+    evaluators = {(each.entry.package, each.entry.name) for each in settings.of_kind("evaluator")}
+    parts = [
+        {key: part[key] for key in _PART_FACTS if key in part}
+        for part in info["parts"]
+        if part["kind"] != "evaluator" or (part["package"], part["name"]) in evaluators
+    ]
     packages = {part["package"] for part in parts}
     backbone_keys = ("parts.backbone", "backbone.")
     local_files = [key for key in withheld_keys(flat) if key.startswith(backbone_keys)]
@@ -67,8 +72,20 @@ def shared_info(folder: RunFolder, settings: Settings) -> dict[str, Any]:
         "retired_settings": {},
         "earlier_settings": [],
         "source_run": None,
-        "shared": {**_facts_of_data(folder), "local_files": local_files},
+        "shared": {
+            **_facts_of_data(folder),
+            "local_files": local_files,
+            "had_other_metric": _had_other_metric(folder, settings),
+        },
     }
+
+
+def _had_other_metric(folder: RunFolder, settings: Settings) -> bool:
+    """Return whether the run's `train.metric` is left out, along with its evaluator."""
+    if folder.is_shared and folder.info["shared"].get("had_other_metric"):
+        return True
+    shared = settings.config.train.metric
+    return bool(folder.info["settings"].get("train.metric", shared) != shared)
 
 
 def _facts_of_data(folder: RunFolder) -> dict[str, Any]:

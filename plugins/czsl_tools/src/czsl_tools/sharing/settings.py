@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from czsl_core import Choice, Run, Settings, utils
+from czsl_core import PATHS, Choice, Run, Settings, utils
 
 PLACEHOLDER = "/local-file-not-shared"
 """What stands for the path of a part's local file."""
@@ -43,14 +43,17 @@ _FILE_END = re.compile(r"\.(txt|vec|zip|gz|json|csv|npy|npz|pt|pth|bin|ckpt|safe
 
 
 def shared_settings(run: Run) -> Settings:
-    """Return a loaded run's settings, without those that could name a place."""
+    """Return a loaded run's settings, without its evaluators and what could name a place."""
     settings = run.settings
     values = utils.flatten(settings.config.model_dump(mode="json"))
     kept = {key: value for key, value in values.items() if _is_shared(key, value)}
     trained = run.job.folder.info["settings"]
     kept |= {key: trained[key] for key in _RUNTIME_SETTINGS if key in trained}
 
-    choices = tuple(map(_without_paths, settings.choices))
+    spare = _spare_evaluators(settings)
+    if any(run.job.metric.is_of(choice.name) for choice in spare):
+        del kept["train.metric"]
+    choices = tuple(_without_paths(choice) for choice in settings.choices if choice not in spare)
     for kind, named in settings.config.parts.model_dump().items():
         specs = [choice.entry.spec for choice in choices if choice.kind == kind]
         if isinstance(named, tuple):
@@ -59,6 +62,23 @@ def shared_settings(run: Run) -> Settings:
             kept[f"parts.{kind}"] = next(iter(specs), None)
     config = utils.validated(type(settings.config), utils.nest(kept))
     return replace(settings, config=config, choices=choices)
+
+
+def _spare_evaluators(settings: Settings) -> list[Choice]:
+    """Return the added evaluators that the model is the same without, so that no one needs them.
+
+    One that alone reads a path is not spare, since the weights of that path were built for it.
+    """
+    paths = settings.config.paths
+    used = {name for name in PATHS if getattr(paths, name).score or getattr(paths, name).loss}
+    for choice in settings.choices:
+        if choice.active and choice.kind not in ("evaluator", "composer"):
+            used.update(choice.cls.reads)
+    return [
+        choice
+        for choice in settings.of_kind("evaluator")
+        if choice.entry.package != "czsl_core" and used.issuperset(choice.cls.reads)
+    ]
 
 
 def withheld_keys(flat: Mapping[str, Any]) -> list[str]:
