@@ -14,6 +14,7 @@ import czsl_core
 from czsl_core.evaluation import metrics, score_matrix, top_scores
 from czsl_core.evaluation.top_scores import _best
 from czsl_core.testing import large_scores, scores
+from czsl_core.testing.random_cases import standard_cases
 from kit import czsl_json, refused
 
 NAMES = ("auc", "best_hm", "best_seen", "best_unseen")
@@ -214,3 +215,10 @@ def test_bad_scores_are_refused(tmp_path, change, message):
     arrays = {"scores": np.eye(2), "pairs": [[0, 0], [0, 1]], "seen": [1, 0], "truth": [0, 1]}
     np.savez(tmp_path / "scores.npz", **arrays | change)
     assert message in refused("score", tmp_path / "scores.npz")
+
+
+def test_a_training_loops_tensors_are_scored_as_they_are():
+    case = standard_cases()[-3]  # Its few distinct scores are exact in bf16.
+    expected = figures(case)
+    assert figures(case, scores=case.scores.clone().requires_grad_()) == expected
+    assert figures(case, scores=case.scores.bfloat16()) == expected

@@ -25,6 +25,8 @@ def score(
 ) -> dict[str, Any]:
     """Compute the metrics of any score matrix.
 
+    The arrays may be lists, NumPy arrays, or tensors on any device, with or without gradients.
+
     Args:
         scores: [N, C] each photo's score for each candidate pair.
         pairs: [C, 2] the candidates' attribute and object ids.
@@ -36,7 +38,7 @@ def score(
     Returns:
         The metrics in percent, laid out as for one split and world of a run.
     """
-    matrix, ids, is_seen, columns = map(np.asarray, (scores, pairs, seen, truth))
+    matrix, ids, is_seen, columns = map(_as_array, (scores, pairs, seen, truth))
     _check(matrix, ids, is_seen, columns, top_k)
     is_seen = is_seen.astype(bool)
     columns = columns.astype(np.int64)
@@ -59,6 +61,15 @@ def score(
     if bias is None:
         bias = best_bias(outcome)
     return compute_metrics(replace(outcome, bias=bias))
+
+
+def _as_array(values: ArrayLike) -> NDArray[Any]:
+    if not isinstance(values, torch.Tensor):
+        return np.asarray(values)
+    tensor = values.detach().cpu()
+    if tensor.dtype == torch.bfloat16:  # NumPy has no such type.
+        tensor = tensor.float()
+    return tensor.numpy()
 
 
 def _check(
