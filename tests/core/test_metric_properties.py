@@ -268,3 +268,12 @@ def test_czsl_check_and_the_properties_need_no_hypothesis():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_division_by_the_spread_of_equal_scores_is_caught():
+    def standardised_margin(case):
+        true_scores = case.scores.gather(1, case.truth[:, None])[:, 0]
+        return ((case.scores.amax(1) - true_scores) / case.scores.std(1)).mean()
+
+    with pytest.raises(Counterexample, match="must be finite"):
+        check_bounds(standardised_margin)

@@ -79,7 +79,8 @@ def random_case(
 def standard_cases() -> list[ScoreCase]:
     """Return the cases that a property is tried on by default, on the stand-in dataset's labels.
 
-    They have scores without ties and with many, from a perfect model's to random ones.
+    They have scores without ties and with many, from a perfect model's to random ones. In the last
+    case all scores are equal, as those of a collapsed model are.
     """
     dataset = stand_ins.dataset()
     seen = torch.from_numpy(dataset.pair_mask("train"))
@@ -92,10 +93,11 @@ def standard_cases() -> list[ScoreCase]:
         attribute_names=dataset.attributes,
         object_names=dataset.objects,
     )
-    models = [(None, 2), (None, 6), (None, seen.numel()), (None, 1), (16, 2), (16, 6), (4, 12)]
+    without_ties = [(None, 2), (None, 6), (None, seen.numel()), (None, 1)]
+    with_ties = [(16, 2), (16, 6), (4, 12), (1, 1)]
     return [
         random_case(split, STANDARD_PHOTOS, levels=levels, worst_rank=worst_rank, seed=seed)
-        for seed, (levels, worst_rank) in enumerate(models)
+        for seed, (levels, worst_rank) in enumerate(without_ties + with_ties)
     ]
 
 
