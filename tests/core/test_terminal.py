@@ -109,3 +109,10 @@ def test_the_table_explains_the_worlds_that_it_has(capsys):
     text = printed(capsys)
     assert f"test closed {metrics['auc']:.1f} {metrics['exact']['auc']:.1f}" in text
     assert "closed: " in text and "open: " in text and "feasible: " not in text
+
+
+def test_an_evaluators_small_figure_is_not_rounded_to_zero(capsys):
+    metrics = czsl_core.score(np.eye(2), [[0, 0], [0, 1]], [True, False], [0, 1])
+    metrics["own"] = {"error": 0.00312345, "share": 61.23456, "count": 7}
+    show_metrics({"test": {"closed": metrics}})
+    assert "own: error 0.003123, share 61.23, count 7" in capsys.readouterr().out

@@ -144,8 +144,8 @@ def _explain_auc_gap(rows: Mapping[str, Mapping[str, Any]]) -> str | None:
     )
     if gap < 0:
         explanation += (
-            " The last line cuts off the curve's corner, so even a perfect model can score below "
-            "100."
+            " The last of those straight lines cuts off the curve's corner, so even a perfect "
+            "model can score below 100."
         )
     return explanation
 
@@ -155,10 +155,17 @@ def _brief(metrics: Mapping[str, Any]) -> str:
     pieces = []
     for key, value in metrics.items():
         if isinstance(value, int | float):
-            pieces.append(f"{key} {round(value, 2)}")
+            pieces.append(f"{key} {_rounded(value)}")
         elif _is_small_group(value):
             pieces.append(f"{key} ({_brief(value)})")
     return ", ".join(pieces)
+
+
+def _rounded(value: float) -> str:
+    """Format a figure with two decimals or, if it is below 1, with four significant digits."""
+    if 0 < abs(value) < 1:
+        return f"{value:.4g}"
+    return str(round(value, 2))
 
 
 def _is_small_group(value: Any) -> bool:
