@@ -68,6 +68,18 @@ def test_embed_labels_keeps_the_order_and_reads_a_file(run, tmp_path):
         assert_close(repeated[path], from_file[path][[1, 0, 1]])
 
 
+def test_a_wrong_path_or_kind_is_named_with_the_right_ones(run, photos):
+    images = run.embed_photos(photos[0])
+    with pytest.raises(KeyError, match=r"No 'direct' embedding was built, only .*'composed'"):
+        images["direct"]
+    with pytest.raises(KeyError, match=r"'pair' is not a path. `present\(\)`"):
+        images["pair"]
+    with pytest.raises(KeyError, match=r"'objects' is not a path. The paths are direct"):
+        run.embed_labels([(run.attributes[0], run.objects[0])])["objects"]
+    with pytest.raises(UserError, match=r"'composers' is not a kind of part.* composer,"):
+        run.parts("composers")
+
+
 def test_what_cannot_be_embedded_is_named(run, photos, tmp_path):
     (tmp_path / "broken.png").write_text("no image")
     with pytest.raises(UserError, match=r"broken\.png: it is not an image.* index 40 of"):

@@ -112,9 +112,15 @@ class Embeddings:
 
     def __getitem__(self, path: str) -> Tensor:
         """Return a path's embedding [B, W]. Raise `KeyError` if it was not built."""
+        if path not in PATHS:
+            raise KeyError(f"{path!r} is not a path. `present()` gives the embeddings by path.")
         found: Tensor | None = getattr(self, path)
         if found is None:
-            raise KeyError(f"No '{path}' embedding was built. Name it in the part's `reads`.")
+            built = [name for name in PATHS if getattr(self, name) is not None]
+            raise KeyError(
+                f"No '{path}' embedding was built, only those of {built}. "
+                "A part that needs it must name it in `reads`."
+            )
         return found
 
     def present(self) -> dict[str, Tensor]:
@@ -151,6 +157,8 @@ class LabelEmbeddings:
 
     def __getitem__(self, path: str) -> Tensor:
         """Return the label embeddings that a path's image embeddings are compared with."""
+        if path not in (*PATHS, "pair"):
+            raise KeyError(f"{path!r} is not a path. The paths are {', '.join(PATHS)}.")
         found: Tensor | None = self.pair if path in PAIR_PATHS else getattr(self, path)
         if found is None:
             raise KeyError(f"No pair embeddings were built for the '{path}' path.")

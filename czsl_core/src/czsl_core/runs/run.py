@@ -20,6 +20,7 @@ from czsl_core.features.frozen import frozen_activations
 from czsl_core.features.pixels import preprocess
 from czsl_core.model.model import Model
 from czsl_core.parts.records import Candidates, Embeddings, Features
+from czsl_core.plugins.hooks import PART_KINDS
 from czsl_core.plugins.registry import registry
 from czsl_core.runs.callback import build_callbacks
 from czsl_core.runs.job import Job
@@ -87,6 +88,10 @@ class Run(Predicting):
 
     def parts(self, kind: str) -> dict[str, Any]:
         """Return the trained parts of one kind, such as "encoder", by name."""
+        if kind not in PART_KINDS:
+            raise UserError(
+                f"'{kind}' is not a kind of part. Choose from: {', '.join(PART_KINDS)}."
+            )
         if kind == "backbone":
             return {self.settings.of_kind(kind)[0].entry.name: self.job.model.extractor.backbone}
         return self.job.model.of_kind(kind)
