@@ -136,7 +136,7 @@ def _add_activations(files: PhotoSource, cache: FeatureCache, ids: Tensor) -> No
         lacking = _lacking(files, cache, ids)
         if not lacking:
             return
-    logger.info(f"Passing {len(lacking):,} photos through the backbone, once.")
+    logger.info(f"Passing {len(lacking):,} photos through the backbone, to cache their features.")
     batches = _batches(files, lacking)
 
     def read(batch: Tensor) -> Raw:

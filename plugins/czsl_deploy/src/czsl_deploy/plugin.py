@@ -11,7 +11,7 @@ CZSL_SHIPPED = True
 _COMMANDS = {
     "predict": "Name the attribute and the object in photos.",
     "search": "Find the photos that best show a pair, or one label.",
-    "refit": "Train a run's settings on all its photos, for use.",
+    "refit": "Train a run's model again, on its held-out photos too.",
     "calibrate": "Fit a run's probabilities and the thresholds of --accept.",
 }
 _CALLBACKS = (

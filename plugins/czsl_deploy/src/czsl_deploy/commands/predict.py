@@ -37,14 +37,33 @@ def _table_flags(function: Any) -> Any:
 @click.command("predict")
 @click.argument("run", type=PATH)
 @click.argument("photos", type=PATH, nargs=-1, required=True, metavar="PHOTOS_OR_TABLE...")
-@click.option("--top-k", default=5, metavar="K", help="How many pairs to give for each photo (5).")
 @click.option(
-    "--accept", type=float, metavar="0.9", help="Mark answers, of which this share is right."
+    "--top-k", default=5, metavar="K", help="How many pairs to give for each photo: 5 by default."
 )
-@click.option("--pairs", type=PATH, metavar="FILE", help="Rank only these: one pair on each line.")
-@click.option("--object", metavar="O", help="Rank the attributes of this object.")
-@click.option("--feasible", is_flag=True, help="Leave out the implausible pairs.")
-@click.option("--bias", type=float, help="Added to unseen pairs. Without it, the run's own.")
+@click.option(
+    "--accept",
+    type=float,
+    metavar="P",
+    help="Mark the answers that are sure enough to use unchecked, aiming for a share P of those, "
+    "such as 0.9, to be right.",
+)
+@click.option(
+    "--pairs",
+    type=PATH,
+    metavar="FILE",
+    help="Rank only the pairs in this file, which has one on each line.",
+)
+@click.option("--object", metavar="NAME", help="Rank only the pairs with this object.")
+@click.option(
+    "--feasible",
+    is_flag=True,
+    help="Leave out the implausible pairs, if the run was trained with --feasibility.",
+)
+@click.option(
+    "--bias",
+    type=float,
+    help="The number to add to the scores of unseen pairs. By default, the run's own.",
+)
 @click.option(
     "--out",
     type=PATH,
@@ -64,8 +83,8 @@ def command(
 ) -> None:
     """Name the attribute and the object in photos, or add them to a table's rows.
 
-    A table is read as the run's own was, or as the flags from --data-format on say. Its answers
-    are accepted at 0.9, unless --accept says otherwise.
+    A table is read as the run's training table was, unless you give the flags under "Reading the
+    data". For a table, --accept is 0.9 by default.
     """
     from czsl_data import is_table
 
@@ -114,7 +133,11 @@ def _tag(
     del flags["top_k"]
     options = cast("TableOptions", flags | table_flags)
     tagged = tag(Predictor(loaded.job, loaded.callbacks), table, out, options)
-    if out:
+    if out and table_flags["fill"]:
+        logger.info(
+            f"The filled table, with all its {len(tagged.edits.table.rows):,} rows, is {out}"
+        )
+    elif out:
         logger.info(f"The {len(tagged.edits.table.rows):,} rows and their answers are in {out}")
     elif is_main_process():
         echo(table_text(tagged.edits, as_json=form == "json"), nl=False)
