@@ -218,6 +218,12 @@ def test_an_unfamiliar_photo_is_never_accepted(folder, tmp_path):
     )
 
 
+def test_a_table_is_told_nothing_about_pairs_which_it_has_no_column_for(folder, photos, tmp_path):
+    (tmp_path / "table.csv").write_text(f"image\n{next(iter(photos))}\n")
+    said = czsl("predict", folder, tmp_path / "table.csv", "--accept", 0.999, *PLUGIN).stderr
+    assert "No attribute or object is accepted" in said
+
+
 def test_what_cannot_be_promised_is_said(folder, photos):
     command = ["predict", folder, next(iter(photos)), *PLUGIN, "--accept"]
     done = czsl(*command, 0.999)

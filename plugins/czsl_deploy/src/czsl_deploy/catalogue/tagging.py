@@ -46,7 +46,7 @@ def tag(predictor: Predictor, table: Any, out: Path | None, options: TableOption
         raise UserError(f"A table's answers need probabilities. {calibration_advice(run.folder)}")
     if options.get("accept") is None:
         options = {**options, "accept": _ACCEPT}
-    ranker, best = prepare_ranking(predictor, 1, options)
+    ranker, best = prepare_ranking(predictor, 1, options, shows_pairs=False)
     assert best.thresholds is not None
     targets = targets_of(catalogue, run.dataset, ranker.vocabulary)
     editor: FilledCells | AnswerColumns

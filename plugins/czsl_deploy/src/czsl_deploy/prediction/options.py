@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,9 +21,16 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_ranking(
-    predictor: Predictor, top_k: int, options: PredictOptions
+    predictor: Predictor, top_k: int, options: PredictOptions, *, shows_pairs: bool = True
 ) -> tuple[Ranker, BestPairs]:
-    """Return what scores the candidates and what picks the answers, or raise `UserError`."""
+    """Return what scores the candidates and what picks the answers, or raise `UserError`.
+
+    Args:
+        predictor: The run's.
+        top_k: How many pairs to give for each photo.
+        options: As the user gave them.
+        shows_pairs: Whether the output says if a pair is accepted. A table's does not.
+    """
     bias = options.get("bias")
     if top_k < 1 or not math.isfinite(bias or 0):
         raise UserError("top_k must be 1 or more, and the bias a finite number.")
@@ -34,7 +42,7 @@ def prepare_ranking(
     precision = options.get("accept")
     if precision is None:
         return ranker, BestPairs(top_k)
-    thresholds = _thresholds(predictor, precision).with_new_words(*vocabulary.shape)
+    thresholds = _thresholds(predictor, precision, shows_pairs).with_new_words(*vocabulary.shape)
     if world != "open" or options.get("object") is not None or bias is not None:
         logger.info("The thresholds were chosen among all pairs, at the run's own bias.")
     if ranker.columns[0].index > 0:  # Pairs and objects were calibrated in the first column.
@@ -81,7 +89,7 @@ def _feasible_pairs(predictor: Predictor) -> Tensor:
     return torch.from_numpy(job.dataset.pair_mask("train")) | (ratings.double() >= threshold)
 
 
-def _thresholds(predictor: Predictor, precision: float) -> Thresholds:
+def _thresholds(predictor: Predictor, precision: float, shows_pairs: bool) -> Thresholds:
     """Return the least probabilities to accept, and log which labels never are."""
     folder = predictor.job.folder
     if not 0 < precision < 1:
@@ -89,7 +97,8 @@ def _thresholds(predictor: Predictor, precision: float) -> Thresholds:
     if not folder.has(CALIBRATION) or predictor.calibration is None:
         raise UserError(f"--accept needs probabilities. {calibration_advice(folder)}")
     thresholds = predictor.calibration.thresholds(precision)
-    _log_refused(thresholds, predictor.vocabulary(), precision, _more_evidence(folder))
+    shown = thresholds if shows_pairs else replace(thresholds, pair=precision)
+    _log_refused(shown, predictor.vocabulary(), precision, _more_evidence(folder))
     if not predictor.calibration.held_out.has_labels:
         logger.warning(f"This run has one threshold for all labels. {_more_evidence(folder)}")
     return thresholds
