@@ -51,6 +51,13 @@ def plain_by_default():
     return real
 
 
+@pytest.fixture(scope="session", autouse=True)
+def commands():
+    """A command keeps the flags that it was imported with, so import each before any test's."""
+    for entry in registry().of_kind("command"):
+        entry.load()
+
+
 @pytest.fixture
 def default_recipe(plain_by_default, monkeypatch):
     """Gives a run with no recipe what a user's gets."""

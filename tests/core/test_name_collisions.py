@@ -14,7 +14,7 @@ class Auc(Evaluator):
         return {"mine": 1}
 
 
-def test_an_evaluator_named_as_a_metric_stands_beside_it(tmp_path):
+def test_an_evaluator_named_as_a_metric_stands_beside_it(tmp_path, own_registry):
     plain = train(tmp_path / "a", epochs=0).metrics["test"]["closed"]
     both = train(tmp_path / "b", epochs=0, evaluator=Auc).metrics["test"]["closed"]
     assert both == plain | {"evaluator/auc": {"mine": 1}}

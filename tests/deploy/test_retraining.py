@@ -156,8 +156,9 @@ def test_a_refit_trains_on_everything_and_keeps_what_the_run_chose(place, tmp_pa
     assert (
         len(refit.history) == old.info["best_epoch"] and refit.info["biases"] == old.info["biases"]
     )
-    files = [(each.path / "calibration.safetensors").read_bytes() for each in (old, refit)]
-    assert files[0] == files[1]
+    files = [each.read("calibration.safetensors") for each in (old, refit)]
+    changed = {name for name in files[0] if not files[0][name].equal(files[1][name])}
+    assert changed == {"inherited", "weights"}
     unseen = old.dataset.ids("test")[~old.outcome("test").seen.numpy()]
     answers = czsl_json(
         "predict",

@@ -35,7 +35,7 @@ from czsl_core.common.targets import atomic_target as atomic_target
 from czsl_core.common.targets import check_target as check_target
 from czsl_core.common.targets import check_writable as check_writable
 from czsl_core.common.targets import write_target as write_target
-from czsl_core.data.partial_rows import describe_partial_photos as describe_partial_photos
+from czsl_core.data.describing import describe_partial_photos as describe_partial_photos
 from czsl_core.data.photos import as_rgb as as_rgb
 from czsl_core.data.photos import decode_photo as decode_photo
 from czsl_core.data.photos import digest_of as digest_of

@@ -45,7 +45,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """The registered name, such as "defa-fusion"."""
+        """The registered name, such as "cross-entropy"."""
         return self.registration.name
 
     @property

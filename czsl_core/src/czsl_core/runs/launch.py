@@ -13,7 +13,7 @@ from czsl_core.common.files import write_text
 from czsl_core.common.process_state import restored_generators
 from czsl_core.data.changes import data_change
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.partial_rows import describe_partial_photos
+from czsl_core.data.describing import describe_partial_photos
 from czsl_core.data.provider import data_provider
 from czsl_core.evaluation.bias import too_few_to_choose
 from czsl_core.evaluation.results import Results

@@ -75,8 +75,10 @@ def _claim_folder(settings: Settings, out: Path | None, resume: bool) -> Iterato
             yield path
     except UserError:
         if is_new_run and not folder.has_progress:
-            for name in ("run.json", "recipe.toml", "split.json", "words.safetensors"):
+            for name in ("run.json", "recipe.toml", "split.json"):
                 (path / name).unlink(missing_ok=True)
+            for tensors in path.glob("*.safetensors"):  # A callback may have written some.
+                tensors.unlink()
             shutil.rmtree(path / plugin_files.FOLDER, ignore_errors=True)
         raise
     except KeyboardInterrupt:
