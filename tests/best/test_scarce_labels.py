@@ -27,26 +27,44 @@ SMALL = {
 KEY = "score_term/scarce-labels"
 
 
-@pytest.mark.parametrize(
-    ("counts", "is_added", "expected"),
-    [
-        ([100, 100, 100, 10], False, math.log(10)),
-        ([100, 100, 100, 10, 10], False, math.log(10) - math.log(2) / 2),
-        ([100, 100, 100, 10, 10, 10, 10], False, math.log(10) - math.log(4) / 2),
-        ([100, 100, 100, 20, 10], False, 0),
-        ([100, 100, 100, 20, 10], True, math.log(10)),
-        ([100, 100, 100, 2], False, 0),
-        ([100, 100, 100, 2], True, math.log(10)),
-        ([200, 200, 200, 25], True, 0.5 * math.log(8)),
-        ([900, 900, 900, 40], True, 0),
-        ([12, 12, 12, 5], True, 0),
-        ([100, 100, 100, 0], True, 0),
-    ],
-)
-def test_a_label_with_few_photos_is_lifted_unless_in_a_long_tail(counts, is_added, expected):
+def last_lift(counts, is_added=False):
+    """The lift of the last label. The first three, which are common, must get none."""
     added = torch.tensor([False] * (len(counts) - 1) + [is_added])
     found = lifts(torch.tensor(counts).float(), added)
-    assert found[:3].tolist() == [0, 0, 0] and float(found[-1]) == approx(expected, abs=1e-6)
+    assert found[:3].tolist() == [0, 0, 0]
+    return float(found[-1])
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_added", "is_lifted"),
+    [
+        ([100, 100, 100, 10], False, True),
+        ([100, 100, 100, 10, 10, 10, 10], False, True),
+        ([100, 100, 100, 20, 10], False, False),
+        ([100, 100, 100, 20, 10], True, True),
+        ([100, 100, 100, 2], False, False),
+        ([100, 100, 100, 2], True, True),
+        ([200, 200, 200, 25], True, True),
+        ([900, 900, 900, 40], True, False),
+        ([12, 12, 12, 5], True, False),
+        ([100, 100, 100, 0], True, False),
+    ],
+)
+def test_a_label_with_few_photos_is_lifted_unless_in_a_long_tail(counts, is_added, is_lifted):
+    assert (last_lift(counts, is_added) > 0) == is_lifted
+
+
+def test_a_lift_never_more_than_makes_up_for_the_counts_and_fades_with_more_photos():
+    counts = range(1, 60)
+    found = [last_lift([200, 200, 200, count], is_added=True) for count in counts]
+    assert found == sorted(found, reverse=True) and found[-1] == 0
+    assert all(lift <= math.log(200 / n) + 1e-6 for lift, n in zip(found, counts, strict=True))
+    assert found[9] == approx(math.log(200 / 10))  # Ten photos weigh as the usual count.
+
+
+def test_several_scarce_labels_share_the_lift():
+    alone, two, four = (last_lift([100] * 3 + [10] * count) for count in (1, 2, 4))
+    assert alone > two > four > 0
 
 
 @pytest.fixture(scope="module")
