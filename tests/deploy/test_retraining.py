@@ -141,6 +141,28 @@ def test_old_weights_are_taken_only_where_the_training_is_not_repeated(
     torch.testing.assert_close(weights("auto"), weights(share), atol=0, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("update_epochs", "is_stored", "share"), [(1, True, 0.4), (2, True, 0), (1, False, 0.4)]
+)
+def test_a_short_update_is_not_taken_for_the_whole_training_once_its_start_has_moved(
+    update_epochs, is_stored, share, tmp_path, monkeypatch
+):
+    if not is_stored:
+        monkeypatch.setattr("czsl_deploy.retraining.warm_start.store_lineage", lambda job: None)
+    first = kit.train(tmp_path / "first", epochs=2)
+    update = czsl_core.run(start_from=first.path, epochs=update_epochs, out=tmp_path / "update")
+    first.path.rename(tmp_path / "moved")
+
+    def weights(start_share):
+        out = tmp_path / str(start_share)
+        czsl_core.run(start_from=update.path, overrides={"train.start_share": start_share}, out=out)
+        return RunFolder(out).weights()
+
+    torch.testing.assert_close(weights("auto"), weights(share), atol=0, rtol=0)
+    said = czsl("refit", update.path, "--out", tmp_path / "refit").stderr
+    assert ("fresh weights" in said) == (share == 0)
+
+
 def test_another_backbone_takes_only_the_split(place, tmp_path):
     flags = ["--backbone", "small-vit", "--epochs", 0, *PLUGIN, "--out", tmp_path]
     said = czsl("run", "--from", place / "old", "--data", place / "all", *flags).stderr

@@ -345,3 +345,9 @@ def test_two_processes_train_where_only_one_has_such_a_photo(table, tmp_path):
     flags = [*kit.small_flags(table), "--epochs", 1, "--set", "train.batch_size=8"]
     kit.in_two_processes("run", *flags, "--set", "train.min_steps=0", "--out", tmp_path / "run")
     assert RunFolder(tmp_path / "run").history[0]["loss"]["partial/joint-softmax"] > 0
+
+
+def test_a_run_on_the_same_partly_labelled_photos_repeats_the_training(run, tmp_path):
+    again = czsl_core.run(start_from=run.path, out=tmp_path / "again")
+    weights = [RunFolder(each.path).weights() for each in (run, again)]
+    torch.testing.assert_close(*weights, atol=0, rtol=0)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_core import ZERO_SHOT, Dataset, Job, Outcome, Selection
+from czsl_core import ZERO_SHOT, Dataset, Job, Outcome
 from czsl_data import fold_datasets
 from czsl_deploy.folds.evidence import FoldEvidence, fit_fold, log_fold, pooled, scored_worlds
-from czsl_deploy.retraining.lineage import earlier_runs, scheduled_epochs
+from czsl_deploy.retraining.lineage import lineage_of
 
 logger = logging.getLogger(__name__)
 
@@ -62,14 +62,13 @@ def _from_fresh_weights(job: Job) -> Job:
     if any(term.startswith(ZERO_SHOT) for term in job.selection.score_weights):
         return job
     config = job.settings.config
-    longest = max(earlier_runs(job), key=scheduled_epochs, default=None)
-    if longest is None or scheduled_epochs(longest) <= config.train.epochs:
+    longest = lineage_of(job).longest
+    if longest.epochs <= config.train.epochs:
         return job
-    train = config.train.model_copy(update={"epochs": scheduled_epochs(longest)})
+    train = config.train.model_copy(update={"epochs": longest.epochs})
     settings = replace(job.settings, config=config.model_copy(update={"train": train}))
-    kept = Selection.of_run(longest)
-    phases = [min(phase, len(train.phase_ends)) for phase in kept.phases]
-    selection = replace(job.selection, epoch=kept.epoch, phases=phases)
+    phases = [min(phase, len(train.phase_ends)) for phase in longest.phases]
+    selection = replace(job.selection, epoch=longest.kept_epoch, phases=phases)
     return replace(job, settings=settings, selection=selection)
 
 

@@ -21,7 +21,7 @@ from czsl_core import (
     Vocabulary,
     WordVectors,
 )
-from czsl_deploy.retraining.lineage import earlier_runs, scheduled_epochs
+from czsl_deploy.retraining.lineage import lineage_of, store_lineage
 from czsl_deploy.retraining.settings import following_tables
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ class WarmStart(Callback):
         return request.recipe
 
     def before_fit(self, job: Job) -> None:
+        store_lineage(job)
         if job.checkpoint.history or self._refits_an_untrained_model():
             return
         warm_start(job, RunFolder.of_finished_run(self.settings["train.start_from"]))
@@ -126,8 +127,9 @@ def _start_share(job: Job, earlier: RunFolder) -> float:
         return job.settings["train.start_share"]
     splits = earlier.dataset.splits_by_digest()  # With the photos of the runs before that one.
     trained_on = {digest for digest, split in splits.items() if split == "train"}
-    longest = max(map(scheduled_epochs, earlier_runs(job)), default=0)
-    if trained_on <= set(job.dataset.digests) and epochs >= longest:
+    has_their_photos = trained_on <= set(job.dataset.with_partial_rows().digests)
+    lineage = lineage_of(job)
+    if has_their_photos and lineage.is_complete and epochs >= lineage.longest.epochs:
         return 0.0
     return _USUAL_SHARE
 
