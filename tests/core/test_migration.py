@@ -125,6 +125,8 @@ def test_a_recipe_with_a_retired_setting_opens_and_a_flag_is_refused(line, tmp_p
 
 def test_each_true_pair_weighs_the_same_in_an_earlier_calibration():
     stored = {"right": torch.ones(6, 3).bool(), "clusters": torch.tensor([0, 0, 0, 0, 1, 2])}
+    stored["references"] = torch.eye(3)
     migrated = migration.tensors("recalibration.safetensors", stored)
+    assert migrated["spreads"].tolist() == [1, 1, 1]
     assert migrated["weights"].tolist() == [0.5, 0.5, 0.5, 0.5, 2, 2]
     assert migration.tensors("calibration.safetensors", migrated) is migrated

@@ -20,7 +20,6 @@ from czsl_core.data import demo
 from czsl_core.runs.folder import RunFolder
 from czsl_core.training.checkpoint import Checkpoint
 from czsl_deploy.calibration.calibration import fit_calibration
-from czsl_deploy.calibration.familiarity import familiar_limit, left_out_distances
 from czsl_deploy.calibration.judging import judge
 from czsl_deploy.calibration.sketch import ScoreSketch, Sketch
 from czsl_deploy.calibration.storage import read_calibration
@@ -111,15 +110,6 @@ def test_the_cautious_bias_is_the_lowest_that_is_nearly_the_best():
     scores = torch.stack([margins.where(~seen, -9), (-margins).where(seen, -9), 0 * margins], 1)
     outcome = Outcome(pairs=torch.zeros(2000, 3, 2).long(), scores=scores.double(), seen=seen)
     assert cautious_bias(outcome) == approx(0.5 - 0.02**0.5 / 2, abs=0.005)
-
-
-def test_the_familiar_limit_stops_left_out_objects_as_far_as_held_out_photos_allow():
-    limits = [
-        familiar_limit(torch.arange(999.0), torch.full((9,), each)) for each in (5.0, 960.5, 1e4)
-    ]
-    assert limits == [949, 960.5, 979] and familiar_limit(torch.arange(15.0), torch.zeros(9)) == 14
-    references, objects = torch.eye(2).repeat_interleave(5, 0), torch.arange(10) // 5
-    assert left_out_distances(references, objects).tolist() == [1] * 10
 
 
 @pytest.fixture(scope="module")

@@ -180,7 +180,7 @@ def test_a_refit_trains_on_everything_and_keeps_what_the_run_chose(place, tmp_pa
     )
     files = [each.read("calibration.safetensors") for each in (old, refit)]
     changed = {name for name in files[0] if not files[0][name].equal(files[1][name])}
-    assert changed == {"inherited", "weights"}
+    assert changed == {"inherited", "weights", "references", "spreads", "limit"}
     unseen = old.dataset.ids("test")[~old.outcome("test").seen.numpy()]
     answers = czsl_json(
         "predict",

@@ -160,8 +160,17 @@ def split(content: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
 
 def tensors(name: str, stored: dict[str, Any]) -> dict[str, Any]:
     """Return a file of tensors as today's format has it. Only a calibration's has changed."""
-    if not name.endswith("calibration.safetensors") or "clusters" not in stored:
+    if not name.endswith("calibration.safetensors"):
         return stored
+    if "spreads" not in stored:  # Distances from the references were not scaled.
+        references = stored["references"].float()
+        stored = stored | {"spreads": references.new_ones(len(references))}
+    if "clusters" in stored:
+        stored = _held_out_answers(stored)
+    return stored
+
+
+def _held_out_answers(stored: dict[str, Any]) -> dict[str, Any]:
     zeros = stored["right"][:, :2].long() * 0  # [N, 2]
     # Format 2 stored no labels of its held-out answers, so they get -2.
     lacking = {"labels": zeros - 2, "weights": zeros[:, 0] + 1.0, "columns": zeros[:, 0]}

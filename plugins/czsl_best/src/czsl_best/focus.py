@@ -26,6 +26,9 @@ class Focus(PrimitiveEncoder):
     The object's hidden features give a few queries, each of which takes a weighted mean of the
     early maps' cells. The attribute embedding comes from those means. Each cell passes through a
     small network before it is averaged, so that a red and white photo does not come out pink.
+
+    In evaluation mode it also passes the quadrants on as `extras["appearance"]`, since they tell an
+    unknown object from the training photos better than the global feature alone does.
     """
 
     class Options(PrimitiveEncoder.Options):
@@ -95,8 +98,8 @@ class Focus(PrimitiveEncoder):
 
     def forward(self, features: Features) -> Embeddings:
         thing = attribute = object_ = None
+        corners = [quadrants(features.maps[d]).flatten(1) for d in self.object_depths]
         if self.thing is not None:
-            corners = [quadrants(features.maps[d]).flatten(1) for d in self.object_depths]
             thing = self.thing(torch.cat([features.pooled, *corners], 1))
         if self.object_head is not None:
             object_ = self.object_head(thing)
@@ -106,7 +109,10 @@ class Focus(PrimitiveEncoder):
             cells = self.cells(rows.flatten(0, 1)).unflatten(0, rows.shape[:2])
             means = cells.mean(1) if self.attention is None else self.attention(cells, thing)
             attribute = self.attribute_head(means)
-        return Embeddings(attribute=attribute, object=object_)
+        extras = {}
+        if corners and not self.training:
+            extras["appearance"] = torch.cat([F.normalize(each.float()) for each in corners], 1)
+        return Embeddings(attribute=attribute, object=object_, extras=extras)
 
     def _depths(self, option: str, quarters: tuple[int, ...]) -> list[int]:
         given = getattr(self.options, option)

@@ -3,8 +3,8 @@
 An answer is accepted at the probability P, unless the held-out answers at that probability speak
 against it. They speak against a whole column, or against pairs, if they are too few or clearly less
 than P of them are right, and against one label if it is clearly wrong twice as often as P allows.
-A refit is better than the models that gave those answers, so its attributes are accepted a step
-below P if the answers there still reach P.
+A refit is better than the models that gave those answers, so its labels are accepted one step below
+P if the answers there still reach P, and two steps below if they clearly exceed it.
 
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
@@ -29,13 +29,18 @@ class _Tally:
         return self.right >= precision * self.answers
 
     def is_clearly_below(self, precision: float) -> bool:
-        """Return whether the share that is right is over one standard error below `precision`."""
-        standard_error = math.sqrt(self.answers * precision * (1 - precision))
-        return self.right < precision * self.answers - standard_error
+        return self.right < precision * self.answers - self._standard_error(precision)
+
+    def is_clearly_above(self, precision: float) -> bool:
+        return self.right > precision * self.answers + self._standard_error(precision)
 
     def is_enough_for(self, precision: float) -> bool:
         """Return whether there are so many answers that `precision` allows two mistakes."""
         return round(self.answers) >= round(2 / (1 - precision))
+
+    def _standard_error(self, precision: float) -> float:
+        """Return that of `right`, if each answer is right with the probability `precision`."""
+        return math.sqrt(self.answers * precision * (1 - precision))
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,11 @@ class _Evidence:
         at_precision = self.tally(precision)
         if not at_precision.is_enough_for(precision) or at_precision.is_clearly_below(precision):
             return math.inf
-        lower = precision - (1 - precision) / 2
-        if may_be_lower and self.tally(lower).reaches(precision):
-            return lower
+        step = (1 - precision) / 2
+        if may_be_lower and self.tally(precision - 2 * step).is_clearly_above(precision):
+            return precision - 2 * step
+        if may_be_lower and self.tally(precision - step).reaches(precision):
+            return precision - step
         return precision
 
 
@@ -90,9 +97,8 @@ def choose_thresholds(
         ids = np.flatnonzero(column_of == column)
         of_attributes[ids] = by_label(evidence, threshold, predicted_attribute, ids)
 
-    # An object is never accepted below P: that is the best guard against types that the run lacks.
     evidence = _Evidence(held_out.object, held_out.weight * in_first_column)
-    threshold = evidence.threshold(precision)
+    threshold = evidence.threshold(precision, may_be_lower=held_out.is_inherited)
     of_objects = by_label(evidence, threshold, predicted_object, np.arange(objects))
 
     pairs = _Evidence(held_out.pair, held_out.weight * in_first_column)

@@ -45,6 +45,7 @@ class Calibration:
         tensors = {name: torch.from_numpy(each) for name, each in self.held_out.arrays().items()}
         tensors["temperatures"] = torch.tensor(self.temperatures, dtype=torch.float64)
         tensors["references"] = self.familiarity.references.half().cpu()
+        tensors["spreads"] = self.familiarity.spreads.cpu()
         tensors["limit"] = torch.tensor(self.familiarity.limit, dtype=torch.float64)
         if self.words:
             tensors |= self.words.tensors()
@@ -55,11 +56,12 @@ class Calibration:
         cls, tensors: Mapping[str, Tensor], vocabulary: Vocabulary, device: torch.device
     ) -> "Calibration":
         references = tensors["references"].float().to(device)
+        spreads = tensors["spreads"].to(device)
         return cls(
             vocabulary=vocabulary,
             temperatures=tuple(tensors["temperatures"].tolist()),
             held_out=HeldOutAnswers.from_arrays({k: each.numpy() for k, each in tensors.items()}),
-            familiarity=Familiarity(references, float(tensors["limit"])),
+            familiarity=Familiarity(references, spreads, float(tensors["limit"])),
             words=WordEvidence.from_tensors(tensors),
         )
 

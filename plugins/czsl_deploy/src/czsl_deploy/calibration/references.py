@@ -1,34 +1,64 @@
 """The training photos whose features a run keeps, to tell which new photos are familiar."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from czsl_core import Dataset, Job
-from czsl_deploy.calibration.familiarity import Familiarity, familiar_limit, left_out_distances
+from czsl_core import Dataset, Features, Job
+from czsl_deploy.calibration.familiarity import Familiarity, appearance, familiar_limit
+from czsl_deploy.calibration.sketching import group_names
 
 _MOST_REFERENCES = 2048
-
-
-@torch.no_grad()
-def global_features(job: Job, ids: Tensor) -> Tensor:
-    """Return the backbone's global features [N, width] of the photos `ids`, at unit length."""
-    pooled = torch.cat([features.pooled.float() for features in job.features(ids.split(128))])
-    return F.normalize(pooled, dim=1).half().float()  # As the run stores them.
+_LEAST_FAMILIAR = 0.95
+"""The least share of held-out photos that a run's limit lets through."""
+_LEAST_FAMILIAR_IN_A_REFIT = 0.9
+"""A refit accepts lower probabilities, so it depends more on its limit to stop unknown objects."""
 
 
 def training_references(job: Job) -> Familiarity:
     """Return the features of some training photos, with no limit yet."""
-    return Familiarity(global_features(job, _reference_photos(job.dataset)))
+    batches = job.features(_reference_photos(job.dataset).split(128))
+    features = torch.cat([_appearance_of(job, batch) for batch in batches])
+    references = F.normalize(features, dim=1).half().float()  # As the run stores them.
+    return Familiarity.of(references, _reference_groups(job.dataset))
 
 
 def with_limit(familiarity: Familiarity, dataset: Dataset, held_out: Tensor | None) -> Familiarity:
     """Add its limit to the references of `dataset`, given the distances of `held_out` photos."""
     assert held_out is not None
-    references = familiarity.references
+    new_objects = _as_new_objects(familiarity, dataset)
+    return replace(familiarity, limit=familiar_limit(held_out, new_objects, _LEAST_FAMILIAR))
+
+
+def refit_familiarity(job: Job) -> Familiarity:
+    """Return a refit's references and limit. Each group in turn stands in for held-out photos."""
+    familiarity = training_references(job)
+    held_out = familiarity.left_out_distances(_reference_groups(job.dataset))
+    new_objects = _as_new_objects(familiarity, job.dataset)
+    limit = familiar_limit(held_out, new_objects, _LEAST_FAMILIAR_IN_A_REFIT)
+    return replace(familiarity, limit=limit)
+
+
+@torch.no_grad()
+def _appearance_of(job: Job, features: Features) -> Tensor:
+    with job.runtime.autocast():
+        embeddings = job.model.encode(features)
+    return appearance(replace(embeddings, extras={**embeddings.extras, "pooled": features.pooled}))
+
+
+def _as_new_objects(familiarity: Familiarity, dataset: Dataset) -> Tensor:
+    """Return the distances [R] that the references would have if their object were a new one."""
     objects = torch.from_numpy(dataset.labels)[_reference_photos(dataset), 1]
-    left_out = left_out_distances(references, objects.to(references.device))
-    return Familiarity(references, familiar_limit(held_out, left_out))
+    return familiarity.left_out_distances(objects)
+
+
+def _reference_groups(dataset: Dataset) -> Tensor:
+    """Return a number [R] that a reference shares with its copies and its group."""
+    names = np.array(group_names(dataset))[_reference_photos(dataset).numpy()]
+    return torch.from_numpy(np.unique(names, return_inverse=True)[1])
 
 
 def _reference_photos(dataset: Dataset) -> Tensor:

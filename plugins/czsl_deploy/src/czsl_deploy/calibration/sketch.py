@@ -136,10 +136,9 @@ class ScoreSketch(Evaluator):
             "seen": batch.seen[batch.truth],
         }
         if self.familiarity:
-            pooled = batch.embeddings.extras["pooled"]
-            rows["distance"] = self.familiarity.distances(pooled)
+            rows["distance"] = self.familiarity.distances(batch.embeddings)
             if self.context.backbone.text is not None:
-                rows["pooled"] = pooled.half()
+                rows["pooled"] = batch.embeddings.extras["pooled"].half()
         return rows
 
     def summarize(self, outcome: Outcome, rows: Mapping[str, Tensor]) -> dict[str, Any]:

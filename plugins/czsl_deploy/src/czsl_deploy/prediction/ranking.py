@@ -107,7 +107,7 @@ class Ranker:
         """Return whether each photo [B] is like the training photos. It needs a calibration."""
         assert self.calibration is not None
         familiarity = self.calibration.familiarity
-        return familiarity.distances(embeddings.extras["pooled"]) <= familiarity.limit
+        return familiarity.distances(embeddings) <= familiarity.limit
 
     def marginals(self, embeddings: Embeddings, probabilities: Tensor) -> Marginals:
         """Sum the candidates' probabilities [B, C] on the device, and return the sums."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from czsl_core import (
     Callback,
@@ -19,8 +18,7 @@ from czsl_core import (
 from czsl_data import load_unsplit, run_dataset, with_training_rows
 from czsl_deploy.bias.callback import expected_unseen_shares
 from czsl_deploy.calibration.calibration import Calibration
-from czsl_deploy.calibration.familiarity import Familiarity
-from czsl_deploy.calibration.references import global_features, training_references, with_limit
+from czsl_deploy.calibration.references import refit_familiarity
 from czsl_deploy.calibration.storage import CALIBRATION, read_calibration
 
 
@@ -81,26 +79,7 @@ def inherited_calibration(source: RunFolder, job: Job) -> Calibration | None:
     words = calibration.words
     if words:
         words = words.mapped(before, after)
-    familiarity = _inherited_familiarity(calibration.familiarity, source.dataset, job)
+    familiarity = refit_familiarity(job)
     return replace(
         calibration, vocabulary=after, held_out=held_out, familiarity=familiarity, words=words
     )
-
-
-def _inherited_familiarity(familiarity: Familiarity, before: Dataset, job: Job) -> Familiarity:
-    """Return the source's familiarity, with new references if the photos or features differ."""
-    dataset = job.dataset
-    extractor = job.model.extractor
-    is_tuned = extractor.frozen_depth < extractor.finished
-    if not is_tuned and set(dataset.digests) == set(before.digests):
-        return familiarity
-    # The source's validation photos stay out of the references, so its limit keeps its meaning.
-    validation = {before.digests[row] for row in before.ids("val")}
-    is_validation = np.array([digest in validation for digest in dataset.digests])
-    rest = dataset.only(np.flatnonzero(~is_validation | is_validation.all()))
-    references = training_references(replace(job, dataset=rest)).references
-    familiarity = replace(familiarity, references=references)
-    if is_tuned and is_validation.any():
-        features = global_features(job, torch.from_numpy(np.flatnonzero(is_validation)))
-        return with_limit(familiarity, rest, familiarity.distances(features))
-    return familiarity
