@@ -55,20 +55,10 @@ def test_no_label_is_accepted_where_its_column_is_clearly_below_the_precision():
 
 
 @pytest.mark.parametrize(
-    ("inherited", "right_at_87", "right_at_82", "expected"),
-    [
-        (False, 100, 100, 0.9),
-        (True, 84, 50, 0.9),
-        (True, 86, 50, 0.85),
-        (True, 90, 90, 0.85),  # 275 of 300 are right, within a standard error of 270.
-        (True, 90, 91, 0.8),
-    ],
+    ("inherited", "right", "expected"), [(True, 86, 0.85), (True, 84, 0.9), (False, 100, 0.9)]
 )
-def test_only_a_refits_labels_are_accepted_below_the_precision(
-    inherited, right_at_87, right_at_82, expected
-):
-    batches = (0, 100, 0.97, 95), (0, 100, 0.87, right_at_87), (0, 100, 0.82, right_at_82)
-    answers = held_out(*batches, inherited=inherited)
+def test_only_a_refits_labels_are_accepted_below_the_precision(inherited, right, expected):
+    answers = held_out((0, 100, 0.97, 95), (0, 100, 0.87, right), inherited=inherited)
     found = choose_thresholds(answers, 0.9, np.zeros(1, int), 1)
     assert (*found.attributes, *found.objects) == pytest.approx((expected, expected))
     assert found.pair == 0.9

@@ -3,8 +3,8 @@
 An answer is accepted at the probability P, unless the held-out answers at that probability speak
 against it. They speak against a whole column, or against pairs, if they are too few or clearly less
 than P of them are right, and against one label if it is clearly wrong twice as often as P allows.
-A refit is better than the models that gave those answers, so its labels are accepted one step below
-P if the answers there still reach P, and two steps below if they clearly exceed it.
+A refit is better than the models that gave those answers, so its labels are accepted a step
+below P if the answers there still reach P.
 
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
@@ -29,18 +29,13 @@ class _Tally:
         return self.right >= precision * self.answers
 
     def is_clearly_below(self, precision: float) -> bool:
-        return self.right < precision * self.answers - self._standard_error(precision)
-
-    def is_clearly_above(self, precision: float) -> bool:
-        return self.right > precision * self.answers + self._standard_error(precision)
+        """Return whether the share that is right is over one standard error below `precision`."""
+        standard_error = math.sqrt(self.answers * precision * (1 - precision))
+        return self.right < precision * self.answers - standard_error
 
     def is_enough_for(self, precision: float) -> bool:
         """Return whether there are so many answers that `precision` allows two mistakes."""
         return round(self.answers) >= round(2 / (1 - precision))
-
-    def _standard_error(self, precision: float) -> float:
-        """Return that of `right`, if each answer is right with the probability `precision`."""
-        return math.sqrt(self.answers * precision * (1 - precision))
 
 
 @dataclass(frozen=True)
@@ -60,11 +55,9 @@ class _Evidence:
         at_precision = self.tally(precision)
         if not at_precision.is_enough_for(precision) or at_precision.is_clearly_below(precision):
             return math.inf
-        step = (1 - precision) / 2
-        if may_be_lower and self.tally(precision - 2 * step).is_clearly_above(precision):
-            return precision - 2 * step
-        if may_be_lower and self.tally(precision - step).reaches(precision):
-            return precision - step
+        lower = precision - (1 - precision) / 2
+        if may_be_lower and self.tally(lower).reaches(precision):
+            return lower
         return precision
 
 
