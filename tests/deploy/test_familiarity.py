@@ -1,10 +1,12 @@
 """Which photos are like the training photos."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from pytest import approx
 
 import czsl_core
@@ -88,4 +90,20 @@ def test_a_run_with_focus_compares_quadrants_too_and_knows_fresh_photos(place, n
     assert len(references) == len(run.dataset.ids("train"))
     assert references.shape[1] > run.model.context.backbone.width
     answers = run.predict(sorted((place / "fresh").rglob("*.png")))
+    assert 160 <= sum(answer.familiar for answer in answers) < 200
+
+
+def test_a_refit_knows_fresh_photos_when_a_products_views_are_not_grouped(place, tmp_path):
+    rows = (place / "data/labels.csv").read_text().splitlines()[1:]
+    for row in rows[::2]:
+        image, attribute, object_, _ = row.split(",")
+        folder = tmp_path / "views" / f"{attribute} {object_}"
+        folder.mkdir(parents=True, exist_ok=True)
+        photo = Image.open(place / "data" / image)
+        for view in range(6):
+            photo.putpixel((view, 0), (0, 0, 0))
+            photo.save(folder / f"{Path(image).stem}-{view}.png")
+    flags = ["--data", tmp_path / "views", "--plugin", TINY_PLUGIN, "--out", tmp_path / "refit"]
+    czsl("refit", place / "run", *flags)
+    answers = czsl_core.load_run(tmp_path / "refit").predict(place / "fresh")
     assert 160 <= sum(answer.familiar for answer in answers) < 200

@@ -55,11 +55,13 @@ class Familiarity:
         features = appearance(embeddings)[:, : self.references.shape[1]]
         return self._distances(F.normalize(features, dim=1) @ self.references.T)
 
-    def left_out_distances(self, keys: Tensor) -> Tensor:
-        """Return each reference's distance [R] from those that have another of the `keys` [R]."""
-        keys = keys.to(self.references.device)
+    def left_out_distances(self, *keys: Tensor) -> Tensor:
+        """Return each reference's distance [R] from those that share none of its `keys` [R]."""
         cosines = self.references @ self.references.T
-        return self._distances(cosines.masked_fill(keys[:, None] == keys, -1))
+        for key in keys:
+            is_shared = key[:, None] == key
+            cosines.masked_fill_(is_shared.to(cosines.device), -1)
+        return self._distances(cosines)
 
     def _distances(self, cosines: Tensor) -> Tensor:
         nearest = cosines.topk(min(_NEIGHBOURS, len(self.references)))

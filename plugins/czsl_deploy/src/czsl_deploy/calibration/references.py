@@ -14,8 +14,11 @@ from czsl_deploy.calibration.sketching import group_names
 _MOST_REFERENCES = 2048
 _LEAST_FAMILIAR = 0.95
 """The least share of held-out photos that a run's limit lets through."""
-_LEAST_FAMILIAR_IN_A_REFIT = 0.9
-"""A refit accepts lower probabilities, so it depends more on its limit to stop unknown objects."""
+_LEAST_FAMILIAR_IN_A_REFIT = 0.85
+"""The same for a refit, of photos of unseen pairs. It lets about 90% of new photos through.
+
+A refit accepts lower probabilities, so it depends more on its limit to stop unknown objects.
+"""
 
 
 def training_references(job: Job) -> Familiarity:
@@ -34,9 +37,9 @@ def with_limit(familiarity: Familiarity, dataset: Dataset, held_out: Tensor | No
 
 
 def refit_familiarity(job: Job) -> Familiarity:
-    """Return a refit's references and limit. Each group in turn stands in for held-out photos."""
+    """Return a refit's references and limit. The references stand in for held-out photos."""
     familiarity = training_references(job)
-    held_out = familiarity.left_out_distances(_reference_groups(job.dataset))
+    held_out = _as_unseen_pairs(familiarity, job.dataset)
     new_objects = _as_new_objects(familiarity, job.dataset)
     limit = familiar_limit(held_out, new_objects, _LEAST_FAMILIAR_IN_A_REFIT)
     return replace(familiarity, limit=limit)
@@ -47,6 +50,19 @@ def _appearance_of(job: Job, features: Features) -> Tensor:
     with job.runtime.autocast():
         embeddings = job.model.encode(features)
     return appearance(replace(embeddings, extras={**embeddings.extras, "pooled": features.pooled}))
+
+
+def _as_unseen_pairs(familiarity: Familiarity, dataset: Dataset) -> Tensor:
+    """Return the distances that the references would have if their pair and group were held out.
+
+    Leaving out the group alone would leave a product's other views in, where the data names no
+    groups. An object's only pair does not count, since without it the object is a new one.
+    """
+    labels = torch.from_numpy(dataset.labels)[_reference_photos(dataset)]
+    pairs, pair_ids = labels.unique(dim=0, return_inverse=True)
+    distances = familiarity.left_out_distances(pair_ids, _reference_groups(dataset))
+    has_other_pair = pairs[:, 1].bincount()[labels[:, 1]] > 1
+    return distances[has_other_pair.to(distances.device)] if has_other_pair.any() else distances
 
 
 def _as_new_objects(familiarity: Familiarity, dataset: Dataset) -> Tensor:
