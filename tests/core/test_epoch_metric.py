@@ -77,15 +77,16 @@ def test_the_history_has_the_value_that_the_kept_epoch_is_evaluated_to(name, tmp
 
 def test_patience_follows_the_metric_and_a_resume_keeps_it(tmp_path):
     # Training lowers the rank, so by this metric the first epoch stays the best.
-    settings = {"train.patience": 2}
-    whole = train(tmp_path / "whole", "rank.mean", settings, epochs=6)
+    settings = {"train.patience": 2, "train.learning_rate": 0.004}
+    flags = {"encoder": "cot-experts", "composer": "cot-linear", "epochs": 6}
+    whole = train(tmp_path / "whole", "rank.mean", settings, **flags)
     assert len(whole.history) == 3 and whole.job.folder.info["best_epoch"] == 1
 
     def stop():
         raise KeyboardInterrupt
 
     with kit.after_first_epoch(stop), pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "cut", "rank.mean", settings, epochs=6)
+        train(tmp_path / "cut", "rank.mean", settings, **flags)
     with pytest.raises(UserError, match=r"train\.metric was rank\.mean, not auc"):
         czsl.run(out=tmp_path / "cut", resume=True, overrides={"train.metric": "auc"})
     resumed = czsl.run(out=tmp_path / "cut", resume=True)

@@ -4,8 +4,10 @@ import csv
 import random
 import shlex
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from pytest import approx
 
 from czsl_core import Run, RunFolder
@@ -19,10 +21,27 @@ FLAGS = [*PLUGIN, "--backbone", "small-cnn", "--recipe", "linear-probe", "--imag
 FLAGS += ["--set", "train.calibration_folds=0"]
 
 
+def draw_swatches(folder):
+    """The demo's table, with photos that a random network can tell apart, but for a few.
+
+    The upper half has the colour, and the lower half a grey that stands for the shape.
+    """
+    table = demo.draw(folder, photos=600, size=32)
+    generator = np.random.default_rng(0)
+    for line in table.read_text().splitlines()[1:]:
+        image, colour, shape, _ = line.split(",")
+        grey = 30 + 48 * list(demo.SHAPES).index(shape)
+        halves = np.array([demo.COLOURS[colour], [grey] * 3]) + generator.normal(0, 14, (2, 3))
+        pixels = halves[:, None].clip(0, 255).astype(np.uint8)
+        photo = Image.fromarray(pixels).resize((32, 32), Image.Resampling.NEAREST)
+        photo.save(folder / image)
+    return table
+
+
 @pytest.fixture(scope="module")
 def noisy(tmp_path_factory):
     """A run, the true colour of each photo whose label was changed, and what each judge saw."""
-    table = demo.draw(tmp_path_factory.mktemp("audit"), photos=600, size=32)
+    table = draw_swatches(tmp_path_factory.mktemp("audit"))
     lines = table.read_text().replace(",red,", ",=red,").splitlines()[1:]
     rows, draw, changed = [line.split(",") for line in lines], random.Random(0), {}
     seen = sorted({tuple(row[1:3]) for row in rows if row[3] == "train"})
@@ -60,7 +79,7 @@ def test_changed_labels_come_first_with_their_true_ones(noisy):
     )
     assert list(found[0]) == ["image", "given", "suggested", "probability"]
     hits = [changed.get(each["image"]) == each["suggested"]["attribute"] for each in found[:20]]
-    assert sum(hits) >= 14 and all(each["given"] != each["suggested"] for each in found)
+    assert sum(hits) >= 18 and all(each["given"] != each["suggested"] for each in found)
 
 
 def test_every_photo_is_judged_by_a_model_that_did_not_train_on_it(noisy):
@@ -105,7 +124,7 @@ def test_the_report_shows_the_suspects(noisy):
     section = (run / "report.html").read_text().rpartition("Labels that may be wrong")[2]
     assert (
         sum(image.rpartition("/")[2] in section.partition("</section>")[0] for image in changed)
-        >= 16
+        >= 18
     )
 
 

@@ -15,6 +15,7 @@ from czsl_core import DataSettings, RunFolder
 from czsl_core.data import demo
 from czsl_data.splits.draft import NEW, TEST, TRAIN, VAL, Rows
 from czsl_data.splits.drawing import extend_split
+from czsl_deploy.bias.accuracy import accuracy_bias, unseen_shares
 from kit import TINY_PLUGIN, after_first_epoch, czsl, czsl_json, refused, small, small_flags
 
 PLUGIN = ["--plugin", TINY_PLUGIN]
@@ -175,9 +176,11 @@ def test_a_refit_trains_on_everything_and_keeps_what_the_run_chose(place, tmp_pa
     old, refit = RunFolder(place / "old"), RunFolder(tmp_path / "refit")
     assert "AUC" not in done.output and refit.metrics == {}
     assert splits_of(refit.path) == dict.fromkeys(splits_of(old.path), "train")
-    assert (
-        len(refit.history) == old.info["best_epoch"] and refit.info["biases"] == old.info["biases"]
-    )
+    assert len(refit.history) == old.info["best_epoch"]
+    [share] = unseen_shares(refit.dataset)
+    assert refit.info["biases"] == {
+        world: accuracy_bias(old.outcome("val", world), share) for world in ("closed", "open")
+    }
     files = [each.read("calibration.safetensors") for each in (old, refit)]
     changed = {name for name in files[0] if not files[0][name].equal(files[1][name])}
     assert changed == {"inherited", "weights", "references", "spreads", "limit"}

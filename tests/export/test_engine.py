@@ -69,7 +69,7 @@ def test_int8_is_refused_where_it_changes_the_answers(is_faithful, compiled, mon
         return torch.no_grad()(lambda pixels: network(pixels if is_faithful else pixels // 2))
 
     quick = {"runtime.engine": "torch", "train.learning_rate": 0.02}
-    run = train(tmp_path / "run", None, quick, epochs=8)
+    run = train(tmp_path / "run", "cot", quick, epochs=4)
     monkeypatch.setattr(OnnxRuntime, "compile", stand_in)
     flags = ["--precision", "int8", "--set", "runtime.engine=onnx"]
     done = czsl(

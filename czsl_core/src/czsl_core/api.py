@@ -172,8 +172,9 @@ def refit(
 ) -> "Run":
     """Train again with a run's settings, on the photos of all its splits, as `czsl refit` does.
 
-    No photos are left to validate on. So the new run takes its number of epochs, its biases and
-    its calibration from the finished run, and has no metrics.
+    No photos are left to validate on. So the new run takes its number of epochs and its
+    calibration from the finished run, chooses its biases on that run's validation photos, and has
+    no metrics.
 
     Args:
         path: The finished run's folder.
