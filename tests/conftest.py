@@ -30,6 +30,27 @@ settings.load_profile("czsl")
 
 def pytest_collection_finish():
     gc.freeze()  # The imported libraries' objects would slow every collection.
+    gc.set_threshold(20_000)
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # Or triton reports its frozen objects as leaks.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_survivors():
+    """Keeps what a module's tests imported or cached out of the later collections, too."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def uncompressed_shapes():
+    """Photos are ordered by their bytes, which compression makes depend on Pillow's version."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("czsl_core.data.demo._COMPRESS_LEVEL", 0)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

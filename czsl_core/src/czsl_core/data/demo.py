@@ -36,6 +36,7 @@ UNSEEN = {
     "test": [("blue", "triangle"), ("yellow", "cross"), ("orange", "circle"), ("red", "star")],
 }
 _FOLDER = "demo-1"  # A change to the drawing needs a new name.
+_COMPRESS_LEVEL = 1
 
 
 def demo_table() -> Path:
@@ -106,7 +107,7 @@ def draw(folder: Path, photos: int = 600, size: int = 64, seed: int = 0) -> Path
     lines = ["image,attribute,object,split"]
     for number, (colour, shape, split) in enumerate(_plan(photos)):
         image = f"images/{number:04d}.png"
-        _photo(colour, shape, size, generator).save(folder / image, compress_level=1)
+        _photo(colour, shape, size, generator).save(folder / image, compress_level=_COMPRESS_LEVEL)
         lines.append(f"{image},{colour},{shape},{split}")
     (folder / "labels.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return folder / "labels.csv"
