@@ -100,7 +100,7 @@ def test_a_phase_restarts_the_optimiser_and_a_resume_changes_nothing(tmp_path, m
 
 
 def test_the_open_world_can_choose_the_epoch(tmp_path):
-    run = train(tmp_path, None, {"train.validation_world": "open"})
+    run = train(tmp_path, None, {"train.validation_world": "open", "train.keep": "best"})
     best = max(entry["val"]["exact"]["auc"] for entry in run.history)
     closed, open_ = (run.metrics["val"][world]["exact"]["auc"] for world in ("closed", "open"))
     assert best == open_ != closed

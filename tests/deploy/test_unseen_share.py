@@ -115,7 +115,7 @@ def test_a_rule_that_is_asked_for_is_followed(overrides, rule, run, tmp_path):
 
 
 def test_a_given_split_keeps_its_rule_until_a_refit_has_seen_all_its_pairs(tmp_path):
-    given = kit.train(tmp_path / "given", "cot", QUICK, epochs=4)
+    given = kit.train(tmp_path / "given", "cot", QUICK, epochs=8)
     following = czsl.run(start_from=given.path, epochs=0, out=tmp_path / "from")
     outcome = given.job.folder.outcome("val", "open")
     assert outcome.bias == balanced_bias(outcome) == following.job.folder.info["biases"]["open"]

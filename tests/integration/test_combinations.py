@@ -114,7 +114,9 @@ def assembled(parts):
 
 
 def shifted(tensor):
-    return tensor + torch.linspace(-1, 1, tensor.shape[-1]) * tensor.abs().mean()
+    """Each row gets its own shift, since a softmax hardly notices one that all rows share."""
+    shifts = torch.arange(tensor.numel()).sin().reshape(tensor.shape)
+    return tensor + shifts * tensor.abs().mean()
 
 
 # By kind, the methods through which a part acts, and how to spoil what each gives.

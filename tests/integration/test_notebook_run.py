@@ -176,7 +176,8 @@ def test_an_evaluation_takes_other_score_weights(run, photos, key, term, weight)
     expected = czsl.score(*closed_scores(run, "val", {term: weight}))
     found = metrics["val"]["closed"]
     assert found["exact"] == pytest.approx(expected["exact"])
-    assert found["exact"] != run.metrics["val"]["closed"]["exact"]
+    unweighted = czsl.score(*closed_scores(run, "val", weights))
+    assert found["calibrated"] != pytest.approx(unweighted["calibrated"], abs=1e-3)
     assert found["calibrated"] == pytest.approx(expected["calibrated"], abs=1e-3)
     assert metrics["test"]["closed"]["calibrated"]["bias"] == found["calibrated"]["bias"]
     assert "calibration" not in metrics["test"]["open"]

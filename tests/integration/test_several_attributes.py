@@ -44,7 +44,7 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(table, tmp_path_factory):
     out, flags = tmp_path_factory.mktemp("run"), kit.small_flags(table)
-    settings = ["--set", "train.learning_rate=0.01", "--evaluator", "mac", "--epochs", 6]
+    settings = ["--set", "train.learning_rate=0.01", "--evaluator", "mac", "--epochs", 15]
     kit.czsl("run", *flags, *settings, "--attribute-columns", "colour,ground,trim", "--out", out)
     return czsl.load_run(out, plugins=[kit.TINY_PLUGIN])
 
