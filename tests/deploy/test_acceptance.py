@@ -65,6 +65,35 @@ def test_only_a_refits_labels_are_accepted_below_the_precision(inherited, right,
     assert HeldOutAnswers.from_arrays(answers.arrays()).is_inherited == inherited
 
 
+def test_a_higher_precision_accepts_no_column_that_a_lower_one_refuses():
+    batches = (0, 300, 0.92, 210), (0, 50, 0.97, 48)
+    assert thresholds(*batches, precision=0.9)[0] == math.inf
+    assert thresholds(*batches, precision=0.95)[0] == math.inf
+
+
+def test_a_higher_precision_accepts_no_label_that_a_lower_one_refuses():
+    batches = SOUND, (1, 20, 0.92, 5)
+    assert thresholds(*batches, precision=0.9)[:2] == [0.9, math.inf]
+    assert thresholds(*batches, precision=0.95)[:2] == [0.95, math.inf]
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_no_threshold_falls_as_the_precision_rises(seed, inherited):
+    random = np.random.default_rng(seed)
+    batches = [
+        (label % 3, 30, probability, random.binomial(30, probability - random.random() / 8))
+        for label, probability in enumerate(random.uniform(0.7, 1, 12))
+    ]
+    answers = held_out(*batches, inherited=inherited)
+    lower, higher = (
+        choose_thresholds(answers, percent / 100, np.zeros(3, int), 3)
+        for percent in np.sort(random.integers(70, 100, 2))
+    )
+    assert lower.pair <= higher.pair
+    assert (lower.attributes <= higher.attributes).all()
+    assert (lower.objects <= higher.objects).all()
+
+
 def test_too_few_answers_promise_nothing_and_a_products_views_count_once():
     assert thresholds((0, 19, 0.99, 19))[0] == math.inf
     assert thresholds((0, 20, 0.99, 20))[0] == 0.9

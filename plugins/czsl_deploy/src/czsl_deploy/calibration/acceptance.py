@@ -1,10 +1,10 @@
 """The thresholds of `--accept P`.
 
-An answer is accepted at the probability P, unless the held-out answers at that probability speak
-against it. They speak against a whole column, or against pairs, if they are too few or clearly less
-than P of them are right, and against one label if it is clearly wrong twice as often as P allows.
-A refit is better than the models that gave those answers, so its labels are accepted a step
-below P if the answers there still reach P.
+An answer is accepted at the probability P, unless the held-out answers at that probability, or at
+a lower one, speak against it. They speak against a whole column, or against pairs, if they are too
+few or clearly less than P of them are right, and against one label if it is clearly wrong twice as
+often as P allows. A refit is better than the models that gave those answers, so its labels are
+accepted a step below P if the answers there still reach P.
 
 This file imports only numpy, since `czsl export` copies it into the program that it writes.
 """
@@ -17,38 +17,51 @@ import numpy as np
 from czsl_deploy.calibration.held_out import HeldOutAnswers, Outcomes
 from czsl_deploy.decision import Thresholds
 
+_WHOLE_PERCENTS = np.arange(1, 100) / 100
+
 
 @dataclass(frozen=True)
 class _Tally:
-    """A weighted count of held-out answers."""
+    """A weighted count of held-out answers: of all together, or [L] of each label's."""
 
-    answers: float
-    right: float
+    answers: np.ndarray
+    right: np.ndarray
 
-    def reaches(self, precision: float) -> bool:
+    def reaches(self, precision: float) -> np.ndarray:
         return self.right >= precision * self.answers
 
-    def is_clearly_below(self, precision: float) -> bool:
+    def is_clearly_below(self, precision: float) -> np.ndarray:
         """Return whether the share that is right is over one standard error below `precision`."""
-        standard_error = math.sqrt(self.answers * precision * (1 - precision))
+        standard_error = np.sqrt(self.answers * precision * (1 - precision))
         return self.right < precision * self.answers - standard_error
 
-    def is_enough_for(self, precision: float) -> bool:
+    def is_enough_for(self, precision: float) -> np.ndarray:
         """Return whether there are so many answers that `precision` allows two mistakes."""
-        return round(self.answers) >= round(2 / (1 - precision))
+        return self.answers.round() >= round(2 / (1 - precision))
 
 
 @dataclass(frozen=True)
-class _Evidence:
-    """One kind of answer, such as the object, in some of the held-out rows."""
+class _Column:
+    """The held-out answers of one attribute column, of the object, or of the pair."""
 
-    outcomes: Outcomes
+    probability: np.ndarray
+    right: np.ndarray
     weight: np.ndarray
-    """[N] it is 0 in the other rows."""
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, weight: np.ndarray, rows: np.ndarray) -> "_Column":
+        return cls(outcomes.probability[rows], outcomes.right[rows], weight[rows].astype(float))
 
     def tally(self, threshold: float) -> _Tally:
-        weight = self.weight * (self.outcomes.probability >= threshold)
-        return _Tally(float(weight.sum()), float(weight[self.outcomes.right].sum()))
+        weight = self.weight * (self.probability >= threshold)
+        return _Tally(weight.sum(), weight[self.right].sum())
+
+    def tally_by_label(self, threshold: float, predicted: np.ndarray, labels: int) -> _Tally:
+        """Count the answers of so many labels, given the `predicted` ones [N]."""
+        rows = (self.probability >= threshold) & (predicted >= 0)
+        answers = np.bincount(predicted[rows], self.weight[rows], labels)
+        rows &= self.right
+        return _Tally(answers, np.bincount(predicted[rows], self.weight[rows], labels))
 
     def threshold(self, precision: float, may_be_lower: bool = False) -> float:
         """Return the threshold of all these answers, or infinity if they speak against it."""
@@ -60,11 +73,23 @@ class _Evidence:
             return lower
         return precision
 
+    def refused_labels(
+        self, threshold: float, precision: float, predicted: np.ndarray, labels: int
+    ) -> np.ndarray:
+        """Return [L] whether a label's own answers at `threshold` speak against it."""
+        is_never_predicted = self.tally_by_label(0, predicted, labels).answers == 0
+        least_precision = max(2 * precision - 1, 0)
+        own = self.tally_by_label(threshold, predicted, labels)
+        return is_never_predicted | own.is_clearly_below(least_precision)
+
 
 def choose_thresholds(
     held_out: HeldOutAnswers, precision: float, column_of: np.ndarray, objects: int
 ) -> Thresholds:
     """Return a threshold for each label, and one for the pairs of accepted labels.
+
+    Each is the highest of those for P and for the whole percents below it. Otherwise a higher P,
+    which leaves fewer answers to judge by, could accept what a lower one refuses.
 
     Args:
         held_out: The evidence.
@@ -72,36 +97,25 @@ def choose_thresholds(
         column_of: [A] each attribute's column.
         objects: The number of objects.
     """
-    predicted_attribute, predicted_object = held_out.predicted.T
-    in_first_column = held_out.column == 0
+    precisions = [*_WHOLE_PERCENTS[precision > _WHOLE_PERCENTS].tolist(), precision]
 
-    def by_label(
-        evidence: _Evidence, threshold: float, predicted: np.ndarray, ids: np.ndarray
-    ) -> np.ndarray:
-        if not held_out.has_labels:
-            return np.full(len(ids), threshold)
-        own = (_Evidence(evidence.outcomes, evidence.weight * (predicted == i)) for i in ids)
-        return np.array([_label_threshold(each, threshold, precision) for each in own])
+    def by_label(outcomes: Outcomes, side: int, index: int, labels: int) -> np.ndarray:
+        rows = held_out.column == index
+        column = _Column.of(outcomes, held_out.weight, rows)
+        predicted = held_out.predicted[rows, side]
+        highest = np.zeros(labels)
+        for each in precisions:
+            threshold = column.threshold(each, may_be_lower=held_out.is_inherited)
+            highest = highest.clip(min=threshold)
+            if held_out.has_labels:
+                highest[column.refused_labels(threshold, each, predicted, labels)] = math.inf
+        return highest
 
-    of_attributes = np.full(len(column_of), np.inf)
-    for column in np.unique(column_of):
-        evidence = _Evidence(held_out.attribute, held_out.weight * (held_out.column == column))
-        threshold = evidence.threshold(precision, may_be_lower=held_out.is_inherited)
-        ids = np.flatnonzero(column_of == column)
-        of_attributes[ids] = by_label(evidence, threshold, predicted_attribute, ids)
+    of_attributes = np.empty(len(column_of))
+    for index in np.unique(column_of):
+        is_own = column_of == index
+        of_attributes[is_own] = by_label(held_out.attribute, 0, index, len(column_of))[is_own]
 
-    evidence = _Evidence(held_out.object, held_out.weight * in_first_column)
-    threshold = evidence.threshold(precision, may_be_lower=held_out.is_inherited)
-    of_objects = by_label(evidence, threshold, predicted_object, np.arange(objects))
-
-    pairs = _Evidence(held_out.pair, held_out.weight * in_first_column)
-    return Thresholds(pairs.threshold(precision), of_attributes, of_objects)
-
-
-def _label_threshold(own: _Evidence, threshold: float, precision: float) -> float:
-    """Return its column's `threshold`, or infinity if a label's own answers speak against it."""
-    is_never_predicted = not own.weight.any()
-    least_precision = max(2 * precision - 1, 0)
-    if is_never_predicted or own.tally(threshold).is_clearly_below(least_precision):
-        return math.inf
-    return threshold
+    pairs = _Column.of(held_out.pair, held_out.weight, held_out.column == 0)
+    of_pairs = max(pairs.threshold(each) for each in precisions)
+    return Thresholds(of_pairs, of_attributes, by_label(held_out.object, 1, 0, objects))
