@@ -2,25 +2,35 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from czsl_core.common.errors import UserError
-from czsl_core.common.options import flatten, nest, validated
+from czsl_core.common.options import nest
 from czsl_core.common.progress import restored_reporting
+from czsl_core.data.dataset import Dataset
+from czsl_core.data.provider import data_provider
 from czsl_core.plugins.local import Plugin, add_plugins
 from czsl_core.plugins.registry import registry
+from czsl_core.runs.callback import callback_classes
+from czsl_core.runs.deployment import deployment_class
+from czsl_core.runs.folder import RunFolder
+from czsl_core.runs.launch import launch
+from czsl_core.runs.loading import open_run
+from czsl_core.runs.provenance import changed_parts, check_data
+from czsl_core.runs.requested_settings import (
+    Recipe,
+    asked_precision,
+    layer_of,
+    layers_of_overrides,
+    on_this_machine,
+    requested_layers,
+    run_of,
+)
+from czsl_core.runs.run import Run
+from czsl_core.runs.stored_settings import is_location, resumed_settings
 from czsl_core.settings.layers import Layer, Override, data_path, flag_layers, refuse_other_keys
-from czsl_core.settings.recipes import anchor_paths, find_file, read_recipe, recipe_name
 from czsl_core.settings.resolve import resolve_layers
-from czsl_core.settings.schema import RuntimeSettings
 from czsl_core.settings.settings import Settings
-
-if TYPE_CHECKING:
-    from czsl_core.data.dataset import Dataset
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.run import Run
-
-Recipe = str | Path | Settings
 
 
 @restored_reporting()
@@ -40,7 +50,7 @@ def resolve(
         flags: The flags of `czsl run`, as in `run`.
     """
     add_plugins(plugins)
-    return _resolved(_layers(recipe, overrides, flags))
+    return _resolved(requested_layers(recipe, overrides, flags))
 
 
 @restored_reporting()
@@ -54,39 +64,10 @@ def resolve_overrides(overrides: Sequence[Override]) -> Settings:
     Raises:
         IncompatibleSettings: Each value is valid, but they cannot work together.
     """
-    recipes = [override for override in overrides if override.key == "recipe"]
-    tables: list[dict[str, Any]] = []
-    name = ""
-    if recipes:
-        tables, name = _read_chain(str(recipes[-1].value), recipes[-1].folder)
-    own_layers = []
-    for override in overrides:
-        if override.key != "recipe":
-            own_layers += _override_layers(override)
-    recipe_layers = _recipe_layers(tables, name, given=_values_of(own_layers))
-    # This layer marks earlier options that are not strict as outdated, so that those of a part
-    # which the run does not have are ignored.
-    last = Layer({"evaluation": {}})
-    return _resolved([*recipe_layers, *own_layers, last])
+    return _resolved(layers_of_overrides(overrides))
 
 
-def _override_layers(override: Override) -> list[Layer]:
-    setting = registry().flags().get(override.key)
-    if setting and not setting.in_sweeps:
-        raise UserError(f"'{override.key}' is for a single run, and cannot be set in a sweep.")
-    if "." in override.key:
-        layers = flag_layers({}, {override.key: override.value})
-    else:
-        layers = flag_layers({override.key: override.value}, None)
-    anchored = []
-    for layer in layers:
-        values = dict(layer.values)
-        anchor_paths(values, override.folder)
-        anchored.append(Layer(values, explicit=override.strict, adds=layer.adds))
-    return anchored
-
-
-def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = None) -> None:
+def check_resume(path: Path, settings: Settings, dataset: Dataset | None = None) -> None:
     """Raise `UserError` if the work stored in `path` was done with other settings, data or code.
 
     Args:
@@ -94,14 +75,10 @@ def check_resume(path: Path, settings: Settings, dataset: "Dataset | None" = Non
         settings: The settings that the run would resume with.
         dataset: The data as it is now. Without it, only the settings are compared.
     """
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.provenance import check_data
-    from czsl_core.runs.stored_settings import resumed_settings
-
     folder = RunFolder(path)
     if not folder.has_progress:
         return
-    resumed = resumed_settings(folder, [_layer_of(settings), *_asked_precision(settings)])
+    resumed = resumed_settings(folder, [layer_of(settings), *asked_precision(settings)])
     if dataset is not None:
         check_data(folder.dataset, dataset)
         _check_code(folder, resumed)
@@ -116,7 +93,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
     **flags: Any,
-) -> "Run":
+) -> Run:
     """Train and evaluate a model, as `czsl run` does.
 
     Args:
@@ -132,11 +109,6 @@ def run(
     Returns:
         The finished run.
     """
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.launch import launch
-    from czsl_core.runs.run import Run
-    from czsl_core.runs.stored_settings import resumed_settings
-
     files = add_plugins(plugins)
     path = None if out is None else Path(out).expanduser()
     stored = None
@@ -146,15 +118,15 @@ def run(
         stored = RunFolder(path)
         stored.require_photos("resume training on")
     if stored and stored.recipe.exists():
-        layers = _layers(recipe, overrides, flags, resumes=True)
+        layers = requested_layers(recipe, overrides, flags, resumes=True)
         settings = resumed_settings(stored, layers)
         if stored.finished:
             return _open_finished(stored, settings, layers, flags.get("device"))
     elif resume and not (recipe or flag_layers(flags, overrides)):
         raise UserError(f"There is no run to resume in {path}. Give its command again in full.")
     else:
-        settings = _resolved(_layers(recipe, overrides, flags))
-    return Run(launch(settings, path, resume, files, _run_of(recipe)))
+        settings = _resolved(requested_layers(recipe, overrides, flags))
+    return Run(launch(settings, path, resume, files, run_of(recipe)))
 
 
 @restored_reporting()
@@ -169,7 +141,7 @@ def refit(
     precision: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
-) -> "Run":
+) -> Run:
     """Train again with a run's settings, on the photos of all its splits, as `czsl refit` does.
 
     No photos are left to validate on. So the new run takes its number of epochs and its
@@ -192,9 +164,6 @@ def refit(
     Returns:
         The new run.
     """
-    from czsl_core.runs.deployment import deployment_class
-    from czsl_core.runs.folder import RunFolder
-
     overrides = overrides or {}
     if data is None:
         refuse_other_keys(overrides, ("backbone", "runtime"))
@@ -203,30 +172,22 @@ def refit(
     source = RunFolder.of_finished_run(Path(path).expanduser())
     source.require_photos("refit on")
     add_plugins(plugins)
-    settings = resolve_layers(_on_this_machine(source, backbone, device, precision, overrides))
+    settings = resolve_layers(on_this_machine(source, backbone, device, precision, overrides))
     _check_code(source, settings)
     table = None if data is None else Path(data_path(data))
     changes = deployment_class("A refit").refit_settings(source, settings, table, overrides)
-    changed = resolve_layers([_layer_of(settings), Layer(nest(changes))])
+    changed = resolve_layers([layer_of(settings), Layer(nest(changes))])
     return run(changed, out=out, resume=resume, precision=precision)
 
 
-def _check_code(folder: "RunFolder", settings: Settings) -> None:
+def _check_code(folder: RunFolder, settings: Settings) -> None:
     """Raise `UserError` if edits to the code of a finished run's parts have changed its scores."""
-    from czsl_core.runs.loading import open_run
-    from czsl_core.runs.provenance import changed_parts
-
     if folder.finished and changed_parts(folder, settings):
         open_run(folder, settings)  # Opening a run compares its scores with the stored ones.
 
 
-def _open_finished(
-    folder: "RunFolder", settings: Settings, layers: list[Layer], device: Any
-) -> "Run":
+def _open_finished(folder: RunFolder, settings: Settings, layers: list[Layer], device: Any) -> Run:
     """Open a finished run on a resume, after checking that its data and backbone still match."""
-    from czsl_core.data.provider import data_provider
-    from czsl_core.runs.stored_settings import is_location
-
     data = settings.config.data
     flat = settings.flat()
     is_moved = flat["data.path"] != folder.info["settings"]["data.path"]
@@ -256,7 +217,7 @@ def load_run(
     precision: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
-) -> "Run":
+) -> Run:
     """Open a finished run. This needs the backbone's weights, but not the data or the cache.
 
     Args:
@@ -269,9 +230,6 @@ def load_run(
         overrides: `backbone.*` and `runtime.*` settings, by their `--set` keys.
         plugins: Python files or classes that define the run's parts. No other file is imported.
     """
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.loading import open_run
-
     overrides = overrides or {}
     refuse_other_keys(overrides, ("backbone", "runtime"))
     for key in overrides:
@@ -279,13 +237,13 @@ def load_run(
             raise UserError(f"{key} would have no effect: it is for a new run.")
     folder = RunFolder.of_finished_run(Path(path).expanduser())
     add_plugins(plugins)
-    layers = _on_this_machine(folder, backbone, device, precision, overrides)
+    layers = on_this_machine(folder, backbone, device, precision, overrides)
     settings = resolve_layers(layers)
     _require_local_files(folder, settings)
     return open_run(folder, settings)
 
 
-def _require_local_files(folder: "RunFolder", settings: Settings) -> None:
+def _require_local_files(folder: RunFolder, settings: Settings) -> None:
     """Raise `UserError` if a shared run's backbone was a local file, and the user gave none."""
     if not folder.is_shared:
         return
@@ -306,86 +264,8 @@ def _require_local_files(folder: "RunFolder", settings: Settings) -> None:
         )
 
 
-def _on_this_machine(
-    folder: "RunFolder",
-    backbone: str | None,
-    device: str | None,
-    precision: str | None,
-    overrides: Mapping[str, Any] | None,
-) -> list[Layer]:
-    """Return a stored run's settings as layers, with this machine's device and the user's flags."""
-    from czsl_core.runs.stored_settings import stored_layer
-    from czsl_core.runtime.devices import choose_device
-
-    resolved_device = choose_device(
-        validated(RuntimeSettings, {"device": device or "auto"}, "runtime.")
-    )
-    runtime: dict[str, Any] = {"device": str(resolved_device), "compile": False}
-    if resolved_device.type != folder.info["device"].partition(":")[0]:
-        runtime["engine"] = "auto"
-    user_layers = flag_layers({"backbone": backbone, "precision": precision}, overrides)
-    return [stored_layer(folder), Layer({"runtime": runtime}), *user_layers]
-
-
-def _layers(
-    recipe: Recipe | None,
-    overrides: Mapping[str, Any] | None,
-    flags: Mapping[str, Any],
-    resumes: bool = False,
-) -> list[Layer]:
-    """Return the layers of the recipe, and then those of the flags and of `--set`."""
-    tables = []
-    name = ""
-    if isinstance(recipe, Settings):
-        tables = [recipe.to_dict()]
-    elif recipe is not None:
-        tables, name = _read_chain(recipe)
-    own_layers = flag_layers(flags, overrides)
-    if isinstance(recipe, Settings):
-        own_layers = [*_asked_precision(recipe), *own_layers]
-    recipe_layers = _recipe_layers(
-        tables,
-        name,
-        run=_run_of(recipe),
-        flags={flag: value for flag, value in flags.items() if value is not None},
-        given=_values_of(own_layers),
-        resumes=resumes,
-    )
-    return [*recipe_layers, *own_layers]
-
-
-def _read_chain(recipe: str | Path, beside: Path = Path()) -> tuple[list[dict[str, Any]], str]:
-    """Return the tables of a recipe and of those that it extends, and what messages call it."""
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.hub import is_address
-    from czsl_core.runs.stored_settings import stored_layer
-
-    if is_address(recipe):
-        recipe = RunFolder.of_finished_run(recipe).path
-    file = find_file("recipe", recipe, beside)
-    folder = RunFolder(file.parent)
-    if file == folder.recipe and folder.is_shared:
-        return [dict(stored_layer(folder).values)], recipe_name(file)
-    return read_recipe(file), recipe_name(file)
-
-
-def _values_of(layers: Sequence[Layer]) -> dict[str, Any]:
-    return {key: value for layer in layers for key, value in flatten(layer.values).items()}
-
-
-def _recipe_layers(chain: Sequence[Mapping[str, Any]], name: str, **request: Any) -> list[Layer]:
-    """Return the layers of the recipe `name`, after each callback has had a chance to change it."""
-    from czsl_core.runs.callback import Request, callback_classes
-
-    for cls in callback_classes():
-        chain = cls.configure(Request(recipe=chain, **request))
-    return [Layer(tables, recipe=name) for tables in chain]
-
-
 def _resolved(layers: list[Layer]) -> Settings:
     """Resolve the settings of a new run, and let the callbacks refuse them."""
-    from czsl_core.runs.callback import callback_classes
-
     settings = resolve_layers(layers)
     for choice in settings.choices:
         if choice.active:
@@ -393,30 +273,3 @@ def _resolved(layers: list[Layer]) -> Settings:
     for cls in callback_classes():
         cls.validate(settings)
     return settings
-
-
-def _run_of(recipe: Recipe | None) -> "RunFolder | None":
-    """Return the run whose recipe this is, if it is a run's and the run knows its photos."""
-    from czsl_core.runs.folder import RunFolder
-    from czsl_core.runs.hub import is_address
-
-    if not isinstance(recipe, str | Path) or is_address(recipe):
-        return None
-    file = find_file("recipe", recipe)
-    if file.name != "recipe.toml":
-        return None
-    folder = RunFolder(file.parent)
-    if not folder.begun or folder.is_shared:
-        return None
-    return folder
-
-
-def _layer_of(settings: Settings) -> Layer:
-    return Layer(settings.to_dict())
-
-
-def _asked_precision(settings: Settings) -> list[Layer]:
-    """Return the precision as a flag if it came from one, so that it is kept on any device."""
-    if "runtime.precision" not in settings.explicit:
-        return []
-    return flag_layers({"precision": settings["runtime.precision"]}, None)
