@@ -43,7 +43,8 @@ class PairPrior(nn.Module):
     def loss(self, attributes: Tensor, objects: Tensor, step: Step) -> Tensor:
         """Return the cross-entropy [B] over the seen pairs."""
         logits = self(attributes.float(), objects.float(), self.seen_pairs)
-        if (excluded := step.excluded("direct")) is not None:
+        excluded = step.excluded("direct")
+        if excluded is not None:
             logits = logits.masked_fill(excluded, -math.inf)
         return F.cross_entropy(logits, step.targets("direct"), reduction="none")
 

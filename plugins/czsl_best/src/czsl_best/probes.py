@@ -46,7 +46,8 @@ class Probes(Loss, AdditiveScoreTerm):
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
         self.statistics = Statistics(options, context.backbone, "loss.probes")
-        self.prior, self.counts = PairPrior(context), list(context.counts.shape)
+        self.prior = PairPrior(context)
+        self.counts = list(context.counts.shape)
         self.linear = nn.Linear(self.statistics.width, sum(self.counts), bias=False)
         self.intercept = Intercept(sum(self.counts))
         start_at_zero(self.linear)

@@ -39,8 +39,10 @@ class ClipWords(WordSource):
         return F.normalize(encoded, dim=1).cpu()
 
     def _tower(self) -> TextTower:
-        name, weights = self.options.model, self.options.weights
-        if not (name or weights) and (own := self.context.backbone.text) is not None:
+        name = self.options.model
+        weights = self.options.weights
+        own = self.context.backbone.text
+        if own is not None and not (name or weights):
             return own
         model, _ = load(
             name or ViTB32.model_name, weights, family="--words clip", option="words.clip.weights"

@@ -34,7 +34,8 @@ class OnnxRuntime(Engine):
         size = 1 if precision == "int8" else len(pixels)
         program = traced(network, pixels[:size])
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            program.save(path := Path(folder, "backbone.onnx"))
+            path = Path(folder, "backbone.onnx")
+            program.save(path)
             if precision == "int8":
                 _quantize(path, [{INPUT: each.numpy()} for each in pixels.split(1)])
             session = session_of(str(path), threads=1)

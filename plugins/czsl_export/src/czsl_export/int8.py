@@ -43,7 +43,8 @@ class Int8Check(Callback):
         answers = [
             _best_pairs(replace(job, dataset=sample, runtime=r)) for r in (job.runtime, exact)
         ]
-        if (changed := int((answers[0] != answers[1]).sum())) > _TOLERANCE * len(sample.images):
+        changed = int((answers[0] != answers[1]).sum())
+        if changed > _TOLERANCE * len(sample.images):
             raise UserError(
                 f"int8 changes this run's answer for {changed:,} of {len(sample.images):,} of its "
                 f"photos. {advice}"

@@ -94,7 +94,8 @@ def write_report(
     is_own_report = utils.real_path(path.parent) / path.name == utils.real_path(folder.path) / _FILE
     (utils.check_writable if is_own_report else utils.check_target)(path)
     split = split or ("test" if "test" in folder.metrics else "val")
-    if split not in (splits := [each for each in folder.metrics if each != "folds"]):
+    splits = [each for each in folder.metrics if each != "folds"]
+    if split not in splits:
         scored = " and ".join(splits)
         raise UserError(f"This run did not score the split '{split}', only {scored}.")
     dataset = folder.dataset

@@ -44,7 +44,8 @@ class Track(Callback):
         for name in self.settings["runtime.trackers"]:
             own = f"czsl_tools/{name}"
             tracker = get_part("tracker", own if list_parts("tracker", own) else name)()
-            if (module := tracker.requires_module) and util.find_spec(module) is None:
+            module = tracker.requires_module
+            if module and util.find_spec(module) is None:
                 raise UserError(f"The tracker '{name}' is not installed: pip install {module}")
             self.trackers[name] = tracker
 

@@ -49,11 +49,13 @@ class Source:
         """Return the file's path from the user's folders, the hub's cache or the hub, in order."""
         if found := self.local(filename):
             return found
-        if (path := local_model(self.name)) and path.is_dir():
+        path = local_model(self.name)
+        if path and path.is_dir():
             raise UserError(f"The folder {path} has no {filename}. {self.advice}")
         if path:
             raise UserError(f"There is no folder {path}. {self.advice}")
-        if not (found := download(self.name, filename, advice=self.advice) / filename).is_file():
+        found = download(self.name, filename, advice=self.advice) / filename
+        if not found.is_file():
             raise UserError(f"'{self.name}' has no {filename} on the hub. {self.advice}")
         return found
 

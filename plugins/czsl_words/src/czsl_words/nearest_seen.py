@@ -28,7 +28,8 @@ def _nearest(vectors: Tensor, seen: Tensor) -> Tensor:
     unit = F.normalize(vectors.double())
     nearest = torch.full(seen.shape, -1.0, dtype=torch.float64)
     for row, members in enumerate(seen):
-        if len(others := members.nonzero()[:, 0]):
+        others = members.nonzero()[:, 0]
+        if len(others):
             cosines = (unit[others] @ unit.T).scatter_(1, others[:, None], -1.0)
             nearest[row] = cosines.amax(0)
     return nearest.float()

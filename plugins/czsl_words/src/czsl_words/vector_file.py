@@ -52,12 +52,14 @@ def _opened(path: Path, member: str | None, words: Collection[str]) -> Iterator[
 
 def _binary_lines(stream: Any, words: Collection[str], path: Path) -> Iterator[str]:
     """Yield the first row of a word2vec .bin, and those of `words`, as lines of text."""
-    if not _HEADER.fullmatch(header := stream.readline(40).decode("latin-1")):
+    header = stream.readline(40).decode("latin-1")
+    if not _HEADER.fullmatch(header):
         raise UserError(f"{path} is not in word2vec's format. Of fastText's, use the .vec file.")
     count, width = map(int, header.split())
     for row in range(count):
         spelt = b"".join(takewhile(bool, iter(partial(stream.read, 1), b" ")))
-        if len(values := stream.read(4 * width)) < 4 * width:
+        values = stream.read(4 * width)
+        if len(values) < 4 * width:
             raise UserError(f"{path} is cut off: it has {row:,} of its {count:,} words.")
         word = spelt.strip().decode(errors="replace") or "?"
         if not row or unicodedata.normalize("NFKC", word).lower() in words:

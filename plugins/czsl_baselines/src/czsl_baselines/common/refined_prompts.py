@@ -26,11 +26,15 @@ class RefinedPrompts(LabelEncoder):
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
         usual = "residual-prompt" if self.tower.padded_length else "soft-prompt"
-        self.soft = (name := options.prompts or usual) == "soft-prompt"
-        cls, own = get_part("labels", f"czsl_clip/{name}"), {"dropout": options.prompt_dropout}
-        own |= {"learn_template": True} if self.soft else {}
-        self.prompts: LabelEncoder = cls(cls.Options(**own), context)
-        self.width, self.temperature = self.prompts.width, self.prompts.temperature
+        name = options.prompts or usual
+        self.soft = name == "soft-prompt"
+        prompt_options = {"dropout": options.prompt_dropout}
+        if self.soft:
+            prompt_options["learn_template"] = True
+        cls = get_part("labels", f"czsl_clip/{name}")
+        self.prompts: LabelEncoder = cls(cls.Options(**prompt_options), context)
+        self.width = self.prompts.width
+        self.temperature = self.prompts.temperature
 
     @property
     def tower(self) -> TextTower:

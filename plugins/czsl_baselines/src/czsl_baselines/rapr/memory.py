@@ -56,9 +56,11 @@ class RetrievalMemory(Loss):
             bank.embeddings.copy_(found[rows, side])
 
     def refine_embeddings(self, embeddings: Embeddings) -> Embeddings:
-        options, mixed = self.options, dict[str, Any]()
+        options = self.options
+        mixed: dict[str, Any] = {}
         for path, bank in zip(_PATHS, self._banks, strict=True):
-            cosines, rows = bank.nearest(own := embeddings[path], options.neighbours)
+            own = embeddings[path]
+            cosines, rows = bank.nearest(own, options.neighbours)
             weights = (options.sharpness * cosines).softmax(1)
             retrieved = (weights[..., None] * bank.embeddings[rows]).sum(1)
             mixed[path] = options.share * retrieved + (1 - options.share) * own

@@ -35,7 +35,7 @@ class Tomcat(Adaptation):
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
-        self.paths = {path: w for path in PAIR_PATHS if (w := context.paths[path]).score}
+        self.paths = {path: context.paths[path] for path in PAIR_PATHS if context.paths[path].score}
         if not self.paths:
             raise UserError(
                 "The adaptation 'tomcat' moves the pairs' embeddings, and this run scores no pair "

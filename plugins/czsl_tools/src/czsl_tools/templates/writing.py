@@ -38,7 +38,8 @@ def write_plugin(folder: str | Path, kind: str) -> str:
         The shell commands that install, check and use the package.
     """
     folder = Path(folder)
-    if (kind := kind.replace("-", "_")) not in TEMPLATE_KINDS:
+    kind = kind.replace("-", "_")
+    if kind not in TEMPLATE_KINDS:
         raise UserError(f"Unknown kind '{kind}'. {utils.did_you_mean(kind, TEMPLATE_KINDS)}")
     package, name = _names(utils.real_path(folder).name, kind)
     name = name.replace("-", "_") if kind == "method" else name
