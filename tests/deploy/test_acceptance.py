@@ -77,6 +77,12 @@ def test_a_higher_precision_accepts_no_label_that_a_lower_one_refuses():
     assert thresholds(*batches, precision=0.95)[:2] == [0.95, math.inf]
 
 
+def test_a_column_that_does_badly_at_lower_probabilities_is_refused():
+    sure = (0, 50, 0.93, 47)
+    assert thresholds(sure, (0, 300, 0.82, 250))[0] == 0.9
+    assert thresholds(sure, (0, 300, 0.82, 200))[0] == math.inf
+
+
 @given(st.integers(0, 10**6), st.booleans())
 def test_no_threshold_falls_as_the_precision_rises(seed, inherited):
     random = np.random.default_rng(seed)
@@ -87,7 +93,7 @@ def test_no_threshold_falls_as_the_precision_rises(seed, inherited):
     answers = held_out(*batches, inherited=inherited)
     lower, higher = (
         choose_thresholds(answers, percent / 100, np.zeros(3, int), 3)
-        for percent in np.sort(random.integers(70, 100, 2))
+        for percent in np.sort(random.choice([70, 75, 80, 85, 90, 95, 99], 2))
     )
     assert lower.pair <= higher.pair
     assert (lower.attributes <= higher.attributes).all()

@@ -17,7 +17,8 @@ import numpy as np
 from czsl_deploy.calibration.held_out import HeldOutAnswers, Outcomes
 from czsl_deploy.decision import Thresholds
 
-_WHOLE_PERCENTS = np.arange(1, 100) / 100
+_CHECKED_PRECISIONS = np.arange(5, 100, 5) / 100
+"""Each check may refuse sound answers by chance, so they are no closer than this."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def choose_thresholds(
 ) -> Thresholds:
     """Return a threshold for each label, and one for the pairs of accepted labels.
 
-    Each is the highest of those for P and for the whole percents below it. Otherwise a higher P,
+    Each is the highest of those for P and for the multiples of 0.05 below it. Otherwise a higher P,
     which leaves fewer answers to judge by, could accept what a lower one refuses.
 
     Args:
@@ -97,7 +98,7 @@ def choose_thresholds(
         column_of: [A] each attribute's column.
         objects: The number of objects.
     """
-    precisions = [*_WHOLE_PERCENTS[precision > _WHOLE_PERCENTS].tolist(), precision]
+    precisions = [*_CHECKED_PRECISIONS[precision > _CHECKED_PRECISIONS].tolist(), precision]
 
     def by_label(outcomes: Outcomes, side: int, index: int, labels: int) -> np.ndarray:
         rows = held_out.column == index
