@@ -74,14 +74,14 @@ class _Column:
             return lower
         return precision
 
-    def refused_labels(
-        self, threshold: float, precision: float, predicted: np.ndarray, labels: int
+    def label_thresholds(
+        self, precision: float, may_be_lower: bool, predicted: np.ndarray, labels: int
     ) -> np.ndarray:
-        """Return [L] whether a label's own answers at `threshold` speak against it."""
-        is_never_predicted = self.tally_by_label(0, predicted, labels).answers == 0
+        """Return [L] each label's threshold, or infinity if its own answers speak against it."""
+        threshold = self.threshold(precision, may_be_lower)
         least_precision = max(2 * precision - 1, 0)
         own = self.tally_by_label(threshold, predicted, labels)
-        return is_never_predicted | own.is_clearly_below(least_precision)
+        return np.where(own.is_clearly_below(least_precision), math.inf, threshold)
 
 
 def choose_thresholds(
@@ -103,14 +103,13 @@ def choose_thresholds(
     def by_label(outcomes: Outcomes, side: int, index: int, labels: int) -> np.ndarray:
         rows = held_out.column == index
         column = _Column.of(outcomes, held_out.weight, rows)
+        is_refit = held_out.is_inherited
+        if not held_out.has_labels:
+            return np.full(labels, max(column.threshold(each, is_refit) for each in precisions))
         predicted = held_out.predicted[rows, side]
-        highest = np.zeros(labels)
-        for each in precisions:
-            threshold = column.threshold(each, may_be_lower=held_out.is_inherited)
-            highest = highest.clip(min=threshold)
-            if held_out.has_labels:
-                highest[column.refused_labels(threshold, each, predicted, labels)] = math.inf
-        return highest
+        found = [column.label_thresholds(each, is_refit, predicted, labels) for each in precisions]
+        is_predicted = column.tally_by_label(0, predicted, labels).answers > 0
+        return np.where(is_predicted, np.max(found, axis=0), math.inf)
 
     of_attributes = np.empty(len(column_of))
     for index in np.unique(column_of):
